@@ -1,0 +1,70 @@
+# Every target does the set-up that it needs. README.md lists them.
+
+BIN := $(CURDIR)/.venv/bin
+PYTHON := $(BIN)/python
+PIP := $(PYTHON) -m pip install --quiet --root-user-action=ignore
+export PATH := $(BIN):$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+
+.PHONY: build tests-built demo test test-gpu test-sanitizers bench lint format clean
+
+$(PYTHON):
+	cmake/make_venv.sh .venv
+	$(PIP) "pip>=25.1"
+
+# One stamp for each dependency group of pyproject.toml.
+.PRECIOUS: .venv/has-%
+.venv/has-%: pyproject.toml | $(PYTHON)
+	$(PIP) --group $*
+	touch $@
+
+build: .venv/has-build
+	@echo "Building Shardwood. The first build takes a few minutes."
+	$(PIP) --no-build-isolation --editable . -Cbuild-dir=build -Cbuild.targets=shardwood
+
+tests-built: build .venv/has-demo .venv/has-test
+	cmake -S . -B build -DSHARDWOOD_TESTS=ON --log-level=WARNING
+	cmake --build build
+
+demo: build .venv/has-demo
+	$(PYTHON) demo/train.py $(if $(DATA),--data "$(DATA)") $(if $(LABEL),--label "$(LABEL)")
+
+test: tests-built
+	ctest --test-dir build --output-on-failure
+	$(PYTHON) -m pytest -q
+
+test-gpu: export SHARDWOOD_TEST_REQUIRE_GPU = 1
+test-gpu: test
+
+test-sanitizers: sanitize-address sanitize-thread
+sanitize-address: SANITIZERS = address,undefined
+sanitize-thread: SANITIZERS = thread
+sanitize-%: .venv/has-build
+	cmake -S . -B build-$* -G Ninja -DCMAKE_BUILD_TYPE=None -DSHARDWOOD_CUDA=OFF \
+	  -DSHARDWOOD_TESTS=ON -DSHARDWOOD_SANITIZE=$(SANITIZERS) --log-level=WARNING
+	cmake --build build-$*
+	ctest --test-dir build-$* --output-on-failure
+
+bench: build .venv/has-demo
+	$(PYTHON) bench/run.py $(BENCH)
+
+SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
+
+# clang-tidy reads the build without CUDA, which holds every source but the *_gpu.cu files.
+lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint
+	clang-format --dry-run --Werror $(SOURCES)
+	ruff check
+	ruff format --check
+	mypy
+	cmake -S . -B build-lint -G Ninja -DSHARDWOOD_CUDA=OFF -DSHARDWOOD_TESTS=ON \
+	  -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
+	echo $(filter-out %.h %.cuh %_gpu.cu,$(SOURCES)) | \
+	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint
+
+format: .venv/has-lint
+	clang-format -i $(SOURCES)
+	ruff check --fix-only
+	ruff format
+
+clean:
+	rm -rf build build-*

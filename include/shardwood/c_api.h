@@ -1,0 +1,36 @@
+/* Shardwood's C interface. Loading the library is enough to give XGBoost's own C API the tree
+ * method "shard_hist"; these functions add to it.
+ *
+ * Each returns 0, or -1 with the message in XGBGetLastError(). A returned string belongs to the
+ * calling thread and lasts until its next call of a Shardwood function.
+ */
+#ifndef SHARDWOOD_C_API_H_
+#define SHARDWOOD_C_API_H_
+
+#include <stdint.h> /* NOLINT(modernize-deprecated-headers) */
+#include <xgboost/c_api.h>
+
+/* JSON: "version", "cuda" (whether the CUDA back end was built). Touches no GPU. */
+XGB_DLL int ShardwoodBuildInfo(char const** out_json);
+
+/* How many GPUs this process can use. */
+XGB_DLL int ShardwoodVisibleGpus(int* out_count);
+
+/* JSON: the process-wide counters, by name. */
+XGB_DLL int ShardwoodStats(char const** out_json);
+
+/* JSON: the matrix's shards, a list of {"device", "begin", "end"}. Empty before its first use. */
+XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json);
+
+/* XGBoosterUpdateOneIter and XGBoosterEvalOneIter, with the same arguments and results, for any
+ * booster. They are faster for "shard_hist", because the margins need not visit the host. */
+XGB_DLL int ShardwoodUpdateOneIter(BoosterHandle booster, int iteration, DMatrixHandle train);
+XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHandle matrices[],
+                                 char const* names[], bst_ulong n_matrices,
+                                 char const** out_result);
+
+/* For Shardwood's own tests: see docs/testing.md. Stores the old value, unless `out_old` is NULL.
+ */
+XGB_DLL int ShardwoodSetTestSwitch(char const* name, int64_t value, int64_t* out_old);
+
+#endif /* SHARDWOOD_C_API_H_ */

@@ -1,0 +1,111 @@
+// A matrix's features as bin numbers, which is all that tree growth reads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "data/column.h"
+#include "data/ragged.h"
+#include "data/raw.h"
+#include "data/source.h"
+
+namespace shardwood {
+
+/// The bin of a missing value. In narrower storage it is the largest code of that width.
+constexpr std::uint32_t kMissingBin = 0xFFFFFFFF;
+
+enum class BinFormat : std::uint8_t {
+  kBytes,   ///< Dense, one byte a cell.
+  kShorts,  ///< Dense, two bytes a cell.
+  kSparse,  ///< For each row, the ascending matrix-wide bin numbers of the values that it has.
+};
+
+/// One shard's bins. In the dense formats, a code beyond the feature's bins means missing.
+struct BinsView {
+  BinFormat format;
+  std::uint32_t stride;  ///< Cells in a row of `rows`, padding included.
+  std::size_t pitch;     ///< Cells from one feature to the next in `features`.
+  void const* rows;      ///< [row][feature], for histograms.
+  void const* features;  ///< [feature][row], for routing rows.
+  std::uint64_t const* offsets;
+  std::uint32_t const* entries;
+
+  /// The bin of `row` within `feature`, which owns `n_bins` bins from `first_bin` on.
+  template <BinFormat kFormat>
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t At(std::size_t row, std::uint32_t feature,
+                                              std::uint32_t first_bin, std::uint32_t n_bins) const {
+    std::uint32_t bin = kMissingBin;
+    if constexpr (kFormat == BinFormat::kBytes) {
+      bin = static_cast<std::uint8_t const*>(features)[feature * pitch + row];
+    } else if constexpr (kFormat == BinFormat::kShorts) {
+      bin = static_cast<std::uint16_t const*>(features)[feature * pitch + row];
+    } else {
+      auto const end = offsets[row + 1];
+      auto const found = PartitionPoint(offsets[row], end,
+                                        [&](std::uint64_t i) { return entries[i] < first_bin; });
+      if (found < end) bin = entries[found] - first_bin;
+    }
+    return bin < n_bins ? bin : kMissingBin;
+  }
+};
+
+/// Calls `work` with `format` as a compile-time constant.
+template <typename Work>
+void DispatchFormat(BinFormat format, Work const& work) {
+  if (format == BinFormat::kBytes) {
+    work(std::integral_constant<BinFormat, BinFormat::kBytes>{});
+  } else if (format == BinFormat::kShorts) {
+    work(std::integral_constant<BinFormat, BinFormat::kShorts>{});
+  } else {
+    work(std::integral_constant<BinFormat, BinFormat::kSparse>{});
+  }
+}
+
+/// The bin of `value`, which is not missing, among a feature's `n_bins` cuts.
+SHARDWOOD_HD inline std::uint32_t FindBin(float value, float const* cuts, std::uint32_t n_bins,
+                                          bool categorical) {
+  if (categorical) return static_cast<std::uint32_t>(value);
+  // No branch depends on the data, which matters on the CPU.
+  std::uint32_t first = 0;
+  for (auto size = n_bins; size > 1; size -= size / 2) {
+    first += cuts[first + size / 2 - 1] <= value ? size / 2 : 0;
+  }
+  return first;
+}
+
+/// What a scan of all values says about each feature.
+struct FeatureSummary {
+  Cuts cuts;
+  std::vector<std::uint8_t> categorical;
+  std::vector<std::uint8_t> has_missing;
+  std::size_t n_values = 0;
+};
+
+class BinnedMatrix {
+ public:
+  BinnedMatrix(RawMatrix const& raw, FeatureSummary summary);
+
+  [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
+  [[nodiscard]] FeatureSummary const& Summary() const { return summary_; }
+  [[nodiscard]] BinFormat Format() const { return format_; }
+  [[nodiscard]] std::size_t Bytes() const;
+  /// Process-wide unique, and new after each move. Views of another version are stale.
+  [[nodiscard]] std::uint64_t Version() const { return version_; }
+  /// The shard's device must be current.
+  [[nodiscard]] BinsView On(Shard const& shard) const;
+
+  void Reshard(LayoutPtr const& layout);
+
+ private:
+  LayoutPtr layout_;
+  FeatureSummary summary_;
+  BinFormat format_;
+  std::uint32_t stride_;
+  std::uint64_t version_;
+  Column<std::uint8_t> by_row_;
+  Column<std::uint8_t> by_feature_;
+  Ragged<std::uint32_t> sparse_;
+};
+
+}  // namespace shardwood

@@ -1,0 +1,108 @@
+#include "data/fields.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <string_view>
+
+#include "runtime/error.h"
+#include "runtime/random.h"
+#include "runtime/threads.h"
+
+namespace shardwood {
+namespace {
+
+/// Zero only for an empty field.
+template <typename T>
+std::size_t Hash(std::span<T const> values) {
+  std::string_view const bytes{reinterpret_cast<char const*>(values.data()), values.size_bytes()};
+  std::atomic<std::size_t> sum{0};
+  ParallelRanges(bytes.size(), std::size_t{1} << 17, [&](std::size_t begin, std::size_t end) {
+    auto const piece = std::hash<std::string_view>{}(bytes.substr(begin, end - begin));
+    sum += RandomKey{}.With(begin).With(piece).Bits();
+  });
+  return sum;
+}
+
+Column<float> Load(LayoutPtr const& layout, std::span<float const> values, char const* name,
+                   bool one_per_row) {
+  auto const n_rows = layout->Rows();
+  if (values.empty()) return {};
+  if (n_rows == 0 || values.size() % n_rows != 0 || (one_per_row && values.size() != n_rows)) {
+    Fail("The matrix has ", n_rows, " rows but ", values.size(), " ", name, ".");
+  }
+  return Column<float>::FromHost(layout, values, values.size() / n_rows);
+}
+
+void CheckWeights(std::span<float const> weights) {
+  auto const bad = std::find_if(weights.begin(), weights.end(),
+                                [](float weight) { return weight < 0 || !std::isfinite(weight); });
+  if (bad != weights.end()) {
+    Fail("Weight ", bad - weights.begin(), " is ", *bad,
+         ". Weights must be finite and not negative.");
+  }
+}
+
+std::vector<float> SpreadOverRows(HostFields const& host) {
+  if (host.weights.size() + 1 != host.queries.size()) {
+    Fail("The matrix has ", host.queries.size() - 1, " query groups but ", host.weights.size(),
+         " weights. With query groups, give one weight a group.");
+  }
+  std::vector<float> weights;
+  for (std::size_t query = 0; query < host.weights.size(); ++query) {
+    weights.resize(host.queries[query + 1], host.weights[query]);
+  }
+  return weights;
+}
+
+}  // namespace
+
+FieldHashes FieldHashes::Of(HostFields const& host) {
+  return {Hash(host.labels), Hash(host.weights),
+          Hash(host.lower_bounds) + 3 * Hash(host.upper_bounds), Hash(host.base_margins),
+          Hash(host.queries)};
+}
+
+void Fields::Reshard(LayoutPtr const& to) {
+  for (auto* column : {&labels, &weights, &lower_bounds, &upper_bounds, &base_margins}) {
+    column->Reshard(to);
+  }
+  layout = to;
+}
+
+void Fields::Update(LayoutPtr const& to, HostFields const& host, FieldHashes const& host_hashes) {
+  static std::atomic<std::uint64_t> last_version{0};
+  Reshard(to);
+  if (version != 0 && hashes == host_hashes) return;
+
+  // Each hash changes together with its field, so a failure leaves them consistent.
+  version = ++last_version;
+  if (hashes.labels != host_hashes.labels) {
+    labels = Load(to, host.labels, "labels", false);
+    hashes.labels = host_hashes.labels;
+  }
+  if (hashes.weights != host_hashes.weights || hashes.queries != host_hashes.queries) {
+    CheckWeights(host.weights);
+    bool const by_query = !host.queries.empty() && !host.weights.empty();
+    weights = by_query ? Load(to, SpreadOverRows(host), "weights", true)
+                       : Load(to, host.weights, "weights", true);
+    queries.assign(host.queries.begin(), host.queries.end());
+    query_weights.assign(host.weights.begin(),
+                         by_query ? host.weights.end() : host.weights.begin());
+    all_weights_zero = weights && *std::max_element(host.weights.begin(), host.weights.end()) == 0;
+    hashes.weights = host_hashes.weights;
+    hashes.queries = host_hashes.queries;
+  }
+  if (hashes.bounds != host_hashes.bounds) {
+    auto lower = Load(to, host.lower_bounds, "lower label bounds", true);
+    upper_bounds = Load(to, host.upper_bounds, "upper label bounds", true);
+    lower_bounds = std::move(lower);
+    hashes.bounds = host_hashes.bounds;
+  }
+  if (hashes.base_margins != host_hashes.base_margins) {
+    base_margins = Load(to, host.base_margins, "base margins", false);
+    hashes.base_margins = host_hashes.base_margins;
+  }
+}
+
+}  // namespace shardwood

@@ -1,0 +1,75 @@
+// A matrix's feature values on its shards.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "data/column.h"
+#include "data/ragged.h"
+#include "data/source.h"
+#include "runtime/math.h"
+
+namespace shardwood {
+
+/// Rows in a device's memory: dense, or sparse if `offsets` is set.
+struct RawView {
+  std::size_t n_rows = 0;
+  std::size_t n_columns = 0;
+  float const* dense = nullptr;            ///< [row][column], NaN where missing.
+  std::uint64_t const* offsets = nullptr;  ///< Into `entries`: one a row, and then the end.
+  Entry const* entries = nullptr;
+
+  /// NaN if missing. A model may ask for columns beyond the matrix's, which are.
+  [[nodiscard]] SHARDWOOD_HD float At(std::size_t row, std::uint32_t column) const {
+    if (offsets == nullptr) return column < n_columns ? dense[row * n_columns + column] : kMissing;
+    auto const end = offsets[row + 1];
+    auto const found = PartitionPoint(offsets[row], end,
+                                      [&](std::uint64_t i) { return entries[i].column < column; });
+    return found < end && entries[found].column == column ? entries[found].value : kMissing;
+  }
+
+  /// Calls `visit(column, value)` for the values that `row` has, by ascending column.
+  template <typename Visit>
+  SHARDWOOD_HD void ForEachValue(std::size_t row, Visit const& visit) const {
+    if (offsets != nullptr) {
+      for (auto i = offsets[row]; i < offsets[row + 1]; ++i)
+        visit(entries[i].column, entries[i].value);
+      return;
+    }
+    for (std::uint32_t column = 0; column < n_columns; ++column) {
+      auto const value = dense[row * n_columns + column];
+      if (!IsNan(value)) visit(column, value);
+    }
+  }
+};
+
+/// Whether a dense array of these values stays in proportion to the values that are present.
+constexpr bool IsWorthDense(std::size_t n_rows, std::size_t n_columns, std::size_t n_values) {
+  constexpr std::size_t kMostCellsPerValue = 8;
+  return n_rows * n_columns <= n_values * kMostCellsPerValue;
+}
+
+class RawMatrix {
+ public:
+  RawMatrix(LayoutPtr layout, RowSource const& source);
+
+  [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
+  [[nodiscard]] std::size_t Columns() const { return n_columns_; }
+  /// Absent if the values are dense.
+  [[nodiscard]] Ragged<Entry> const& Sparse() const { return sparse_; }
+  /// All rows of a rank, whose device must be current.
+  [[nodiscard]] RawView On(int rank) const {
+    return {layout_->RowsOn(rank), n_columns_, dense_.On(rank), sparse_.Offsets(rank),
+            sparse_.Items(rank)};
+  }
+
+  void Reshard(LayoutPtr const& layout);
+
+ private:
+  LayoutPtr layout_;
+  std::size_t n_columns_;
+  Column<float> dense_;
+  Ragged<Entry> sparse_;
+};
+
+}  // namespace shardwood

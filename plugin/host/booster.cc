@@ -1,0 +1,327 @@
+// The "gbtree" booster that knows `shard_hist`. For any other tree method it is stock's.
+//
+// `tree_method` is a closed enum, so this class takes over the registered factory. Stock sees
+// "hist", and its configuration gains only a `shard_param` object, which stock ignores.
+#include <xgboost/gbm.h>
+
+#include <algorithm>
+#include <future>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "host/dmatrix.h"
+#include "host/margins.h"
+#include "host/predictor.h"
+#include "host/session.h"
+#include "host/updater.h"
+#include "runtime/error.h"
+#include "runtime/worker.h"
+#include "src/data/cat_container.h"
+#include "src/gbm/gbtree.h"
+
+namespace shardwood::host {
+namespace {
+
+using xgboost::bst_layer_t;
+using xgboost::DMatrix;
+using xgboost::Json;
+using xgboost::PredictionCacheEntry;
+using xgboost::gbm::GBTree;
+using xgboost::gbm::TreesOneIter;
+
+constexpr char const* kStockUpdater = "grow_quantile_histmaker";
+
+class ShardBooster final : public GBTree {
+ public:
+  ShardBooster(xgboost::LearnerModelParam const* shape, xgboost::Context const* ctx)
+      : GBTree{shape, ctx}, session_{Session::Start(ctx)} {}
+
+  ~ShardBooster() override {
+    if (predictor_ == nullptr) return;
+    Deactivate();
+    TrimDevices();
+  }
+
+  void Configure(xgboost::Args const& args) override {
+    if (std::exchange(was_loaded_, false) && session_->active) session_->param.ShrinkToFit();
+    session_->param.Update(args);
+    auto const stock_args = TakeOwnNames(args);
+    if (!session_->active && predictor_ != nullptr) Deactivate();
+    if (session_->active) session_->Apply();
+
+    auto const n_trees = model_.trees.size();
+    GBTree::Configure(stock_args);
+    session_->grows_on_shards = session_->active && !specified_updater_ &&
+                                tparam_.process_type == xgboost::TreeProcessType::kDefault;
+    if (!session_->active) return;
+    if (predictor_ == nullptr) Activate();
+    updater_->Configure(args);
+    if (model_.trees.size() != n_trees) {  // They have moved to the queue of trees to update.
+      margins_.Clear();
+      predictor_->ForgetModel();
+    }
+  }
+
+  void SaveConfig(Json* out) const override {
+    GBTree::SaveConfig(out);
+    if (!session_->active) return;
+    (*out)["shard_param"] = session_->param.ToJson();
+    for (auto& updater : xgboost::get<xgboost::Array>((*out)["updater"])) {
+      auto& name = xgboost::get<xgboost::String>(updater["name"]);
+      if (name == kUpdaterName) name = kStockUpdater;  // Stock must be able to load this.
+    }
+  }
+
+  void LoadConfig(Json const& in) override {
+    GBTree::LoadConfig(in);
+    auto const& config = xgboost::get<xgboost::Object const>(in);
+    auto const stored = config.find("shard_param");
+    session_->active = stored != config.end();
+    if (session_->active) session_->param.FromJson(stored->second);
+    was_loaded_ = true;
+  }
+
+  void PredictBatch(DMatrix* matrix, PredictionCacheEntry* out, bool training, bst_layer_t begin,
+                    bst_layer_t end) override {
+    if (!session_->active) return GBTree::PredictBatch(matrix, out, training, begin, end);
+    if (training) {
+      ctx_->Rng().seed(static_cast<std::uint32_t>(RoundKey().For(Purpose::kDropout).Bits()));
+      dropped_weights_ = DropTrees(true);
+    }
+    auto const* weights = training ? TrainingWeights() : model_.TreeWeights();
+    auto* const call = DirectCall::Current();
+    if (call != nullptr && training && session_->grows_on_shards) return LeaveEmpty(out);
+
+    auto const& info = matrix->Info();
+    bool const stays = call != nullptr && !training;
+    bool const whole_model = begin == 0 && (end == 0 || end == BoostedRounds());
+    if (!whole_model || !(stays || training || margins_.Has(ShardsOf(info)))) {
+      return PredictOnce(matrix, out, begin, end, weights);
+    }
+    auto const lease = session_->Open(info);
+    (void)lease.FreshFields();
+    auto const& margins = margins_.UpToDate(lease, Source(matrix), model_, weights, *predictor_);
+    if (stays) {
+      call->predictions = margins.values;
+      return LeaveEmpty(out);
+    }
+    out->version = 0;
+    out->predictions.Resize(info.num_row_ * margins.values->Width());
+    margins.values->Download(out->predictions.HostVector());
+  }
+
+  void InplacePredict(std::shared_ptr<DMatrix> proxy, float missing, PredictionCacheEntry* out,
+                      bst_layer_t begin, bst_layer_t end) const override {
+    if (!session_->active) return GBTree::InplacePredict(proxy, missing, out, begin, end);
+    auto const [first_tree, last_tree] = xgboost::gbm::detail::LayerToTree(model_, begin, end);
+    if (!predictor_->InplacePredict(proxy, model_, missing, out, first_tree, last_tree)) {
+      Fail("shard_predictor cannot read this kind of input in place. Put it in a DMatrix.");
+    }
+  }
+
+  void DoBoost(DMatrix* matrix, xgboost::GradientContainer* host_gradients,
+               PredictionCacheEntry* cached, xgboost::ObjFunction const* host_objective) override {
+    if (!session_->grows_on_shards) {
+      if (session_->active && session_->Current().bootstrap &&
+          updaters_.front()->Name() != std::string{kUpdaterName}) {
+        Fail("bootstrap needs the updater ", kUpdaterName, ", not ", updaters_.front()->Name(),
+             ".");
+      }
+      // Stock adds the new trees to `cached`, which our predictor may have left at another round.
+      PredictionCacheEntry scratch;
+      return GBTree::DoBoost(matrix, host_gradients, session_->active ? &scratch : cached,
+                             host_objective);
+    }
+    auto deferred = std::exchange(session_->deferred, {});
+    if (deferred.host_gradients != &host_gradients->gpair) deferred.objective = nullptr;
+    CheckGradientKind(*host_gradients);
+    AdoptCategories(matrix);
+
+    auto const lease = session_->Open(matrix->Info());
+    auto const grow = [&] {
+      return GrowRound(lease, matrix, *host_gradients, deferred.objective.get());
+    };
+    auto round = std::exchange(trained_version_, 0) == lease.Matrix()->CurrentFields().version
+                     ? GrowUnlessFieldsChanged(lease, matrix->Info(), grow)
+                     : Round{};
+    if (round.trees.empty()) {
+      (void)lease.FreshFields();
+      round = grow();
+    }
+    CommitModel(std::move(round.trees));
+    if (round.margins != nullptr) round.margins->n_trees = static_cast<int>(model_.trees.size());
+    if (deferred.objective) deferred.objective->CommitRound();
+    trained_version_ = lease.Matrix()->CurrentFields().version;
+  }
+
+ private:
+  /// A round that is not in the model yet.
+  struct Round {
+    TreesOneIter trees;
+    Margins* margins = nullptr;  ///< If set, they hold `trees`, and are void until those are in.
+  };
+
+  /// Notes whether `args` turn the plugin on or off, and returns them as stock understands them.
+  xgboost::Args TakeOwnNames(xgboost::Args args) {
+    for (auto& [name, value] : args) {
+      if (name != "tree_method") continue;
+      session_->active = value == "shard_hist";
+      if (session_->active) value = "hist";
+    }
+    for (auto const& [name, value] : args) {
+      if (name == "updater" && value.find(kUpdaterName) != std::string::npos)
+        session_->active = true;
+    }
+    std::erase(args, std::pair<std::string, std::string>{"updater", kUpdaterName});
+    return args;
+  }
+
+  void Activate() {
+    auto predictor = MakePredictor(ctx_);
+    predictor_ = predictor.get();
+    cpu_predictor_ = std::move(predictor);
+    if (gpu_predictor_) gpu_predictor_ = MakePredictor(ctx_);
+    updater_ = std::make_unique<ShardUpdater>(ctx_);
+  }
+
+  /// Stock's `Configure` makes its own predictors again.
+  void Deactivate() {
+    predictor_ = nullptr;
+    cpu_predictor_.reset();
+    gpu_predictor_.reset();
+    updater_.reset();
+    margins_.Clear();
+    gradients_ = {};
+  }
+
+  [[nodiscard]] RandomKey RoundKey() const {
+    return RandomKey::ForRound(ctx_->seed, BoostedRounds());
+  }
+
+  [[nodiscard]] DMatrixSource Source(DMatrix* matrix) const {
+    return {ctx_, matrix, model_.Cats()};
+  }
+
+  [[nodiscard]] std::vector<float> const* TrainingWeights() const {
+    return dropped_weights_.empty() ? model_.TreeWeights() : &dropped_weights_;
+  }
+
+  static void LeaveEmpty(PredictionCacheEntry* out) {
+    out->version = 0;
+    out->predictions.Resize(0);
+  }
+
+  /// For a matrix that is only predicted. Its rows pass through the devices and do not stay.
+  void PredictOnce(DMatrix* matrix, PredictionCacheEntry* out, bst_layer_t begin, bst_layer_t end,
+                   std::vector<float> const* weights) const {
+    (void)session_->Open(matrix->Info());
+    // Stock's cache would miss a change of the base margins.
+    bool const cacheable = matrix->Info().base_margin_.Empty();
+    if (!cacheable) out->version = 0;
+    PredictBatchImpl(matrix, out, false, begin, end, weights);
+    if (!cacheable) out->version = 0;
+  }
+
+  void CheckGradientKind(xgboost::GradientContainer const& gradients) const {
+    if (!gradients.HasValueGrad()) return;
+    if (!model_.learner_model_param->IsVectorLeaf()) {
+      Fail("Reduced gradient must be used with vector leaf trees: set multi_strategy.");
+    }
+    if (tree_param_.HasMonotone()) {
+      Fail("Monotonic constraints are not supported with reduced gradients.");
+    }
+  }
+
+  void AdoptCategories(DMatrix const* matrix) {
+    auto const& categories = *matrix->Cats();
+    if (model_.Cats()->Empty() && !categories.Empty()) {
+      model_.Cats()->Copy(ctx_, categories);
+      model_.Cats()->Sort(ctx_);
+    } else if (model_.Cats()->NumCatsTotal() != categories.NumCatsTotal()) {
+      Fail("A new dataset with different categorical features is used for training an existing ",
+           "model: it has ", categories.NumCatsTotal(), " categories, and the model has ",
+           model_.Cats()->NumCatsTotal(), ".");
+    }
+  }
+
+  /// Hashing large fields takes as long as a GPU's round, so it runs beside one that assumes that
+  /// nothing has changed. Returns no trees if that was wrong, or is not worth trying.
+  template <typename Grow>
+  static Round GrowUnlessFieldsChanged(Lease const& lease, xgboost::MetaInfo const& info,
+                                       Grow const& grow) {
+    constexpr std::size_t kLargeRows = 100'000;
+    auto const& fields = lease.Matrix()->CurrentFields();
+    if (!lease.Rows()->Devices().IsGpu() || info.num_row_ < kLargeRows || fields.version == 0)
+      return {};
+    auto limits = CurrentLimits();
+    limits.threads = std::max(1, limits.threads / 2);  // The GPUs' threads must not be crowded out.
+    FieldHashes hashes;
+    auto hashing = PostTo(Device::Cpu(), [&, host = FieldsOf(info)] {
+      LimitScope const scope{limits};
+      hashes = FieldHashes::Of(host);
+    });
+    try {
+      auto round = grow();
+      hashing.get();
+      return hashes == fields.hashes ? std::move(round) : Round{};
+    } catch (...) {
+      if (hashing.valid()) hashing.wait();
+      if (hashes == fields.hashes) throw;
+      return {};
+    }
+  }
+
+  Round GrowRound(Lease const& lease, DMatrix* matrix,
+                  xgboost::GradientContainer const& host_gradients, Objective* objective) {
+    auto const& fields = lease.Matrix()->CurrentFields();
+    auto const& shape = *model_.learner_model_param;
+    CheckTrainable(matrix->Info(), fields);
+    auto const source = Source(matrix);
+
+    Round round;
+    if (objective != nullptr || margins_.Has(lease.Matrix())) {
+      auto const* weights = objective != nullptr ? TrainingWeights() : model_.TreeWeights();
+      auto& margins = margins_.UpToDate(lease, source, model_, weights, *predictor_);
+      // Dropout settles the new trees' weights only when they are committed.
+      if (weights == nullptr && !dparam_.HasDropout()) round.margins = &margins;
+      if (objective != nullptr) {
+        gradients_.values = {};
+        gradients_.splits.Reserve(lease.Rows(), 1, shape.OutputLength());
+        objective->Gradient(fields, *margins.values, RoundKey(), &gradients_.splits);
+      }
+    }
+    if (objective == nullptr) Upload(host_gradients, lease.Rows(), &gradients_);
+    auto const& bins = lease.Matrix()->Bins(source, tree_param_.max_bin);
+
+    if (round.margins != nullptr) round.margins->n_trees = -1;
+    round.trees.resize(shape.IsVectorLeaf() ? 1 : shape.OutputLength());
+    for (std::size_t output = 0; output < round.trees.size(); ++output) {
+      auto trees = InitNewTrees(output, &round.trees[output]);
+      auto const learning_rate = tree_param_.learning_rate / static_cast<float>(trees.size());
+      updater_->Grow(tree_param_, matrix->Info(), bins, fields, gradients_,
+                     {std::move(trees), learning_rate, RoundKey(), output,
+                      round.margins != nullptr ? round.margins->values.get() : nullptr});
+    }
+    return round;
+  }
+
+  std::shared_ptr<Session> session_;
+  ShardPredictor* predictor_ = nullptr;  ///< Owned by `cpu_predictor_`. Null while not active.
+  std::unique_ptr<ShardUpdater> updater_;
+  MarginCache margins_;
+  RoundGradients gradients_;
+  std::vector<float> dropped_weights_;  ///< This round's, with 0 for each tree that is dropped.
+  std::uint64_t trained_version_ = 0;   ///< Of the fields, if the last round succeeded.
+  bool was_loaded_ = false;
+};
+
+[[maybe_unused]] auto const& kRegistration =
+    dmlc::Registry<xgboost::GradientBoosterReg>::Get()->__REGISTER_OR_GET__("gbtree").set_body(
+        [](xgboost::LearnerModelParam const* shape, xgboost::Context const* ctx) {
+          return new ShardBooster{shape, ctx};
+        });
+
+}  // namespace
+}  // namespace shardwood::host

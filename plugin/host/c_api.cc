@@ -1,0 +1,108 @@
+#include "host/c_api.h"
+
+#include <xgboost/json.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "host/dmatrix.h"
+#include "host/session.h"
+#include "host/wrappers.h"
+#include "runtime/error.h"
+#include "runtime/stats.h"
+#include "runtime/test_seam.h"
+#include "shardwood/c_api.h"
+
+namespace shardwood::host {
+namespace {
+
+using xgboost::Json;
+
+template <typename T>
+T& Deref(T* pointer) {
+  if (pointer == nullptr) Fail("A Shardwood function was given a null pointer.");
+  return *pointer;
+}
+
+void Return(Json const& value, char const** out) {
+  thread_local std::string text;
+  text.clear();
+  Json::Dump(value, &text);
+  Deref(out) = text.c_str();
+}
+
+template <typename Call>
+int CallDirectly(Call const& call) {
+  std::optional<DirectCall> direct;
+  if (EverythingIsWrapped()) direct.emplace();
+  return call();
+}
+
+Json Describe(Layout const* layout) {
+  std::vector<Json> shards;
+  for (auto const& shard : layout != nullptr ? layout->Shards() : std::vector<Shard>{}) {
+    auto& entry = shards.emplace_back(xgboost::Object{});
+    entry["device"] = layout->Devices().At(shard.rank).Name();
+    entry["begin"] = xgboost::Integer{static_cast<std::int64_t>(shard.begin)};
+    entry["end"] = xgboost::Integer{static_cast<std::int64_t>(shard.end)};
+  }
+  return Json{xgboost::Array{std::move(shards)}};
+}
+
+}  // namespace
+
+XGB_DLL int ShardwoodBuildInfo(char const** out_json) {
+  return Guarded([&] {
+    Json info{xgboost::Object{}};
+    info["version"] = std::string{SHARDWOOD_VERSION};
+    info["cuda"] = xgboost::Boolean{SHARDWOOD_CUDA != 0};
+    Return(info, out_json);
+  });
+}
+
+XGB_DLL int ShardwoodVisibleGpus(int* out_count) {
+  return Guarded([&] { Deref(out_count) = VisibleGpus(); });
+}
+
+XGB_DLL int ShardwoodStats(char const** out_json) {
+  return Guarded([&] {
+    Json stats{xgboost::Object{}};
+    for (int index = 0; index < static_cast<int>(Stat::kCount); ++index) {
+      auto const stat = static_cast<Stat>(index);
+      stats[StatName(stat)] = xgboost::Integer{GetStat(stat)};
+    }
+    Return(stats, out_json);
+  });
+}
+
+XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json) {
+  return Guarded([&] {
+    auto const& owner = Deref(static_cast<std::shared_ptr<xgboost::DMatrix>*>(matrix));
+    auto const shards = ShardsOf(owner->Info());
+    std::scoped_lock const lock{shards->Mutex()};
+    Return(Describe(shards->Rows().get()), out_json);
+  });
+}
+
+XGB_DLL int ShardwoodUpdateOneIter(BoosterHandle booster, int iteration, DMatrixHandle train) {
+  return CallDirectly([&] { return XGBoosterUpdateOneIter(booster, iteration, train); });
+}
+
+XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHandle matrices[],
+                                 char const* names[], bst_ulong n_matrices,
+                                 char const** out_result) {
+  return CallDirectly([&] {
+    return XGBoosterEvalOneIter(booster, iteration, matrices, names, n_matrices, out_result);
+  });
+}
+
+XGB_DLL int ShardwoodSetTestSwitch(char const* name, std::int64_t value, std::int64_t* out_old) {
+  return Guarded([&] {
+    auto const which = SwitchByName(&Deref(name));
+    if (out_old != nullptr) *out_old = GetSwitch(which);
+    SetSwitch(which, value);
+  });
+}
+
+}  // namespace shardwood::host

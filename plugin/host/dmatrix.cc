@@ -1,0 +1,187 @@
+#include "host/dmatrix.h"
+
+#include <algorithm>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "runtime/error.h"
+#include "runtime/threads.h"
+#include "src/data/cat_container.h"
+#include "src/data/gradient_index.h"
+#include "src/tree/param.h"
+
+namespace shardwood::host {
+namespace {
+
+static_assert(sizeof(Entry) == sizeof(xgboost::Entry));
+using Visit = std::function<void(HostPage const&)>;
+
+/// A DMatrix has no slot for a plugin's state, and its address may be reused. So the state rides in
+/// the deleter of the pointer to its category container, which lives exactly as long.
+struct Rider {
+  std::shared_ptr<xgboost::CatContainer const> container;
+  std::shared_ptr<ShardedMatrix> shards;
+
+  void operator()(xgboost::CatContainer*) { *this = {}; }
+};
+
+template <typename T>
+std::span<T const> View(xgboost::HostDeviceVector<T> const& values) {
+  return values.ConstHostVector();
+}
+
+/// Visits `n_rows` rows in pages of bounded size, with entry i of a row given by `read(row, i)`.
+template <typename Offset, typename Read>
+void VisitConverted(std::size_t first_row, std::size_t n_rows, Offset const* offsets,
+                    Read const& read, Visit const& visit) {
+  constexpr std::size_t kPageEntries = std::size_t{1} << 22;
+  std::vector<Entry> entries;
+  std::vector<std::uint64_t> page_offsets;
+  for (std::size_t begin = 0, end = 0; begin < n_rows; begin = end) {
+    end = std::lower_bound(offsets + begin + 1, offsets + n_rows, offsets[begin] + kPageEntries) -
+          offsets;
+    page_offsets.clear();
+    for (auto row = begin; row <= end; ++row) page_offsets.push_back(offsets[row] - offsets[begin]);
+    entries.resize(page_offsets.back());
+    ParallelFor(end - begin, 512, [&](std::size_t row) {
+      read(begin + row, std::span{entries}.subspan(page_offsets[row],
+                                                   page_offsets[row + 1] - page_offsets[row]));
+    });
+    visit({first_row + begin, page_offsets, entries.data()});
+  }
+}
+
+void VisitRaw(xgboost::SparsePage const& page, Recoding const& recoding, Visit const& visit) {
+  auto const offsets = View(page.offset);
+  HostPage const stored{page.base_rowid, offsets,
+                        reinterpret_cast<Entry const*>(View(page.data).data())};
+  if (page.Size() == 0) return;
+  if (recoding.starts.empty() && page.IsIndicesSorted(CpuThreads())) return visit(stored);
+  auto const read = [&](std::size_t row, std::span<Entry> out) {
+    std::transform(stored.Row(row).begin(), stored.Row(row).end(), out.begin(), [&](Entry entry) {
+      return Entry{entry.column, recoding(entry.column, entry.value)};
+    });
+    std::stable_sort(out.begin(), out.end(), [](Entry a, Entry b) { return a.column < b.column; });
+  };
+  VisitConverted(page.base_rowid, page.Size(), offsets.data(), read, visit);
+}
+
+void VisitBinned(xgboost::GHistIndexMatrix const& page,
+                 std::vector<std::uint8_t> const& categorical, Recoding const& recoding,
+                 Visit const& visit) {
+  auto const& starts = page.cut.Ptrs();
+  auto const& cuts = page.cut.Values();
+  std::vector<Entry> of_bin(cuts.size());
+  for (std::uint32_t column = 0; column < categorical.size(); ++column) {
+    for (auto bin = starts[column]; bin < starts[column + 1]; ++bin) {
+      of_bin[bin] = {column, categorical[column] != 0
+                                 ? recoding(column, cuts[bin])
+                                 : xgboost::common::HistogramCuts::NumericBinValue(
+                                       starts, cuts, column, static_cast<xgboost::bst_bin_t>(bin))};
+    }
+  }
+  auto const read = [&](std::size_t row, std::span<Entry> out) {
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = of_bin[page.index[page.row_ptr[row] + i]];
+    if (!page.IsDense()) {
+      std::sort(out.begin(), out.end(), [](Entry a, Entry b) { return a.column < b.column; });
+    }
+  };
+  VisitConverted(page.base_rowid, page.Size(), page.row_ptr.data(), read, visit);
+}
+
+Recoding MakeRecoding(xgboost::Context const* ctx, xgboost::CatContainer const& data,
+                      xgboost::CatContainer const& model) {
+  auto const columns = data.HostView();
+  Recoding recoding{{columns.feature_segments.begin(), columns.feature_segments.end()},
+                    std::get<1>(xgboost::cpu_impl::MakeCatAccessor(ctx, columns, &model))};
+  for (std::size_t column = 0; column + 1 < recoding.starts.size(); ++column) {
+    for (auto i = recoding.starts[column]; i < recoding.starts[column + 1]; ++i) {
+      if (recoding.codes[i] != i - recoding.starts[column]) return recoding;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info) {
+  static std::mutex mutex;
+  std::scoped_lock const lock{mutex};
+  auto container = info.CatsShared();
+  if (auto const* rider = std::get_deleter<Rider>(container)) return rider->shards;
+  auto shards = std::make_shared<ShardedMatrix>();
+  auto* const address = const_cast<xgboost::CatContainer*>(container.get());
+  const_cast<xgboost::MetaInfo&>(info).Cats({address, Rider{std::move(container), shards}});
+  return shards;
+}
+
+HostFields FieldsOf(xgboost::MetaInfo const& info) {
+  return {info.num_row_,
+          View(*info.labels.Data()),
+          View(info.weights_),
+          View(info.labels_lower_bound_),
+          View(info.labels_upper_bound_),
+          View(*info.base_margin_.Data()),
+          info.group_ptr_};
+}
+
+DMatrixSource::DMatrixSource(xgboost::Context const* ctx, xgboost::DMatrix* matrix,
+                             xgboost::CatContainer const* model_categories)
+    : ctx_{ctx}, matrix_{matrix} {
+  auto const* categories = matrix->Info().Cats();
+  // `NeedRecode` reads a member whose place depends on how the host was built. Recoding a matrix
+  // that was built against the model's categories changes nothing, so it need not be asked.
+  if (model_categories != nullptr && model_categories->HasCategorical() &&
+      categories->HasCategorical()) {
+    auto const cpu = CpuContext();
+    recoding_ = MakeRecoding(&cpu, *categories, *model_categories);
+  }
+}
+
+std::vector<std::uint8_t> DMatrixSource::Categorical() const {
+  std::vector<std::uint8_t> flags(Columns());
+  auto const types = View(matrix_->Info().feature_types);
+  for (std::size_t column = 0; column < std::min(types.size(), flags.size()); ++column) {
+    flags[column] = types[column] == xgboost::FeatureType::kCategorical ? 1 : 0;
+  }
+  return flags;
+}
+
+void DMatrixSource::ForEachPage(Visit const& visit) const {
+  if (Rows() == 0) return;
+  if (matrix_->PageExists<xgboost::SparsePage>()) {
+    for (auto const& page : matrix_->GetBatches<xgboost::SparsePage>()) {
+      VisitRaw(page, recoding_, visit);
+    }
+    return;
+  }
+  auto const cpu = CpuContext();
+  auto const categorical = Categorical();
+  for (auto const& page : matrix_->GetBatches<xgboost::GHistIndexMatrix>(&cpu, {})) {
+    VisitBinned(page, categorical, recoding_, visit);
+  }
+}
+
+Cuts DMatrixSource::OwnCuts(int max_bin) const {
+  Cuts cuts;
+  if (matrix_->PageExists<xgboost::SparsePage>()) return cuts;
+  auto const cpu = CpuContext();
+  xgboost::BatchParam const wanted{max_bin, xgboost::tree::TrainParam::DftSparseThreshold()};
+  // External-memory iterators must run to their end.
+  for (auto const& page : matrix_->GetBatches<xgboost::GHistIndexMatrix>(&cpu, wanted)) {
+    if (cuts.values.empty()) cuts = {page.cut.Ptrs(), page.cut.Values()};
+  }
+  return cuts;
+}
+
+std::size_t DMatrixSource::Variant() const {
+  auto const hash = [](auto const& values) {
+    auto const bytes = std::as_bytes(std::span{values});
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<char const*>(bytes.data()), bytes.size()});
+  };
+  return hash(recoding_.codes) + 3 * hash(Categorical());
+}
+
+}  // namespace shardwood::host

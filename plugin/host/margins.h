@@ -1,0 +1,47 @@
+#pragma once
+
+#include <xgboost/context.h>
+#include <xgboost/data.h>
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "host/predictor.h"
+#include "host/session.h"
+
+namespace shardwood::host {
+
+/// One booster's margins on the shards of one matrix.
+struct Margins {
+  std::shared_ptr<Column<float>> values;  ///< [row][output]
+  int n_trees = -1;                       ///< How many trees they hold. -1: they hold nothing.
+  std::vector<float> tree_weights;        ///< Of those trees. Empty: all 1.
+  std::vector<float> base_score;
+  std::size_t base_margin_hash = 0;
+  std::size_t variant = 0;
+};
+
+/// The margins of the matrices that a booster trains on or evaluates. They are only a cache: adding
+/// the same trees in the same order gives the same bits again.
+class MarginCache {
+ public:
+  /// Brings the margins of the leased matrix up to the whole model, and to the lease's layout.
+  /// `weights` is null or holds one factor a tree. The lease guards the result.
+  Margins& UpToDate(Lease const& lease, RowSource const& source,
+                    xgboost::gbm::GBTreeModel const& model, std::vector<float> const* weights,
+                    ShardPredictor const& predictor);
+
+  [[nodiscard]] bool Has(std::shared_ptr<ShardedMatrix> const& matrix);
+  void Clear();
+
+ private:
+  Margins& EntryOf(std::shared_ptr<ShardedMatrix> const& matrix);
+
+  std::mutex mutex_;
+  std::map<std::weak_ptr<ShardedMatrix>, Margins, std::owner_less<>> entries_;
+};
+
+}  // namespace shardwood::host

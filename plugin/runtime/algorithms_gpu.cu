@@ -1,0 +1,49 @@
+#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_scan.cuh>
+
+#include "runtime/algorithms.h"
+#include "runtime/buffer.h"
+#include "runtime/gpu.cuh"
+
+namespace shardwood::gpu {
+namespace {
+
+/// CUB's protocol: one call for the size of the scratch memory, and one for the work.
+template <typename Call>
+void WithScratch(Device& device, Call const& call) {
+  FaultPoint("launch");
+  std::size_t bytes = 0;
+  SHARDWOOD_CUDA_CHECK(call(nullptr, bytes));
+  Buffer<std::byte> const scratch{device, bytes};
+  SHARDWOOD_CUDA_CHECK(call(scratch.Data(), bytes));
+}
+
+}  // namespace
+
+void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
+               int key_bits) {
+  Buffer<std::uint64_t> const spare_keys{device, keys.size()};
+  Buffer<std::uint32_t> const spare_values{device, values.size()};
+  cub::DoubleBuffer key_sides{keys.data(), spare_keys.Data()};
+  cub::DoubleBuffer value_sides{values.data(), spare_values.Data()};
+  WithScratch(device, [&](void* scratch, std::size_t& bytes) {
+    return values.empty()
+               ? cub::DeviceRadixSort::SortKeys(scratch, bytes, key_sides, keys.size(), 0, key_bits,
+                                                StreamOf(device))
+               : cub::DeviceRadixSort::SortPairs(scratch, bytes, key_sides, value_sides,
+                                                 keys.size(), 0, key_bits, StreamOf(device));
+  });
+  if (key_sides.Current() != keys.data()) {
+    device.CopyFrom(device, keys.data(), key_sides.Current(), keys.size_bytes());
+    device.CopyFrom(device, values.data(), value_sides.Current(), values.size_bytes());
+  }
+}
+
+void ExclusiveSum(Device& device, std::span<std::int64_t> values) {
+  WithScratch(device, [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceScan::ExclusiveSum(scratch, bytes, values.data(), values.size(),
+                                         StreamOf(device));
+  });
+}
+
+}  // namespace shardwood::gpu

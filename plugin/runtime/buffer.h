@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace shardwood {
+
+/// An uninitialised array on one device. It frees itself there, in queue order.
+template <typename T>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Buffer() = default;
+  Buffer(Device& device, std::size_t size)
+      : device_{&device}, data_{static_cast<T*>(device.Allocate(size * sizeof(T)))}, size_{size} {}
+  Buffer(Device& device, std::span<T const> values) : Buffer{device, values.size()} {
+    Upload(values);
+  }
+  Buffer(Buffer&& other) noexcept { Swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    Buffer{std::move(other)}.Swap(*this);
+    return *this;
+  }
+  ~Buffer() {
+    if (device_ != nullptr) device_->Free(data_, size_ * sizeof(T));
+  }
+
+  [[nodiscard]] static Buffer Zeros(Device& device, std::size_t size) {
+    Buffer buffer{device, size};
+    buffer.Zero();
+    return buffer;
+  }
+
+  [[nodiscard]] std::size_t Size() const { return size_; }
+  /// The buffer's device must be current. Null when the buffer is empty.
+  [[nodiscard]] T* Data() const {
+    if (device_ != nullptr) device_->CheckCurrent("a buffer");
+    return data_;
+  }
+  [[nodiscard]] std::span<T> Span() const { return {Data(), size_}; }
+  /// For copies between devices, which run under neither's scope.
+  [[nodiscard]] T* Address() const { return data_; }
+
+  void Zero() { Zero(0, size_); }
+  void Zero(std::size_t first, std::size_t count) {
+    if (count > 0) device_->Fill(data_ + first, 0, count * sizeof(T));
+  }
+  void Upload(std::span<T const> values, std::size_t first = 0) {
+    if (!values.empty()) device_->Upload(data_ + first, values.data(), values.size_bytes());
+  }
+  /// Waits for the device.
+  void Download(std::span<T> values, std::size_t first = 0) const {
+    if (!values.empty()) device_->Download(values.data(), data_ + first, values.size_bytes());
+  }
+  [[nodiscard]] std::vector<T> ToHost() const {
+    std::vector<T> values(size_);
+    Download(values);
+    return values;
+  }
+
+  /// Makes room for `size` items on `device`. If it has to grow, the contents are lost.
+  void Reserve(Device& device, std::size_t size) {
+    if (device_ == &device && size <= size_) return;
+    *this = {};
+    *this = Buffer{device, size};
+  }
+  /// Like `Reserve` on the same device, but keeps the contents.
+  void Grow(Device& device, std::size_t size) {
+    if (size <= size_) return;
+    Buffer larger{device, size};
+    if (size_ > 0) device.CopyFrom(device, larger.data_, data_, size_ * sizeof(T));
+    Swap(larger);
+  }
+
+ private:
+  void Swap(Buffer& other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
+  Device* device_ = nullptr;
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace shardwood

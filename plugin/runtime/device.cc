@@ -1,0 +1,158 @@
+#include "runtime/device.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "runtime/device_gpu.h"
+#include "runtime/error.h"
+#include "runtime/stats.h"
+#include "runtime/test_seam.h"
+#include "runtime/threads.h"
+
+namespace shardwood {
+namespace {
+
+thread_local Device* current_device = nullptr;
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int index) : Device{false, index} {}
+
+  void Fill(void* to, int byte, std::size_t bytes) override {
+    ParallelRanges(bytes, std::size_t{1} << 18, [&](std::size_t begin, std::size_t end) {
+      std::memset(static_cast<char*>(to) + begin, byte, end - begin);
+    });
+  }
+  void Upload(void* to, void const* from, std::size_t bytes) override { Copy(to, from, bytes); }
+  void Download(void* to, void const* from, std::size_t bytes) override { Copy(to, from, bytes); }
+  void CopyFrom(Device&, void* to, void const* from, std::size_t bytes) override {
+    Copy(to, from, bytes);
+  }
+  StagingMemory AllocateStaging(std::size_t bytes) override {
+    return {static_cast<std::byte*>(Allocate(bytes)),
+            [this, bytes](std::byte* memory) { Free(memory, bytes); }};
+  }
+
+ private:
+  static void Copy(void* to, void const* from, std::size_t bytes) {
+    FaultPoint("copy");
+    ParallelCopy(to, from, bytes);
+  }
+  void* TryAllocate(std::size_t bytes) override {
+    constexpr std::size_t kCacheLine = 64;
+    return std::aligned_alloc(kCacheLine, RoundUp(bytes, kCacheLine));
+  }
+  void Release(void* memory) noexcept override { std::free(memory); }
+};
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::pair<bool, int>, std::unique_ptr<Device>> devices;
+};
+
+// Never destroyed: Python may free a DMatrix after the static destructors have run.
+Registry& Devices() {
+  static auto* const registry = new Registry;
+  return *registry;
+}
+
+template <typename Make>
+Device& FindOrMake(bool is_gpu, int ordinal, Make const& make) {
+  std::scoped_lock const lock{Devices().mutex};
+  auto& device = Devices().devices[{is_gpu, ordinal}];
+  if (!device) device = make();
+  return *device;
+}
+
+}  // namespace
+
+Device& Device::Cpu(int index) {
+  return FindOrMake(false, index, [&] { return std::make_unique<CpuDevice>(index); });
+}
+
+Device& Device::Gpu(int ordinal) {
+  auto const n_visible = VisibleGpus();
+  if (n_visible == 0) Fail("Shardwood cannot use GPU ", ordinal, ": ", WhyNoGpu(), ".");
+  if (ordinal < 0 || ordinal >= n_visible) {
+    Fail("Shardwood cannot use GPU ", ordinal, ": this process sees ", n_visible,
+         " GPU(s). Choose a lower ordinal or check CUDA_VISIBLE_DEVICES.");
+  }
+  return FindOrMake(true, ordinal, [&] { return MakeGpuDevice(ordinal); });
+}
+
+std::string Device::Name() const { return is_gpu_ ? "cuda:" + std::to_string(ordinal_) : "cpu"; }
+
+void Device::CheckCurrent(char const* what) const {
+  if (current_device == this) return;
+  Fail("Shardwood used ", what, " of ", Name(), " while ",
+       current_device != nullptr ? current_device->Name() : "no device",
+       " was current. This is a bug in Shardwood.");
+}
+
+void* Device::Allocate(std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  void* const memory = CountDown(Switch::kFailAfter) ? nullptr : TryAllocate(bytes);
+  if (memory == nullptr) {
+    Fail("Out of memory on ", Name(), ": Shardwood needed another ", bytes, " bytes, and holds ",
+         GetStat(Stat::kBytesHeld), " on all devices. ",
+         is_gpu_ ? "Raise n_gpus, train on the CPU with n_gpus=0, free" : "Free",
+         " the DMatrix objects that you no longer need, or lower max_bin.");
+  }
+  RaiseStat(Stat::kPeakBytesHeld, AddStat(Stat::kBytesHeld, static_cast<std::int64_t>(bytes)));
+  return memory;
+}
+
+void Device::Free(void* memory, std::size_t bytes) noexcept {
+  if (memory == nullptr) return;
+  Release(memory);
+  AddStat(Stat::kBytesHeld, -static_cast<std::int64_t>(bytes));
+}
+
+DeviceScope::DeviceScope(Device& device) : device_{device}, outer_{current_device} {
+  if (outer_ != &device_) outer_context_ = device_.Enter();
+  current_device = &device_;
+}
+
+DeviceScope::~DeviceScope() {
+  if (outer_ != &device_) device_.Leave(outer_context_);
+  current_device = outer_;
+}
+
+void TrimDevices() noexcept {
+  std::unique_lock lock{Devices().mutex};
+  for (auto const& [key, device] : Devices().devices) {
+    if (!device) continue;
+    // Trimming waits for the GPU. The map only grows, so its iterators survive the gap.
+    lock.unlock();
+    device->Trim();
+    lock.lock();
+  }
+}
+
+void AwaitOrTimeOut(Device const& device, std::function<bool()> const& done) {
+  using Seconds = std::chrono::duration<double>;
+  constexpr Seconds kSpin{0.05};
+  auto const start = std::chrono::steady_clock::now();
+  while (!done()) {
+    Seconds const waited = std::chrono::steady_clock::now() - start;
+    if (waited.count() > CurrentLimits().timeout_seconds) {
+      Fail("Shardwood timed out after ", CurrentLimits().timeout_seconds, " s of waiting for ",
+           device.Name(), ". If the job is only slow, raise shard_timeout.");
+    }
+    if (waited > kSpin) std::this_thread::sleep_for(std::chrono::microseconds{200});
+  }
+}
+
+#if !SHARDWOOD_CUDA
+int VisibleGpus() { return 0; }
+std::string WhyNoGpu() { return "it was built without CUDA, since no nvcc was found"; }
+std::unique_ptr<Device> MakeGpuDevice(int) { Fail(WhyNoGpu()); }
+#endif
+
+}  // namespace shardwood

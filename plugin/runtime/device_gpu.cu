@@ -1,0 +1,321 @@
+#include <cuda.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "runtime/device_gpu.h"
+#include "runtime/error.h"
+#include "runtime/gpu.cuh"
+#include "runtime/threads.h"
+
+namespace shardwood {
+namespace {
+
+constexpr std::size_t kTransferChunk = std::size_t{16} << 20;
+
+struct Census {
+  int n_gpus = 0;
+  cudaError_t status = cudaSuccess;
+};
+
+Census const& PhysicalGpus() {
+  static Census const census = [] {
+    Census result;
+    result.status = cudaGetDeviceCount(&result.n_gpus);
+    if (result.status != cudaSuccess) result.n_gpus = 0;
+    return result;
+  }();
+  return census;
+}
+
+/// Set once CUDA has started. A child forked after that cannot use it.
+std::atomic<bool> started_in_parent{false};
+
+void CheckNotForked() {
+  if (!IsForkedChild() || !started_in_parent) return;
+  Fail("Shardwood cannot use a GPU in a process that was forked after CUDA had started. Use ",
+       "multiprocessing's 'spawn' start method, or set n_gpus=0 in the child.");
+}
+
+template <typename Function>
+Function* DriverFunction(char const* name) {
+  void* function = nullptr;
+  SHARDWOOD_CUDA_CHECK(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault));
+  return reinterpret_cast<Function*>(function);
+}
+
+/// Pinned blocks are slow to make, so those up to `kTransferChunk` are kept for the next call.
+class PinnedPool {
+ public:
+  StagingMemory Take(std::size_t bytes) {
+    if (bytes <= kTransferChunk) bytes = std::bit_ceil(std::max<std::size_t>(bytes, 1 << 16));
+    void* memory = nullptr;
+    {
+      std::scoped_lock const lock{mutex_};
+      if (auto const found = idle_.find(bytes); found != idle_.end()) {
+        memory = idle_.extract(found).mapped();
+      }
+    }
+    if (memory == nullptr) {
+      SHARDWOOD_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable));
+    }
+    return {static_cast<std::byte*>(memory),
+            [this, bytes](std::byte* block) { Put(block, bytes); }};
+  }
+
+ private:
+  void Put(void* memory, std::size_t bytes) {
+    constexpr std::size_t kMostIdle = 8;
+    std::unique_lock lock{mutex_};
+    if (bytes <= kTransferChunk && idle_.count(bytes) < kMostIdle) {
+      idle_.emplace(bytes, memory);
+    } else {
+      lock.unlock();
+      cudaFreeHost(memory);
+    }
+  }
+
+  std::mutex mutex_;
+  std::multimap<std::size_t, void*> idle_;
+};
+
+class GpuDevice final : public Device {
+ public:
+  explicit GpuDevice(int ordinal) : Device{true, ordinal} {
+    auto const physical = GetSwitch(Switch::kLogicalGpus) > 0 ? 0 : ordinal;
+    auto const attribute = [&](cudaDeviceAttr which) {
+      int value = 0;
+      SHARDWOOD_CUDA_CHECK(cudaDeviceGetAttribute(&value, which, physical));
+      return value;
+    };
+    properties = {physical, attribute(cudaDevAttrMultiProcessorCount),
+                  attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+                  attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
+    DeviceScope const scope{*this};
+    SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
+    cudaMemPoolProps pool{};
+    pool.allocType = cudaMemAllocationTypePinned;
+    pool.location = {cudaMemLocationTypeDevice, physical};
+    SHARDWOOD_CUDA_CHECK(cudaMemPoolCreate(&pool_, &pool));
+    auto keep = UINT64_MAX;  // Until `Trim`.
+    SHARDWOOD_CUDA_CHECK(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep));
+  }
+
+  void Trim() noexcept override {
+    Quietly([&] {
+      Synchronize();
+      cudaMemPoolTrimTo(pool_, 0);
+    });
+  }
+
+  void Fill(void* to, int byte, std::size_t bytes) override {
+    if (bytes == 0) return;
+    DeviceScope const scope{*this};
+    FaultPoint("fill");
+    SHARDWOOD_CUDA_CHECK(cudaMemsetAsync(to, byte, bytes, stream));
+  }
+
+  void Upload(void* to, void const* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    DeviceScope const scope{*this};
+    FaultPoint("copy");
+    if (bytes <= 1 << 20) {  // CUDA stages these itself before it returns.
+      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream));
+      return;
+    }
+    auto const chunk = std::min(bytes, kTransferChunk);
+    std::array const staging{AllocateStaging(chunk), AllocateStaging(chunk)};
+    for (std::size_t done = 0; done < bytes; done += chunk) {
+      auto const size = std::min(chunk, bytes - done);
+      auto* const block = staging[done / chunk % 2].get();
+      ParallelCopy(block, static_cast<char const*>(from) + done, size);
+      Synchronize();  // The other block is free from here on.
+      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(static_cast<char*>(to) + done, block, size,
+                                           cudaMemcpyHostToDevice, stream));
+    }
+    Synchronize();
+  }
+
+  void Download(void* to, void const* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    DeviceScope const scope{*this};
+    FaultPoint("copy");
+    auto const chunk = std::min(bytes, kTransferChunk);
+    std::array const staging{AllocateStaging(chunk),
+                             bytes > chunk ? AllocateStaging(chunk) : nullptr};
+    auto const fetch = [&](std::size_t offset) {
+      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(
+          staging[offset / chunk % 2].get(), static_cast<char const*>(from) + offset,
+          std::min(chunk, bytes - offset), cudaMemcpyDeviceToHost, stream));
+    };
+    fetch(0);
+    for (std::size_t done = 0; done < bytes; done += chunk) {
+      try {
+        Synchronize();
+      } catch (Error const&) {
+        // The copy is still queued, so nobody else may get its target.
+        new std::array{staging};
+        throw;
+      }
+      if (done + chunk < bytes) fetch(done + chunk);
+      ParallelCopy(static_cast<char*>(to) + done, staging[done / chunk % 2].get(),
+                   std::min(chunk, bytes - done));
+    }
+  }
+
+  void CopyFrom(Device& source, void* to, void const* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    DeviceScope const scope{*this};
+    FaultPoint("copy");
+    auto& peer = static_cast<GpuDevice&>(source);
+    peer.OpenTo(properties.physical_ordinal);
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyPeerAsync(to, properties.physical_ordinal, from,
+                                             peer.properties.physical_ordinal, bytes, stream));
+  }
+
+  void WaitFor(Device& other) override {
+    if (&other == this || !other.IsGpu()) return;
+    DeviceScope const scope{other};
+    OrderStreams(StreamOf(other), stream);
+  }
+
+  void Synchronize() override {
+    DeviceScope const scope{*this};
+    // An event, because other threads may keep the stream busy for ever.
+    cudaEvent_t event = nullptr;
+    SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> const owner{event, cudaEventDestroy};
+    SHARDWOOD_CUDA_CHECK(cudaEventRecord(event, stream));
+    AwaitOrTimeOut(*this, [&] {
+      auto const status = cudaEventQuery(event);
+      if (status != cudaErrorNotReady) CheckCuda(status, "queued work");
+      return status == cudaSuccess;
+    });
+  }
+
+  StagingMemory AllocateStaging(std::size_t bytes) override {
+    DeviceScope const scope{*this};
+    FaultPoint("pinned allocation");
+    return pinned_.Take(bytes);
+  }
+
+  GpuProperties properties{};
+  cudaStream_t stream = nullptr;
+  cudaStream_t side_stream = nullptr;
+
+ private:
+  /// For destructors, which also run in forked children and while CUDA is unloading.
+  template <typename Work>
+  void Quietly(Work const& work) noexcept {
+    try {
+      DeviceScope const scope{*this};
+      work();
+    } catch (std::exception const&) {
+      // Nothing is left to release in either case.
+    }
+  }
+
+  /// Lets GPU `physical` read this one's memory. Without a link, CUDA stages copies on the host.
+  void OpenTo(int physical) {
+    std::scoped_lock const lock{peers_mutex_};
+    if (physical == properties.physical_ordinal || !peers_.insert(physical).second) return;
+    int linked = 0;
+    SHARDWOOD_CUDA_CHECK(cudaDeviceCanAccessPeer(&linked, physical, properties.physical_ordinal));
+    cudaMemAccessDesc const access{{cudaMemLocationTypeDevice, physical},
+                                   cudaMemAccessFlagsProtReadWrite};
+    if (linked != 0) SHARDWOOD_CUDA_CHECK(cudaMemPoolSetAccess(pool_, &access, 1));
+  }
+
+  void* TryAllocate(std::size_t bytes) override {
+    DeviceScope const scope{*this};
+    void* memory = nullptr;
+    auto const status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream);
+    if (status != cudaErrorMemoryAllocation) {
+      CheckCuda(status, "cudaMallocFromPoolAsync");
+      return memory;
+    }
+    cudaGetLastError();  // Clears it.
+    return nullptr;
+  }
+
+  void Release(void* memory) noexcept override {
+    Quietly([&] { cudaFreeAsync(memory, stream); });
+  }
+
+  // The caller's state is saved as a driver context. Going back with `cudaSetDevice` would create
+  // a context on GPU 0 for a caller that had none.
+  void* Enter() override {
+    CheckNotForked();
+    CUcontext outer = nullptr;
+    get_context_(&outer);
+    SHARDWOOD_CUDA_CHECK(cudaSetDevice(properties.physical_ordinal));
+    return outer;
+  }
+
+  void Leave(void* outer) noexcept override { set_context_(static_cast<CUcontext>(outer)); }
+
+  decltype(&cuCtxGetCurrent) get_context_ =
+      DriverFunction<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  decltype(&cuCtxSetCurrent) set_context_ =
+      DriverFunction<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+  cudaMemPool_t pool_ = nullptr;
+  PinnedPool pinned_;
+  std::mutex peers_mutex_;
+  std::set<int> peers_;
+};
+
+}  // namespace
+
+int VisibleGpus() {
+  CheckNotForked();
+  if (PhysicalGpus().n_gpus == 0) return 0;
+  if (!IsForkedChild()) started_in_parent = true;
+  return static_cast<int>(GetSwitchOr(Switch::kLogicalGpus, PhysicalGpus().n_gpus));
+}
+
+std::string WhyNoGpu() {
+  return std::string{"CUDA found no GPU ("} + cudaGetErrorString(PhysicalGpus().status) + ")";
+}
+
+std::unique_ptr<Device> MakeGpuDevice(int ordinal) { return std::make_unique<GpuDevice>(ordinal); }
+
+void CheckCuda(cudaError_t status, char const* call) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Keeps it from being blamed on a later launch.
+  Fail("CUDA failed in ", call, ": ", cudaGetErrorString(status), ".",
+       status == cudaErrorNoKernelImageForDevice
+           ? " Build Shardwood for this GPU, with CUDAARCHS set to its architecture."
+           : "");
+}
+
+GpuProperties const& PropertiesOf(Device const& gpu) {
+  return static_cast<GpuDevice const&>(gpu).properties;
+}
+
+cudaStream_t StreamOf(Device const& gpu) {
+  gpu.CheckCurrent("the stream");
+  return static_cast<GpuDevice const&>(gpu).stream;
+}
+
+cudaStream_t SideStreamOf(Device const& gpu) {
+  gpu.CheckCurrent("the side stream");
+  return static_cast<GpuDevice const&>(gpu).side_stream;
+}
+
+void OrderStreams(cudaStream_t earlier, cudaStream_t later) {
+  cudaEvent_t event = nullptr;
+  SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  auto status = cudaEventRecord(event, earlier);
+  if (status == cudaSuccess) status = cudaStreamWaitEvent(later, event);
+  cudaEventDestroy(event);
+  CheckCuda(status, "cudaStreamWaitEvent");
+}
+
+}  // namespace shardwood

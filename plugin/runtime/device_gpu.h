@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/device.h"
+
+namespace shardwood {
+
+/// For `Device::Gpu`, which checks the ordinal and keeps the result.
+std::unique_ptr<Device> MakeGpuDevice(int ordinal);
+
+}  // namespace shardwood

@@ -1,0 +1,66 @@
+// What CUDA-only code needs from a GPU: its streams, its properties and checked launches.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <utility>
+
+#include "runtime/device.h"
+#include "runtime/test_seam.h"
+
+#define SHARDWOOD_CUDA_CHECK(call) ::shardwood::CheckCuda((call), #call)
+
+namespace shardwood {
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kFullWarp = 0xFFFFFFFFU;
+
+void CheckCuda(cudaError_t status, char const* call);
+
+struct GpuProperties {
+  int physical_ordinal;  ///< CUDA's number. It differs from `Ordinal()` only in tests.
+  int multiprocessors;
+  int shared_bytes_per_block;  ///< After opting in.
+  int shared_bytes_per_multiprocessor;
+};
+
+GpuProperties const& PropertiesOf(Device const& gpu);
+
+/// The queue of `gpu`, which must be current.
+cudaStream_t StreamOf(Device const& gpu);
+
+/// A second queue, for transfers that overlap with kernels. Order it with `OrderStreams`.
+cudaStream_t SideStreamOf(Device const& gpu);
+
+/// Makes `later` wait for what `earlier`, a stream of the current GPU, has queued so far.
+void OrderStreams(cudaStream_t earlier, cudaStream_t later);
+
+struct LaunchShape {
+  dim3 blocks;
+  int threads;
+  int shared_bytes = 0;
+};
+
+/// Queues `kernel` on `gpu`, which must be current. An empty grid does nothing.
+template <typename... Parameters, typename... Arguments>
+void Launch(Device const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
+            Arguments&&... arguments) {
+  auto* const stream = StreamOf(gpu);
+  if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return;
+  FaultPoint("launch");
+  if (shape.shared_bytes > 32 << 10) {
+    // Always the most there is: another thread may be about to launch this kernel with more.
+    cudaFuncAttributes attributes{};
+    SHARDWOOD_CUDA_CHECK(cudaFuncGetAttributes(&attributes, kernel));
+    if (attributes.maxDynamicSharedSizeBytes < shape.shared_bytes) {
+      SHARDWOOD_CUDA_CHECK(cudaFuncSetAttribute(
+          kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+          PropertiesOf(gpu).shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes)));
+    }
+  }
+  kernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream>>>(
+      std::forward<Arguments>(arguments)...);
+  SHARDWOOD_CUDA_CHECK(cudaGetLastError());
+}
+
+}  // namespace shardwood

@@ -1,0 +1,132 @@
+// Teams: the threads that work on one item together. A warp on the GPU, one thread on the CPU.
+// Only `.cu` files may include this.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/for_each.h"
+
+namespace shardwood {
+
+/// Every member must reach each call. A body sees this interface on both back ends.
+struct SoloTeam {
+  static constexpr unsigned kSize = 1;
+
+  [[nodiscard]] SHARDWOOD_HD static unsigned Lane() { return 0; }
+  /// Makes the members' writes visible to each other.
+  SHARDWOOD_HD static void Sync() {}
+  /// The last member's `value`.
+  template <typename T>
+  SHARDWOOD_HD static T Last(T value) {
+    return value;
+  }
+  template <typename T>
+  SHARDWOOD_HD static T InclusiveSum(T value) {
+    return value;
+  }
+  /// Every member gets the result. `combine` must not depend on the order of its operands.
+  template <typename T, typename Combiner>
+  SHARDWOOD_HD static T Reduce(T value, Combiner const& /*combine*/) {
+    return value;
+  }
+  /// Sorts by `<`, which must be a total order. Synchronises before and after.
+  template <typename T>
+  SHARDWOOD_HD static void Sort([[maybe_unused]] T* items, [[maybe_unused]] unsigned n) {
+#ifndef __CUDA_ARCH__
+    std::sort(items, items + n);
+#endif
+  }
+};
+
+#if SHARDWOOD_CUDA
+struct WarpTeam {
+  static constexpr unsigned kSize = kWarpSize;
+
+  __device__ static unsigned Lane() { return threadIdx.x % kSize; }
+  __device__ static void Sync() { __syncwarp(); }
+
+  template <typename T>
+  __device__ static T From(T value, unsigned lane) {
+    static_assert(sizeof(T) % sizeof(unsigned) == 0);
+    unsigned words[sizeof(T) / sizeof(unsigned)];
+    memcpy(words, &value, sizeof(T));
+    for (auto& word : words) word = __shfl_sync(kFullWarp, word, lane);
+    memcpy(&value, words, sizeof(T));
+    return value;
+  }
+  template <typename T>
+  __device__ static T Last(T value) {
+    return From(value, kSize - 1);
+  }
+  template <typename T>
+  __device__ static T InclusiveSum(T value) {
+#pragma unroll
+    for (unsigned distance = 1; distance < kSize; distance *= 2) {
+      auto const earlier = From(value, Lane() - distance);
+      if (Lane() >= distance) value = value + earlier;
+    }
+    return value;
+  }
+  template <typename T, typename Combiner>
+  __device__ static T Reduce(T value, Combiner const& combine) {
+#pragma unroll
+    for (unsigned distance = kSize / 2; distance > 0; distance /= 2) {
+      value = combine(value, From(value, Lane() ^ distance));
+    }
+    return value;
+  }
+  /// A bitonic network whose comparators all point one way, so that `n` may be any number.
+  template <typename T>
+  __device__ static void Sort(T* items, unsigned n) {
+    Sync();
+    for (unsigned run = 1; run < n; run *= 2) {
+      for (unsigned gap = run; gap > 0; gap /= 2) {
+        for (unsigned pair = Lane();; pair += kSize) {
+          auto const low = pair / gap * 2 * gap + pair % gap;
+          if (low >= n) break;
+          auto const high = low ^ (gap == run ? 2 * run - 1 : gap);
+          if (high >= n) continue;
+          T const a = items[low];
+          T const b = items[high];
+          if (b < a) {
+            items[low] = b;
+            items[high] = a;
+          }
+        }
+        Sync();
+      }
+    }
+  }
+};
+
+namespace detail {
+
+constexpr int kTeamsPerBlock = 4;
+
+template <typename Body>
+__global__ void __launch_bounds__(kTeamsPerBlock* kWarpSize)
+    ForEachTeamKernel(std::size_t n, __grid_constant__ Body const body) {
+  auto const i = std::size_t{blockIdx.x} * kTeamsPerBlock + threadIdx.x / kWarpSize;
+  if (i < n) body(WarpTeam{}, i);
+}
+
+}  // namespace detail
+#endif
+
+/// Queues `body(team, i)` for each i in [0, n). `body` is a functor templated on the team.
+template <typename Body>
+void ForEachTeam(Device const& device, std::size_t n, Body const& body, std::size_t grain = 1) {
+#if SHARDWOOD_CUDA
+  if (device.IsGpu()) {
+    auto const blocks = static_cast<unsigned>(DivRoundUp(n, detail::kTeamsPerBlock));
+    Launch(device, detail::ForEachTeamKernel<Body>, {blocks, detail::kTeamsPerBlock * kWarpSize}, n,
+           body);
+    return;
+  }
+#endif
+  detail::BeginCpuLaunch(device);
+  ParallelFor(n, grain, [&](std::size_t i) { body(SoloTeam{}, i); });
+}
+
+}  // namespace shardwood

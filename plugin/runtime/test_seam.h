@@ -1,0 +1,35 @@
+// Switches through which tests reach, on a small machine, what needs a large or a broken one.
+// docs/testing.md lists them. None of them may change a model.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace shardwood {
+
+enum class Switch : std::uint8_t {
+  kLogicalGpus,     ///< Show this many GPUs, all on the first physical one.
+  kCpuDevices,      ///< Deal CPU shards to this many devices, each with its own thread and memory.
+  kSharedGpuNccl,   ///< 1: logical GPUs talk through NCCL, not through copies.
+  kFailAfter,       ///< The n-th fault point from now throws.
+  kStallAfter,      ///< One rank stalls in the n-th exchange from now.
+  kHistogramBytes,  ///< The budget for stored histograms.
+  kPlanner,         ///< 1: plan on the host. 2: plan on the device where the parameters allow.
+  kScatterBytes,    ///< Histograms from this size on are scattered by feature.
+  kOverlapBytes,    ///< Exchanges from this size on overlap with histogram building.
+  kCount,
+};
+
+/// Zero, the default, turns a switch off.
+void SetSwitch(Switch which, std::int64_t value);
+std::int64_t GetSwitch(Switch which);
+std::int64_t GetSwitchOr(Switch which, std::int64_t otherwise);
+Switch SwitchByName(std::string_view name);
+
+/// Counts a switch down, and says whether this call took it to zero.
+bool CountDown(Switch which);
+
+/// Stands before every allocation, launch, copy and collective.
+void FaultPoint(char const* what);
+
+}  // namespace shardwood

@@ -1,0 +1,68 @@
+// CPU threads. Every parallel loop on the host goes through `RunThreads`.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <functional>
+
+#include "runtime/portable.h"
+
+namespace shardwood {
+
+/// What the current call may use. It follows the call onto the threads that work for it.
+struct CallLimits {
+  int threads = 1;
+  double timeout_seconds = 600;  ///< The longest wait for a GPU or for another rank.
+};
+
+CallLimits const& CurrentLimits();
+
+class LimitScope {
+ public:
+  explicit LimitScope(CallLimits limits);
+  LimitScope(LimitScope const&) = delete;
+  LimitScope& operator=(LimitScope const&) = delete;
+  ~LimitScope();
+
+ private:
+  CallLimits outer_;
+};
+
+/// Whether this process is a fork of the one that loaded the library. It has none of its threads.
+bool IsForkedChild();
+
+/// How many threads a parallel loop gets here.
+int CpuThreads();
+
+/// Calls `work(thread)` for each thread in [0, n_threads), and rethrows the first exception.
+/// The calls must not wait for each other.
+void RunThreads(int n_threads, std::function<void(int)> const& work);
+
+/// Calls `work(begin, end)` on pieces of [0, n) of `grain` items, handed out as threads fall idle.
+template <typename Work>
+void ParallelRanges(std::size_t n, std::size_t grain, Work const& work) {
+  auto const n_threads = std::min<std::size_t>(CpuThreads(), DivRoundUp(n, grain));
+  std::atomic<std::size_t> next{0};
+  auto const drain = [&](int) {
+    for (auto begin = next.fetch_add(grain); begin < n; begin = next.fetch_add(grain)) {
+      work(begin, std::min(n, begin + grain));
+    }
+  };
+  if (n_threads <= 1) {
+    drain(0);
+  } else {
+    RunThreads(static_cast<int>(n_threads), drain);
+  }
+}
+
+template <typename Work>
+void ParallelFor(std::size_t n, std::size_t grain, Work const& work) {
+  ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
+    for (auto i = begin; i < end; ++i) work(i);
+  });
+}
+
+void ParallelCopy(void* to, void const* from, std::size_t bytes);
+
+}  // namespace shardwood

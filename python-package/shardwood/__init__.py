@@ -1,0 +1,11 @@
+"""XGBoost on all your GPUs, with the same model on any number of them.
+
+Importing this package gives XGBoost the tree method ``"shard_hist"``.
+"""
+
+from ._introspection import Shard, placement, stats, visible_gpus
+from ._library import LIBRARY, call_for_json
+
+__version__: str = call_for_json(LIBRARY.ShardwoodBuildInfo)["version"]
+
+__all__ = ["Shard", "placement", "stats", "visible_gpus"]

@@ -1,0 +1,39 @@
+"""Where the shards are, and what the plugin has done."""
+
+import ctypes
+from typing import TypedDict
+
+import xgboost
+
+from ._library import LIBRARY, call_for_json, check_call
+
+
+class Shard(TypedDict):
+    """Rows `begin` to `end`, the latter excluded, on `device`: "cpu" or "cuda:N"."""
+
+    device: str
+    begin: int
+    end: int
+
+
+def placement(dmatrix: xgboost.DMatrix) -> list[Shard]:
+    """Return the current shards of a matrix, in row order.
+
+    The list is empty until a `shard_hist` booster has used the matrix.
+    """
+    if not isinstance(dmatrix, xgboost.DMatrix):
+        raise TypeError(f"placement() takes a DMatrix, not {type(dmatrix).__name__}.")
+    shards = call_for_json(LIBRARY.ShardwoodPlacement, dmatrix.handle)
+    return [Shard(device=s["device"], begin=s["begin"], end=s["end"]) for s in shards]
+
+
+def stats() -> dict[str, int]:
+    """Return the process-wide counters, which docs/parameters.md lists."""
+    return call_for_json(LIBRARY.ShardwoodStats)
+
+
+def visible_gpus() -> int:
+    """Return how many GPUs this process can use. This starts CUDA, but creates no context."""
+    count = ctypes.c_int()
+    check_call(LIBRARY.ShardwoodVisibleGpus(ctypes.byref(count)))
+    return count.value

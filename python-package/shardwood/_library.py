@@ -1,0 +1,54 @@
+"""Loads libshardwood against the very libxgboost that Python has loaded."""
+
+import ctypes
+import json
+from importlib import resources
+from typing import Any
+
+from xgboost.core import _LIB as HOST
+from xgboost.core import _check_call as check_call
+
+__all__ = ["HOST", "LIBRARY", "call_for_json", "check_call"]
+
+# The vtable of xgboost::gbm::GBTree, which the plugin subclasses.
+_NEEDED_SYMBOL = "_ZTVN7xgboost3gbm6GBTreeE"
+_REMEDY = (
+    "Install a host that fits:\n"
+    "    pip uninstall -y xgboost xgboost-cpu\n"
+    '    pip install "xgboost-cpu>=3.4.1,<3.5"\n'
+    "Shardwood brings its own GPU code, so the CPU wheel loses nothing."
+)
+
+
+def _check_host(host: ctypes.CDLL) -> None:
+    """Raise ImportError for a host that the library would fail to link with, or crash in."""
+    parts = [ctypes.c_int() for _ in range(3)]
+    host.XGBoostVersion(*map(ctypes.byref, parts))
+    version = tuple(part.value for part in parts)
+    if not (3, 4, 1) <= version < (3, 5):
+        found = ".".join(map(str, version))
+        raise ImportError(f"Shardwood needs XGBoost 3.4.1 or a later 3.4, not {found}. {_REMEDY}")
+    if not hasattr(host, _NEEDED_SYMBOL):
+        raise ImportError(
+            f"{host._name} hides the C++ symbols that a plugin needs, as the plain `xgboost` "
+            f"wheel does. {_REMEDY}"
+        )
+
+
+def _load() -> ctypes.CDLL:
+    _check_host(HOST)
+    library = ctypes.CDLL(str(resources.files(__package__) / "libshardwood.so"))
+    # The same calls, but a shard_hist booster's margins stay on the GPUs.
+    HOST.XGBoosterUpdateOneIter = library.ShardwoodUpdateOneIter  # type: ignore[attr-defined]
+    HOST.XGBoosterEvalOneIter = library.ShardwoodEvalOneIter  # type: ignore[attr-defined]
+    return library
+
+
+LIBRARY = _load()
+
+
+def call_for_json(function: Any, *arguments: Any) -> Any:
+    """Call a C function whose last argument receives a JSON string, and parse that."""
+    text = ctypes.c_char_p()
+    check_call(function(*arguments, ctypes.byref(text)))
+    return json.loads(text.value or b"")

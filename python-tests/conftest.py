@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import shardwood
+from support import LOGICAL_GPUS, set_switch
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+HAS_GPU = shardwood.visible_gpus() > 0
+# Shards go to several devices even on a small machine: see docs/testing.md.
+set_switch("cpu_devices", 3)
+if 0 < shardwood.visible_gpus() < LOGICAL_GPUS:
+    set_switch("logical_gpus", LOGICAL_GPUS)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU")
+    if os.environ.get("SHARDWOOD_TEST_REQUIRE_GPU") and not HAS_GPU:
+        raise pytest.UsageError("The GPU tests were asked for, but Shardwood sees no GPU.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "data/placement.h"
+#include "runtime/test_seam.h"
+#include "runtime/threads.h"
+
+namespace shardwood::test {
+
+/// 1, 2, 3 and 7 shards on up to three devices, on the CPU and on the GPU if there is one.
+/// The first is one shard on the CPU.
+inline std::vector<Placement> Placements() {
+  constexpr int kDevices = 3;
+  SetSwitch(Switch::kCpuDevices, kDevices);
+  if (VisibleGpus() > 0 && VisibleGpus() < 4) SetSwitch(Switch::kLogicalGpus, 4);
+  std::vector<Placement> placements;
+  for (auto const n_shards : {1, 2, 3, 7}) placements.push_back({0, {}, n_shards});
+  for (auto const n_shards : {1, 2, 3, 7}) {
+    if (VisibleGpus() > 0) placements.push_back({std::min(n_shards, kDevices), {}, n_shards});
+  }
+  return placements;
+}
+
+/// Runs a test on each of `Placements`, with several threads.
+class OnEachPlacement : public testing::TestWithParam<Placement> {
+ protected:
+  [[nodiscard]] static LayoutPtr Lay(std::size_t n_rows,
+                                     std::span<std::uint32_t const> queries = {}) {
+    return Place(GetParam(), n_rows, 1, queries);
+  }
+  /// The layout whose results every other must equal.
+  [[nodiscard]] static LayoutPtr Reference(std::size_t n_rows) {
+    return Place({0, {}, 1}, n_rows, 1);
+  }
+
+ private:
+  LimitScope limits_{{.threads = 6}};
+};
+
+#define SHARDWOOD_TEST_ON_EACH_PLACEMENT(Suite)                                                   \
+  INSTANTIATE_TEST_SUITE_P(                                                                       \
+      , Suite, testing::ValuesIn(::shardwood::test::Placements()), [](auto const& tested) {       \
+        return (tested.param.n_gpus > 0 ? "Gpu" : "Cpu") + std::to_string(tested.param.n_shards); \
+      })
+
+}  // namespace shardwood::test
