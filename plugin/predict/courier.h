@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "runtime/device.h"
+
+namespace shardwood::predict {
+
+/// Copies between staging memory and a device without waiting. The device memory must have been
+/// allocated before the courier was made, and both kinds must outlive it.
+class Courier {
+ public:
+  virtual ~Courier() = default;
+
+  /// Runs beside the work that the device has queued, and before what it queues next.
+  virtual void Send(void* to, void const* staged, std::size_t bytes) = 0;
+  /// Runs after the work that the device has queued.
+  virtual void Fetch(void* staged, void const* from, std::size_t bytes) = 0;
+  /// Waits for the last `Fetch`. Only this may be called while another device is current.
+  virtual void Wait() = 0;
+};
+
+/// `device` must be current.
+std::unique_ptr<Courier> MakeCourier(Device& device);
+
+namespace gpu {
+std::unique_ptr<Courier> MakeCourier(Device& device);
+}  // namespace gpu
+
+}  // namespace shardwood::predict

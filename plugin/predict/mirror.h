@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/buffer.h"
+
+namespace shardwood::predict {
+
+/// The GPUs' copies of a host array that only ever grows.
+template <typename T>
+class Mirror {
+ public:
+  /// Where `device`, which must be current, finds `values`. Uploads only what is new to it.
+  /// The result lasts until `values` grows.
+  T const* On(Device& device, std::vector<T> const& values) const {
+    if (!device.IsGpu()) return values.data();
+    std::scoped_lock const lock{mutex_};
+    auto& [buffer, size] = copies_[&device];
+    if (size < values.size()) {
+      if (buffer.Size() < values.size()) buffer.Grow(device, std::max(values.size(), 2 * size));
+      buffer.Upload(std::span{values}.subspan(size), size);
+      size = values.size();
+    }
+    return buffer.Data();
+  }
+
+ private:
+  struct Copy {
+    Buffer<T> buffer;
+    std::size_t size = 0;
+  };
+
+  mutable std::mutex mutex_;
+  mutable std::map<Device*, Copy> copies_;
+};
+
+}  // namespace shardwood::predict
