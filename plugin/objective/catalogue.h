@@ -1,0 +1,25 @@
+// Every objective and metric. catalogue.cc gives them XGBoost's names.
+#pragma once
+
+#include <memory>
+
+#include "objective/loss.h"
+#include "objective/metric.h"
+
+namespace shardwood {
+
+using LossFactory = std::unique_ptr<Loss>(LossParameters const&);
+
+// regression.cu
+LossFactory MakeSquaredError, MakeSquaredLogError, MakePseudoHuber, MakeLogistic, MakeRawLogistic,
+    MakeHinge, MakePoisson, MakeGamma, MakeTweedie;
+// softmax.cu
+LossFactory MakeSoftmax;
+// quantile.cu
+LossFactory MakeAbsoluteError, MakeQuantileError, MakeExpectileError;
+
+// row_metrics.cu
+Metric Rmse, Rmsle, Mae, Mape, Mphe, LogLoss, BinaryError, PoissonNll, GammaDeviance, GammaNll,
+    TweedieNll, QuantileError, ExpectileError, MultiError, MultiLogLoss;
+
+}  // namespace shardwood

@@ -1,0 +1,152 @@
+// The functions that losses need beyond runtime/math.h, likewise made of IEEE operations alone.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+
+#include "runtime/math.h"
+
+namespace shardwood {
+
+/// XGBoost's `kRtEps`.
+constexpr float kTiny = 1e-6F;
+/// XGBoost's floor for probabilities and hessians.
+constexpr float kVanishing = 1e-16F;
+
+/// `condition ? a : b`. GCC does not vectorise a loop in which arithmetic follows a plain choice.
+SHARDWOOD_HD inline float Choose(bool condition, float a, float b) {
+#ifdef __CUDA_ARCH__
+  return condition ? a : b;
+#else
+  auto const mask = 0U - static_cast<std::uint32_t>(condition);
+  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(a) & mask) |
+                              (std::bit_cast<std::uint32_t>(b) & ~mask));
+#endif
+}
+
+/// Both pass a NaN `value` on.
+SHARDWOOD_HD inline float AtLeast(float value, float least) {
+  return Choose(value < least, least, value);
+}
+SHARDWOOD_HD inline float AtMost(float value, float most) {
+  return Choose(value > most, most, value);
+}
+
+template <typename T>
+SHARDWOOD_HD constexpr T Square(T value) {
+  return value * value;
+}
+
+/// Within 1 unit in the last place, and free of branches.
+SHARDWOOD_HD inline float QuickExp(float x) {
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  x = AtMost(AtLeast(x, -105), 89);
+  float const shifted = x * std::numbers::log2e_v<float> + kRounder;
+  float const k = shifted - kRounder;
+  float const r = (x - k * 0x1.62e4p-1F) - k * 0x1.7f7d1cp-20F;
+  float series = 1.0F / 5040;  // Taylor's, on |r| <= ln(2) / 2.
+  series = series * r + 1.0F / 720;
+  series = series * r + 1.0F / 120;
+  series = series * r + 1.0F / 24;
+  series = series * r + 1.0F / 6;
+  series = series * r + 0.5F;
+  // 2^k in two factors, so that the ends of the range round like any product.
+  auto const biased =
+      std::bit_cast<std::uint32_t>(shifted) - std::bit_cast<std::uint32_t>(kRounder) + 2 * 127;
+  return (1 + (r + r * r * series)) * std::bit_cast<float>(biased / 2 << 23) *
+         std::bit_cast<float>((biased - biased / 2) << 23);
+}
+
+/// Never zero, as in XGBoost.
+SHARDWOOD_HD inline float Sigmoid(float x) { return 1 / (QuickExp(AtMost(-x, 88.7F)) + 1); }
+
+SHARDWOOD_HD inline double Log1p(double x) {
+  double const sum = 1 + x;
+  // The quotient undoes the rounding of the sum.
+  return sum == 1 || sum == kInfinity ? x : Log(sum) * (x / (sum - 1));
+}
+
+SHARDWOOD_HD inline double Log2(double x) { return Log(x) * std::numbers::log2e; }
+
+/// log(1 + e^x).
+SHARDWOOD_HD inline float SoftPlus(float x) {
+  return static_cast<float>(AtLeast(x, 0) + Log1p(QuickExp(-std::fabs(x))));
+}
+
+/// Within 3 units in the last place.
+SHARDWOOD_HD inline float Tanh(float x) {
+  float const square = x * x;
+  // Lambert's continued fraction near zero, where the exponentials cancel.
+  float const near = x - x * square * (315 + 14 * square) / (945 + square * (420 + 15 * square));
+  float const far = 1 - 2 / (QuickExp(2 * std::fabs(x)) + 1);
+  return Choose(square < 0.4F, near, Choose(x < 0, -far, far));
+}
+
+/// log(Gamma(x)) for x > 0, to about 1e-13.
+SHARDWOOD_HD inline double LogGamma(double x) {
+  if (!(x > 0)) return x == 0 ? kInfinity : std::numeric_limits<double>::quiet_NaN();
+  double product = 1;
+  for (; x < 12; ++x) product *= x;
+  double const s = 1 / (x * x);
+  double const stirling =
+      (1.0 / 12 - s * (1.0 / 360 - s * (1.0 / 1260 - s * (1.0 / 1680 - s / 1188)))) / x;
+  return (x - 0.5) * Log(x) - x + stirling + Log(std::sqrt(2 * std::numbers::pi) / product);
+}
+
+SHARDWOOD_HD inline double NormalDensity(double z) {
+  return Exp(-z * z / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+}
+
+/// The chance that a standard normal variable exceeds `z`, to a relative 1e-12.
+SHARDWOOD_HD inline double NormalTail(double z) {
+  double const distance = std::fabs(z);
+  if (distance < 3) {
+    double series = 1;  // The integral from 0 is density * (z + z^3 / 3 + z^5 / (3 * 5) + ...).
+#pragma unroll
+    for (int n = 65; n > 1; n -= 2) series = 1 + series * (z * z * (1.0 / n));
+    return 0.5 - NormalDensity(z) * z * series;
+  }
+  if (distance > 40) return z > 0 ? 0 : 1;
+  double above = distance;  // Laplace's continued fraction, as the quotient above / below.
+  double below = 1;
+  for (int n = 48; n > 0; --n) {
+    double const next = distance * above + n * below;
+    below = above;
+    above = next;
+  }
+  double const tail = NormalDensity(z) * (below / above);
+  return z > 0 ? tail : 1 - tail;
+}
+
+/// The first of the largest values.
+SHARDWOOD_HD inline std::size_t ArgMax(float const* values, std::size_t n) {
+  std::size_t best = 0;
+  for (std::size_t k = 1; k < n; ++k) best = values[k] > values[best] ? k : best;
+  return best;
+}
+
+/// Turns each margin of one row into its class's probability.
+class Softmax {
+ public:
+  SHARDWOOD_HD Softmax(float const* margins, std::size_t n) : largest_{margins[0]} {
+    for (std::size_t k = 1; k < n; ++k) largest_ = std::max(largest_, margins[k]);
+    double total = 0;
+    for (std::size_t k = 0; k < n; ++k) total += QuickExp(margins[k] - largest_);
+    total_ = static_cast<float>(total);
+  }
+
+  SHARDWOOD_HD float operator()(float margin) const { return QuickExp(margin - largest_) / total_; }
+
+ private:
+  float largest_;
+  float total_;
+};
+
+/// The distance from one expectile to the next, which has this margin.
+SHARDWOOD_HD inline float ExpectileGap(float margin) { return kTiny + SoftPlus(margin); }
+
+}  // namespace shardwood

@@ -1,0 +1,57 @@
+// Reading and checking labels and weights.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <optional>
+
+#include "data/fields.h"
+#include "runtime/portable.h"
+
+namespace shardwood {
+
+/// Weights on a device. Null stands for all ones.
+struct Weights {
+  float const* values;
+
+  SHARDWOOD_HD float operator[](std::size_t i) const { return values != nullptr ? values[i] : 1; }
+};
+
+/// One rank's labels and weights. A single label a row serves every output.
+class LabelledRows {
+ public:
+  LabelledRows(Fields const& fields, int rank)
+      : labels_{fields.labels.On(rank)},
+        width_{fields.labels.Width()},
+        weights_{fields.weights.On(rank)} {}
+
+  [[nodiscard]] SHARDWOOD_HD float Label(std::size_t row, std::size_t output = 0) const {
+    return labels_[width_ == 1 ? row : row * width_ + output];
+  }
+  [[nodiscard]] SHARDWOOD_HD float Weight(std::size_t row) const { return weights_[row]; }
+
+ private:
+  float const* labels_;
+  std::size_t width_;
+  Weights weights_;
+};
+
+/// The labels that a loss accepts. Both ends are included.
+struct LabelRange {
+  char const* requirement = "";  ///< The start of the error message.
+  float lowest = std::numeric_limits<float>::lowest();
+  float highest = std::numeric_limits<float>::max();
+  bool whole_numbers = false;
+};
+
+/// The largest value outside `range`, if there is one. NaN is outside. Waits for the devices.
+std::optional<float> FindOutside(Column<float> const& values, LabelRange const& range);
+
+/// Throws unless there are labels.
+void RequireLabels(Fields const& fields);
+/// Throws unless there is one label a row. `user` names the loss.
+void RequireOneLabel(Fields const& fields, char const* user);
+/// Throws unless there are labels, and all are in `range`. Waits for the devices.
+void CheckLabels(Fields const& fields, LabelRange const& range = {});
+
+}  // namespace shardwood

@@ -1,0 +1,90 @@
+#include "objective/base_margins.h"
+#include "objective/labels.h"
+#include "objective/loss.h"
+#include "objective/sum.h"
+#include "runtime/error.h"
+#include "runtime/stats.h"
+
+namespace shardwood {
+namespace {
+
+struct WeightedLabel {
+  LabelledRows rows;
+
+  SHARDWOOD_HD Terms<2> operator()(std::size_t row, std::size_t output) const {
+    double const weight = rows.Weight(row);
+    return {weight * rows.Label(row, output), weight};
+  }
+};
+
+struct ReadPair {
+  GradientPair const* planes;
+  std::size_t n_rows;
+
+  SHARDWOOD_HD Terms<2> operator()(std::size_t row, std::size_t output) const {
+    auto const pair = planes[output * n_rows + row];
+    return {pair.grad, pair.hess};
+  }
+};
+
+}  // namespace
+
+void Loss::PrepareOnce(Fields const& fields) {
+  if (fields.version != 0 && fields.version == prepared_version_) return;
+  auto const n_rows = fields.layout->Rows();
+  if (n_rows == 0) Fail("The training matrix is empty: it has no rows.");
+  if (fields.all_weights_zero) {
+    Fail("All weights are zero: weights must contain at least one non-zero value.");
+  }
+  if (!TakesQueryWeights() && !fields.query_weights.empty() &&
+      fields.query_weights.size() != n_rows) {
+    Fail("Number of weights should be equal to number of data points. Only a ranking objective ",
+         "takes one weight a query group.");
+  }
+  prepared_version_ = 0;
+  n_outputs_ = Prepare(fields);
+  prepared_version_ = fields.version;
+}
+
+void Loss::Gradient(Fields const& fields, Column<float> const& margins, RandomKey round,
+                    Gradients* out) {
+  PrepareOnce(fields);
+  if (margins.Width() != n_outputs_) {
+    Fail("Invalid shape of labels: the model has ", margins.Width(),
+         " output(s), but this objective and these labels need ", n_outputs_, ".");
+  }
+  Queue(fields, margins, round, out);
+  AddStat(Stat::kGradients);
+}
+
+std::vector<float> Loss::Intercept(Fields const& fields) {
+  PrepareOnce(fields);
+  return Estimate(fields);
+}
+
+std::vector<float> Loss::NewtonStep(Fields const& fields, std::vector<float> const& from) {
+  Fields rows_only;  // An intercept takes no notice of base margins.
+  rows_only.layout = fields.layout;
+  Gradients gradients{fields.layout, 1, from.size()};
+  Queue(fields, BaseMargins(rows_only, from), RandomKey{}, &gradients);
+  auto const sums = SumOverRows<2>(*fields.layout, from.size(), [&](int rank) {
+    return ReadPair{gradients.On(rank), fields.layout->RowsOn(rank)};
+  });
+  auto to = from;
+  for (std::size_t output = 0; output < to.size(); ++output) {
+    auto const [grad, hess] = sums[output];
+    if (hess > 0) to[output] -= static_cast<float>(grad / hess);
+  }
+  return to;
+}
+
+std::vector<float> MeanLabels(Fields const& fields) {
+  auto const sums = SumOverRows<2>(*fields.layout, fields.labels.Width(),
+                                   [&](int rank) { return WeightedLabel{{fields, rank}}; });
+  std::vector<float> means;
+  means.reserve(sums.size());
+  for (auto const& [total, weight] : sums) means.push_back(static_cast<float>(total / weight));
+  return means;
+}
+
+}  // namespace shardwood

@@ -1,0 +1,268 @@
+// Absolute, quantile and expectile errors.
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "objective/catalogue.h"
+#include "objective/functions.h"
+#include "objective/pointwise.h"
+#include "objective/sum.h"
+
+namespace shardwood {
+namespace {
+
+struct RootResidual {
+  LabelledRows rows;
+  float const* margins;
+  std::size_t width;
+
+  SHARDWOOD_HD Terms<2> operator()(std::size_t row, std::size_t output) const {
+    double const weight = rows.Weight(row);
+    float const residual = margins[row * width + output] - rows.Label(row, output);
+    return {weight * std::sqrt(std::fabs(residual)), weight};
+  }
+};
+
+/// A typical residual of each output. It sets the width over which the loss's kink is smoothed.
+std::vector<float> ResidualScales(Fields const& fields, Column<float> const& margins) {
+  auto const sums = SumOverRows<2>(*fields.layout, margins.Width(), [&](int rank) {
+    return RootResidual{{fields, rank}, margins.On(rank), margins.Width()};
+  });
+  std::vector<float> scales;
+  scales.reserve(sums.size());
+  for (auto const& [roots, weight] : sums) {
+    scales.push_back(static_cast<float>(Square(roots / weight)));
+  }
+  return scales;
+}
+
+struct AbsoluteRule {
+  float scale;
+
+  SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
+    float const residual = margin - label;
+    auto const norm =
+        static_cast<float>(std::sqrt(Square<double>(scale) + Square<double>(residual)));
+    float const curvature = Choose(norm > 0, scale / norm, 1);
+    return {weight * residual * curvature, weight * curvature};
+  }
+};
+
+class AbsoluteLoss final : public Loss {
+  std::size_t Prepare(Fields const& fields) override {
+    CheckLabels(fields);
+    return fields.labels.Width();
+  }
+
+  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
+             Gradients* out) override {
+    auto const scales = ResidualScales(fields, margins);
+    QueuePointwise(fields, margins, [&](std::size_t k) { return AbsoluteRule{scales[k]}; }, out);
+  }
+
+  std::vector<float> Estimate(Fields const& fields) override {
+    return NewtonStep(fields, MeanLabels(fields));
+  }
+};
+
+struct QuantileRule {
+  float alpha;
+  float scale;
+
+  SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
+    constexpr float kWidth = 0.04F;
+    constexpr float kLeastSlope = 3e-4F;
+    float const x = (margin - label) / (kWidth * scale);
+    float const side = Tanh(x);
+    float const slope = AtLeast(Choose(x == 0, 1, side / x), kLeastSlope);
+    bool const smooth = kWidth * scale > 0;
+    return {Choose(smooth, weight * (0.5F * scale * (side + 1 - 2 * alpha)), 0),
+            Choose(smooth, weight * (0.5F / kWidth * slope), 0)};
+  }
+};
+
+struct WeightUpTo {
+  LabelledRows rows;
+  std::uint32_t const* keys;
+
+  SHARDWOOD_HD Terms<1> operator()(std::size_t row, std::size_t k) const {
+    return {OrderedBits(rows.Label(row)) <= keys[k] ? rows.Weight(row) : 0};
+  }
+};
+
+/// The weight of the rows whose labels' `OrderedBits` are at most each of `keys`.
+std::vector<Terms<1>> WeightsUpTo(Fields const& fields, std::vector<std::uint32_t> const& keys) {
+  return Sum<1>(fields.layout->Devices(), keys.size(), [&](int rank, Summation<1> const& sum) {
+    Buffer<std::uint32_t> const on_device{sum.device, keys};
+    sum.Add(fields.layout->RowsOn(rank), WeightUpTo{{fields, rank}, on_device.Data()});
+  });
+}
+
+/// For each of `amounts`, the least label that has that much weight, and some, at or below it.
+/// Finds them bit by bit, so no row leaves its shard.
+std::vector<float> SelectLabels(Fields const& fields, std::vector<double> const& amounts) {
+  std::vector<std::uint32_t> keys(amounts.size(), ~0U);
+  for (auto bit = 1U << 31; bit != 0; bit /= 2) {
+    for (auto& key : keys) key ^= bit;
+    auto const weights = WeightsUpTo(fields, keys);
+    for (std::size_t k = 0; k < keys.size(); ++k) {
+      if (weights[k][0] < amounts[k] || weights[k][0] == 0) keys[k] ^= bit;
+    }
+  }
+  std::vector<float> labels(keys.size());
+  std::transform(keys.begin(), keys.end(), labels.begin(), FromOrderedBits);
+  return labels;
+}
+
+/// A loss with one label a row, and one output for each alpha.
+class AlphaLoss : public Loss {
+ public:
+  explicit AlphaLoss(std::vector<float> alphas) : alphas_{std::move(alphas)} {}
+
+ protected:
+  std::vector<float> alphas_;
+
+ private:
+  std::size_t Prepare(Fields const& fields) final {
+    RequireOneLabel(fields, "quantile or expectile regression");
+    CheckLabels(fields);
+    return alphas_.size();
+  }
+};
+
+class QuantileLoss final : public AlphaLoss {
+  using AlphaLoss::AlphaLoss;
+
+  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
+             Gradients* out) override {
+    auto const scales = ResidualScales(fields, margins);
+    QueuePointwise(
+        fields, margins, [&](std::size_t k) { return QuantileRule{alphas_[k], scales[k]}; }, out);
+  }
+
+  std::vector<float> Estimate(Fields const& fields) override {
+    return fields.weights ? WeightedQuantiles(fields) : InterpolatedQuantiles(fields);
+  }
+
+  [[nodiscard]] std::vector<float> WeightedQuantiles(Fields const& fields) const {
+    auto const total = WeightsUpTo(fields, {~0U})[0][0];
+    std::vector<double> amounts;
+    amounts.reserve(alphas_.size());
+    // The float 0.1 lies above a tenth, and yet the first of ten equal weights must reach it.
+    for (auto const alpha : alphas_)
+      amounts.push_back(total * alpha * (alpha < 1 ? 1 - 0x1p-24 : 1));
+    return SelectLabels(fields, amounts);
+  }
+
+  /// At rank alpha * (n + 1), counted from 1.
+  [[nodiscard]] std::vector<float> InterpolatedQuantiles(Fields const& fields) const {
+    auto const n = static_cast<double>(fields.layout->Rows());
+    auto const rank_of = [&](std::size_t k) { return std::clamp(alphas_[k] * (n + 1), 1.0, n); };
+    std::vector<double> ranks;
+    for (std::size_t k = 0; k < alphas_.size(); ++k) {
+      ranks.insert(ranks.end(), {std::floor(rank_of(k)), std::ceil(rank_of(k))});
+    }
+    auto const labels = SelectLabels(fields, ranks);
+    std::vector<float> quantiles(alphas_.size());
+    for (std::size_t k = 0; k < alphas_.size(); ++k) {
+      double const below = labels[2 * k];
+      quantiles[k] =
+          static_cast<float>(below + (rank_of(k) - ranks[2 * k]) * (labels[2 * k + 1] - below));
+    }
+    return quantiles;
+  }
+};
+
+SHARDWOOD_HD GradientPair ExpectilePair(float residual, float alpha, float weight) {
+  float const side = residual >= 0 ? 1 - alpha : alpha;
+  return {side * residual * weight, side * weight};
+}
+
+/// A margin moves its own expectile and all later ones, so their gradients add up in it.
+struct ExpectileGradient {
+  LabelledRows rows;
+  float const* margins;
+  float const* alphas;
+  std::size_t width;
+  std::size_t n_rows;
+  GradientPair* planes;
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    auto const* own = margins + row * width;
+    float expectile = own[0];
+    for (std::size_t k = 0; k < width; ++k) {
+      if (k > 0) expectile += ExpectileGap(own[k]);
+      planes[k * n_rows + row] =
+          ExpectilePair(expectile - rows.Label(row), alphas[k], rows.Weight(row));
+    }
+    GradientPair later{0, 0};
+    for (auto k = width; k-- > 0;) {
+      auto& pair = planes[k * n_rows + row];
+      later = {later.grad + pair.grad, later.hess + pair.hess};
+      float const slope = k == 0 ? 1 : Sigmoid(own[k]);
+      pair = {slope * later.grad, slope * slope * later.hess};
+    }
+  }
+};
+
+struct ExpectileAtMean {
+  LabelledRows rows;
+  float const* alphas;
+  float mean;
+
+  SHARDWOOD_HD Terms<2> operator()(std::size_t row, std::size_t k) const {
+    auto const pair = ExpectilePair(mean - rows.Label(row), alphas[k], rows.Weight(row));
+    return {pair.grad, pair.hess};
+  }
+};
+
+class ExpectileLoss final : public AlphaLoss {
+  using AlphaLoss::AlphaLoss;
+
+  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
+             Gradients* out) override {
+    fields.layout->Devices().Run([&](int rank, Device& device) {
+      auto const n_rows = fields.layout->RowsOn(rank);
+      Buffer<float> const alphas{device, alphas_};
+      ForEach(device, n_rows,
+              ExpectileGradient{{fields, rank},
+                                margins.On(rank),
+                                alphas.Data(),
+                                alphas.Size(),
+                                n_rows,
+                                out->On(rank)});
+    });
+  }
+
+  /// For each expectile a Newton step from the mean, and then made ascending.
+  std::vector<float> Estimate(Fields const& fields) override {
+    auto const mean = MeanLabels(fields)[0];
+    auto const& layout = *fields.layout;
+    auto const sums = Sum<2>(layout.Devices(), alphas_.size(), [&](int rank, auto const& sum) {
+      Buffer<float> const alphas{sum.device, alphas_};
+      sum.Add(layout.RowsOn(rank), ExpectileAtMean{{fields, rank}, alphas.Data(), mean});
+    });
+    std::vector<float> scores;
+    for (auto const& [grad, hess] : sums) {
+      float const score = mean - static_cast<float>(hess > 0 ? grad / hess : 0);
+      scores.push_back(scores.empty() ? score : std::max(score, scores.back()));
+    }
+    return scores;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Loss> MakeAbsoluteError(LossParameters const&) {
+  return std::make_unique<AbsoluteLoss>();
+}
+
+std::unique_ptr<Loss> MakeQuantileError(LossParameters const& parameters) {
+  return std::make_unique<QuantileLoss>(parameters.alphas);
+}
+
+std::unique_ptr<Loss> MakeExpectileError(LossParameters const& parameters) {
+  return std::make_unique<ExpectileLoss>(parameters.alphas);
+}
+
+}  // namespace shardwood
