@@ -33,6 +33,11 @@ constexpr NamedLoss kLosses[] = {
     {"reg:absoluteerror", MakeAbsoluteError},
     {"reg:quantileerror", MakeQuantileError, Link::kSorted},
     {"reg:expectileerror", MakeExpectileError, Link::kExpectiles},
+    {"rank:pairwise", MakePairwiseRanking},
+    {"rank:ndcg", MakeNdcgRanking},
+    {"rank:map", MakeMapRanking},
+    {"survival:aft", MakeAft, Link::kExp, Link::kIdentity},
+    {"survival:cox", MakeCox, Link::kExp},
 };
 
 struct NamedMetric {
@@ -56,6 +61,15 @@ constexpr NamedMetric kMetrics[] = {
     {"expectile", ExpectileError},
     {"merror", MultiError},
     {"mlogloss", MultiLogLoss},
+    {"auc", RocAuc},
+    {"aucpr", PrAuc},
+    {"ndcg", Ndcg},
+    {"map", Map},
+    {"pre", Precision},
+    {"aft-nloglik", AftNll},
+    {"interval-regression-accuracy", IntervalAccuracy},
+    {"cox-nloglik", CoxNll},
+    {"ams", Ams},
 };
 
 template <typename Named, std::size_t kSize>

@@ -17,9 +17,17 @@ LossFactory MakeSquaredError, MakeSquaredLogError, MakePseudoHuber, MakeLogistic
 LossFactory MakeSoftmax;
 // quantile.cu
 LossFactory MakeAbsoluteError, MakeQuantileError, MakeExpectileError;
+// ranking.cu
+LossFactory MakePairwiseRanking, MakeNdcgRanking, MakeMapRanking;
+// aft.cu and gathered.cc
+LossFactory MakeAft, MakeCox;
 
 // row_metrics.cu
 Metric Rmse, Rmsle, Mae, Mape, Mphe, LogLoss, BinaryError, PoissonNll, GammaDeviance, GammaNll,
     TweedieNll, QuantileError, ExpectileError, MultiError, MultiLogLoss;
+// auc.cu and rank_metrics.cu
+Metric RocAuc, PrAuc, Ndcg, Map, Precision;
+// aft.cu and gathered.cc
+Metric AftNll, IntervalAccuracy, CoxNll, Ams;
 
 }  // namespace shardwood

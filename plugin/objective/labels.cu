@@ -47,6 +47,24 @@ void RequireOneLabel(Fields const& fields, char const* user) {
   }
 }
 
+void RequireRowWeights(Fields const& fields) {
+  if (!fields.query_weights.empty()) Fail("Row-wise metric does not support query group weights.");
+}
+
+void RequireOnePrediction(Column<float> const& predictions, char const* user) {
+  if (predictions.Width() != 1) {
+    Fail("Invalid shape of labels and predictions: ", user, " takes one prediction a row, not ",
+         predictions.Width(), ".");
+  }
+}
+
+void RequireSortable(std::size_t n_rows) {
+  constexpr auto kLimit = std::numeric_limits<std::uint32_t>::max() - 1;
+  if (n_rows > kLimit) {
+    Fail("This objective or metric would sort ", n_rows, " rows, and the limit is ", kLimit, ".");
+  }
+}
+
 void CheckLabels(Fields const& fields, LabelRange const& range) {
   RequireLabels(fields);
   if (auto const label = FindOutside(fields.labels, range)) {

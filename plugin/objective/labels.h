@@ -51,6 +51,11 @@ std::optional<float> FindOutside(Column<float> const& values, LabelRange const& 
 void RequireLabels(Fields const& fields);
 /// Throws unless there is one label a row. `user` names the loss.
 void RequireOneLabel(Fields const& fields, char const* user);
+/// Throws if the weights belong to queries.
+void RequireRowWeights(Fields const& fields);
+void RequireOnePrediction(Column<float> const& predictions, char const* user);
+/// Throws unless 32 bits can number that many rows.
+void RequireSortable(std::size_t n_rows);
 /// Throws unless there are labels, and all are in `range`. Waits for the devices.
 void CheckLabels(Fields const& fields, LabelRange const& range = {});
 

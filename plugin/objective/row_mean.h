@@ -24,10 +24,6 @@ struct WeightedScore {
 
 }  // namespace detail
 
-inline void RequireRowWeights(Fields const& fields) {
-  if (!fields.query_weights.empty()) Fail("Row-wise metric does not support query group weights.");
-}
-
 /// The mean of `score(row, column)`, where `score_of(rank)` makes the score of that rank's rows.
 /// Zero if no row has weight.
 template <typename ScoreOf>
