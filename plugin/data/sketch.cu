@@ -1,8 +1,196 @@
 #include "data/sketch.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "data/quantiles.h"
+#include "data/sorted_features.h"
 #include "runtime/error.h"
+#include "runtime/for_each.h"
+
 namespace shardwood {
-FeatureSummary Sketch(RawMatrix const&, Column<float> const&, std::vector<std::uint8_t>, int,
-                      Cuts const&) {
-  Fail("not built");
+namespace {
+
+/// What needs no sorting. The extremes are over all rows, whatever their weight.
+struct Census {
+  std::vector<std::int64_t> counts;    ///< Of each feature's values, and then the weight of all rows.
+  std::vector<std::int64_t> extremes;  ///< Each feature's largest `OrderedBits` of x and of -x.
+
+  [[nodiscard]] float Largest(std::size_t feature) const { return Extreme(feature, 0); }
+  [[nodiscard]] float Smallest(std::size_t feature) const { return -Extreme(feature, 1); }
+  [[nodiscard]] float Extreme(std::size_t feature, int side) const {
+    return counts[feature] == 0 ? 0 : FromOrderedBits(extremes[2 * feature + side]);
+  }
+};
+
+/// Takes a tile of dense rows of one feature, or one sparse row.
+template <Op kOp>
+struct TakeCensus {
+  static constexpr std::size_t kTileRows = 512;
+  RawView raw;
+  std::int64_t* out;
+
+  [[nodiscard]] std::size_t Items() const {
+    return raw.offsets != nullptr ? raw.n_rows : DivRoundUp(raw.n_rows, kTileRows) * raw.n_columns;
+  }
+
+  SHARDWOOD_HD void Report(std::uint32_t feature, std::int64_t count, float low, float high) const {
+    if constexpr (kOp == Op::kSum) {
+      AtomicAdd(out + feature, count);
+    } else {
+      AtomicMax(out + 2 * std::size_t{feature}, OrderedBits(high));
+      AtomicMax(out + 2 * std::size_t{feature} + 1, OrderedBits(-low));
+    }
+  }
+
+  SHARDWOOD_HD void operator()(std::size_t item) const {
+    if (raw.offsets != nullptr) {
+      raw.ForEachValue(item, [&](std::uint32_t feature, float x) { Report(feature, 1, x, x); });
+      return;
+    }
+    auto const feature = static_cast<std::uint32_t>(item % raw.n_columns);
+    auto const first = item / raw.n_columns * kTileRows;
+    std::int64_t count = 0;
+    auto low = static_cast<float>(kInfinity);
+    auto high = -low;
+    for (auto row = first; row < std::min(raw.n_rows, first + kTileRows); ++row) {
+      auto const x = raw.At(row, feature);
+      count += IsNan(x) ? 0 : 1;
+      low = x < low ? x : low;
+      high = x > high ? x : high;
+    }
+    if (count > 0) Report(feature, count, low, high);
+  }
+};
+
+struct RowUnits {
+  WeightUnits units;
+  float const* weights;
+
+  SHARDWOOD_HD Totals<1> operator()(std::size_t row) const {
+    return {weights != nullptr ? units(weights[row]) : 1};
+  }
+};
+
+Census CensusOf(RawMatrix const& raw, Column<float> const& weights, WeightUnits units) {
+  auto& group = raw.Rows()->Devices();
+  auto const n = raw.Columns();
+  auto const count = [&](int rank, Device& device, std::int64_t* out) {
+    TakeCensus<Op::kSum> const body{raw.On(rank), out};
+    ForEach(device, body.Items(), body, 256);
+    Accumulate<Op::kSum, 1>(device, body.raw.n_rows, RowUnits{units, weights.On(rank)}, out + n);
+  };
+  auto const bound = [&](int rank, Device& device, std::int64_t* out) {
+    TakeCensus<Op::kMax> const body{raw.On(rank), out};
+    ForEach(device, body.Items(), body, 256);
+  };
+  return {group.Reduce(Op::kSum, n + 1, count), group.Reduce(Op::kMax, 2 * n, bound)};
 }
+
+std::vector<float> CategoryCuts(Census const& census, std::size_t feature, std::size_t at_least) {
+  auto const low = census.Smallest(feature);
+  auto const high = census.Largest(feature);
+  if (low < 0 || high >= kMaxCategories) {
+    Fail("Invalid categorical value detected: feature ", feature, " holds ", low < 0 ? low : high,
+         ". Category codes must be non-negative and less than ", kMaxCategories, ".");
+  }
+  std::vector<float> cuts(std::max(static_cast<std::size_t>(high) + 1, at_least));
+  std::iota(cuts.begin(), cuts.end(), 0.0F);
+  return cuts;
+}
+
+/// Fills in the cuts of the numeric ones among `features`.
+void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const& features,
+                 Census const& census, std::vector<std::uint8_t> const& categorical,
+                 std::size_t max_bin, std::vector<std::vector<float>>* cuts) {
+  std::vector<std::size_t> limits;
+  std::vector<SortedFeatures::Query> ends;
+  for (auto const feature : features) {
+    ends.push_back({limits.size(), SortedFeatures::kAbsent});
+    limits.push_back(categorical[feature] != 0 ? 0 : std::min<std::size_t>(census.counts[feature], max_bin + 1));
+  }
+  auto bin_starts = sorted.Smallest(limits);
+  auto const totals = sorted.WeightBelow(ends);
+
+  std::vector<QuantileRequest> requests;
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    if (bin_starts[i].size() <= max_bin) continue;
+    // Giving up one bin for "missing" keeps the default's cells at one byte.
+    bool const reserves_a_code = max_bin == 256 && totals[i] < census.counts.back();
+    requests.push_back({i, totals[i], reserves_a_code ? max_bin - 1 : max_bin});
+  }
+  auto quantiles = Quantiles(sorted, requests);
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    auto& starts = bin_starts[requests[i].feature];
+    auto& found = quantiles[i];
+    if (found.front() == starts[0]) found.front() = starts[1];  // No bin may be empty.
+    found.erase(std::unique(found.begin(), found.end()), found.end());
+    starts.resize(1);
+    starts.insert(starts.end(), found.begin(), found.end());
+  }
+
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    if (categorical[features[i]] != 0) continue;
+    auto& out = (*cuts)[features[i]];
+    for (std::size_t bin = 1; bin < bin_starts[i].size(); ++bin) {
+      out.push_back(FromOrderedBits(bin_starts[i][bin]));
+    }
+    auto const largest = census.Largest(features[i]);
+    out.push_back(largest + (std::abs(largest) + 1e-5F));
+  }
+}
+
+/// Sparse values go in one batch. Dense ones go in several, to bound the memory for sorting.
+std::vector<std::vector<std::uint32_t>> Batches(RawMatrix const& raw,
+                                                std::vector<std::uint8_t> const& categorical) {
+  constexpr std::size_t kBatchCells = std::size_t{1} << 25;
+  auto const size = raw.Sparse() ? raw.Columns() : DivRoundUp(kBatchCells, raw.Rows()->RowsOn(0) + 1);
+  std::vector<std::vector<std::uint32_t>> batches;
+  for (std::uint32_t feature = 0; feature < raw.Columns(); ++feature) {
+    if (categorical[feature] != 0 && !raw.Sparse()) continue;
+    if (batches.empty() || batches.back().size() == size) batches.emplace_back();
+    batches.back().push_back(feature);
+  }
+  return batches;
+}
+
+}  // namespace
+
+FeatureSummary Sketch(RawMatrix const& raw, Column<float> const& weights,
+                      std::vector<std::uint8_t> categorical, int max_bin, Cuts const& given) {
+  WeightUnits const units{weights};
+  auto const census = CensusOf(raw, weights, units);
+  bool const has_cuts = given.Features() > 0;
+  std::vector<std::vector<float>> cuts(raw.Columns());
+  if (!has_cuts) {
+    for (auto const& batch : Batches(raw, categorical)) {
+      SketchBatch({raw, weights, units, batch}, batch, census, categorical, max_bin, &cuts);
+    }
+  }
+
+  constexpr std::size_t kMaxTotalBins = std::size_t{1} << 30;
+  FeatureSummary summary{.categorical = std::move(categorical)};
+  auto& all = summary.cuts.values;
+  for (std::size_t feature = 0; feature < raw.Columns(); ++feature) {
+    auto own = std::move(cuts[feature]);
+    if (summary.categorical[feature] != 0) {
+      own = CategoryCuts(census, feature, has_cuts ? given.Bins(feature) : 0);
+    } else if (has_cuts) {
+      own.assign(given.values.data() + given.starts[feature], given.values.data() + given.starts[feature + 1]);
+    }
+    if (all.size() + own.size() > kMaxTotalBins) {
+      Fail("The features need more than ", kMaxTotalBins, " bins together. Lower max_bin, or ",
+           "number the categories from 0 without gaps.");
+    }
+    all.insert(all.end(), own.begin(), own.end());
+    summary.cuts.starts.push_back(static_cast<std::uint32_t>(all.size()));
+    auto const count = static_cast<std::size_t>(census.counts[feature]);
+    summary.has_missing.push_back(count < raw.Rows()->Rows() ? 1 : 0);
+    summary.n_values += count;
+  }
+  return summary;
+}
+
 }  // namespace shardwood

@@ -57,7 +57,12 @@ class ShardBooster final : public GBTree {
                                 tparam_.process_type == xgboost::TreeProcessType::kDefault;
     if (!session_->active) return;
     if (predictor_ == nullptr) Activate();
-    updater_->Configure(args);
+    if (session_->grows_on_shards) {
+      // Stock's updater never runs, but it keeps the `hist` parameters in the configuration.
+      Json hist_config{xgboost::Object{}};
+      updaters_.front()->SaveConfig(&hist_config);
+      updater_->LoadConfig(hist_config);
+    }
     if (model_.trees.size() != n_trees) {  // They have moved to the queue of trees to update.
       margins_.Clear();
       predictor_->ForgetModel();

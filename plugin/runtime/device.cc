@@ -95,6 +95,11 @@ void Device::CheckCurrent(char const* what) const {
        " was current. This is a bug in Shardwood.");
 }
 
+void Device::BeginCpuLaunch() const {
+  CheckCurrent("a launch");
+  FaultPoint("launch");
+}
+
 void* Device::Allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   void* const memory = CountDown(Switch::kFailAfter) ? nullptr : TryAllocate(bytes);

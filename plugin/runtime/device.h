@@ -34,6 +34,8 @@ class Device {
   /// Throws unless the innermost `DeviceScope` is this device's. Every launch and every access to
   /// a buffer checks this, which is how one machine finds the faults of several GPUs.
   void CheckCurrent(char const* what) const;
+  /// Stands before a CPU loop that a GPU would launch as a kernel, and makes the same checks.
+  void BeginCpuLaunch() const;
 
   [[nodiscard]] void* Allocate(std::size_t bytes);
   void Free(void* memory, std::size_t bytes) noexcept;

@@ -27,11 +27,6 @@ using Totals = std::array<std::int64_t, kSize>;
 
 namespace detail {
 
-inline void BeginCpuLaunch(Device const& device) {
-  device.CheckCurrent("a launch");
-  FaultPoint("launch");
-}
-
 /// Combines the items `first`, `first + step`, ... below `end`.
 template <Op kOp, std::size_t kSize, typename Body>
 SHARDWOOD_HD Totals<kSize> Fold(std::size_t first, std::size_t end, std::size_t step,
@@ -87,7 +82,7 @@ void ForEach(Device const& device, std::size_t n, Body const& body,
     return;
   }
 #endif
-  detail::BeginCpuLaunch(device);
+  device.BeginCpuLaunch();
   ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
     Body const local =
         body;  // A copy cannot alias what it writes, so its fields stay in registers.
@@ -106,7 +101,7 @@ void Accumulate(Device const& device, std::size_t n, Body const& body, std::int6
     return;
   }
 #endif
-  detail::BeginCpuLaunch(device);
+  device.BeginCpuLaunch();
   ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
     auto const totals = detail::Fold<kOp, kSize>(begin, end, 1, body);
     for (std::size_t k = 0; k < kSize; ++k) AtomicCombine(kOp, out + k, totals[k]);

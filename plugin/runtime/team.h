@@ -125,7 +125,7 @@ void ForEachTeam(Device const& device, std::size_t n, Body const& body, std::siz
     return;
   }
 #endif
-  detail::BeginCpuLaunch(device);
+  device.BeginCpuLaunch();
   ParallelFor(n, grain, [&](std::size_t i) { body(SoloTeam{}, i); });
 }
 

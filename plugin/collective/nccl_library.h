@@ -1,0 +1,51 @@
+// NCCL, loaded on first need, so that neither the build nor the import depends on it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+struct CUstream_st;
+
+namespace shardwood {
+
+/// The part of NCCL's C interface that we use. It has been stable since NCCL 2.14.
+struct Nccl {
+  using Result = int;
+  using Comm = void*;
+  struct UniqueId {
+    std::array<char, 128> bytes;
+  };
+  /// As in 2.14. NCCL reads the size and the version, and fills in what was added since.
+  struct Config {
+    std::size_t size = sizeof(Config);
+    unsigned magic = 0xcafebeef;
+    unsigned version = 21400;
+    int blocking = 0;
+  };
+  static constexpr Result kSuccess = 0;
+  static constexpr Result kInProgress = 7;
+  static constexpr int kInt64 = 4;
+  static constexpr int kSum = 0;
+  static constexpr int kMax = 2;
+
+  Result (*get_unique_id)(UniqueId*);
+  Result (*init_rank)(Comm*, int n_ranks, UniqueId, int rank, Config*);
+  Result (*get_async_error)(Comm, Result*);
+  Result (*count)(Comm, int*);
+  Result (*abort)(Comm);
+  Result (*all_reduce)(void const*, void*, std::size_t, int type, int op, Comm, CUstream_st*);
+  Result (*reduce_scatter)(void const*, void*, std::size_t, int type, int op, Comm, CUstream_st*);
+  char const* (*get_error_string)(Result);
+  char const* (*get_last_error)(Comm);
+
+  /// Throws for anything but success or work in progress.
+  void Check(Result result, char const* call) const;
+
+  /// Null if NCCL is not installed. SHARDWOOD_NCCL_LIBRARY may name its file.
+  static Nccl const* Installed();
+  /// For logical GPUs, whose device must be current. NCCL refuses two ranks on one GPU unless it
+  /// takes them for different hosts, and it reads the host's name once for each loaded copy.
+  static Nccl const& PrivateCopy(int ordinal);
+};
+
+}  // namespace shardwood

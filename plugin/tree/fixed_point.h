@@ -1,0 +1,119 @@
+// Gradients as integers, whose sums are the same in any order. docs/one-model.md has the rules.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+#include "data/gradient.h"
+#include "runtime/math.h"
+#include "runtime/portable.h"
+
+namespace shardwood {
+
+struct alignas(16) Sum {
+  std::int64_t grad;
+  std::int64_t hess;
+
+  SHARDWOOD_HD Sum operator+(Sum other) const { return {grad + other.grad, hess + other.hess}; }
+  SHARDWOOD_HD Sum operator-(Sum other) const { return {grad - other.grad, hess - other.hess}; }
+  SHARDWOOD_HD bool operator==(Sum other) const { return grad == other.grad && hess == other.hess; }
+};
+
+struct RealSum {
+  double grad;
+  double hess;
+};
+
+/// A narrow value is at most 2^kNarrowBits units.
+constexpr int kNarrowBits = 22;
+
+struct Scale {
+  RealSum to_units;
+  RealSum from_units;
+  bool wide;
+  bool finite;  ///< Whether every gradient is. If not, all of them count as zero.
+
+  [[nodiscard]] SHARDWOOD_HD Sum ToUnits(GradientPair pair) const {
+    if (!finite) return {0, 0};
+    Sum units{llrint(pair.grad * to_units.grad), llrint(pair.hess * to_units.hess)};
+    if (pair.hess > 0 && units.hess == 0) units.hess = 1;
+    return units;
+  }
+  [[nodiscard]] SHARDWOOD_HD RealSum FromUnits(Sum sum) const {
+    return {static_cast<double>(sum.grad) * from_units.grad,
+            static_cast<double>(sum.hess) * from_units.hess};
+  }
+};
+
+/// The scale depends only on how many non-zero values have each sign and binary exponent.
+constexpr unsigned kExponents = 256;
+constexpr unsigned kMagnitudeClasses = 2 * kExponents;
+/// The classes of a target's gradients, and then those of its hessians.
+constexpr unsigned kClassesPerTarget = 2 * kMagnitudeClasses;
+
+SHARDWOOD_HD inline unsigned MagnitudeClass(float value) {
+  return std::bit_cast<std::uint32_t>(value) >> 23;
+}
+
+/// What the counts of the gradients, or of the hessians, say about them.
+struct Magnitudes {
+  bool finite = true;
+  int narrow_shift = 0;  ///< log2 of the scale that puts the largest value in the narrow width.
+  int wide_shift = 0;    ///< log2 of the scale that puts any sum in 63 bits.
+  std::int64_t non_zero = 0;
+  std::int64_t coarse = 0;  ///< Values that the narrow width gives fewer than 8 bits.
+  std::int64_t lost = 0;    ///< Values below one narrow unit.
+
+  template <typename Team>
+  SHARDWOOD_HD static Magnitudes Of(Team team, std::int64_t const* counts) {
+    auto const add = [](std::int64_t a, std::int64_t b) { return a + b; };
+    int top = 0;
+    for (auto i = team.Lane(); i < kMagnitudeClasses; i += team.kSize) {
+      if (counts[i] != 0) top = std::max(top, static_cast<int>(i % kExponents));
+    }
+    top = team.Reduce(top, [](int a, int b) { return std::max(a, b); });
+
+    // A value of exponent e is below 2^(e - 126). Each sign's bound counts 2^-kGuard of the top's.
+    constexpr int kGuard = 20;
+    Magnitudes result;
+    std::int64_t positive = 0;
+    std::int64_t negative = 0;
+    for (auto i = team.Lane(); i < kMagnitudeClasses; i += team.kSize) {
+      if (counts[i] == 0) continue;
+      auto const below_top = top - static_cast<int>(i % kExponents);
+      (i < kExponents ? positive : negative) += ((counts[i] << kGuard) >> std::min(below_top, 63)) + 1;
+      result.non_zero += counts[i];
+      if (below_top >= kNarrowBits - 8) result.coarse += counts[i];
+      if (below_top >= kNarrowBits) result.lost += counts[i];
+    }
+    result.non_zero = team.Reduce(result.non_zero, add);
+    result.coarse = team.Reduce(result.coarse, add);
+    result.lost = team.Reduce(result.lost, add);
+    auto const bound = std::max(team.Reduce(positive, add), team.Reduce(negative, add)) + 1;
+    result.finite = top != kExponents - 1;
+    result.narrow_shift = kNarrowBits - (top - 126);
+    result.wide_shift = 63 - (ExponentOf(static_cast<double>(bound)) + 1 - kGuard + top - 126);
+    return result;
+  }
+};
+
+/// `cushion` is lambda + min_child_weight, the least that a leaf's gradient is divided by.
+template <typename Team>
+SHARDWOOD_HD Scale ChooseScale(Team team, std::int64_t const* counts, double cushion,
+                               bool force_wide) {
+  auto const grad = Magnitudes::Of(team, counts);
+  auto const hess = Magnitudes::Of(team, counts + kMagnitudeClasses);
+  // Hessians below one unit are all rounded up, while the errors of the coarse ones cancel.
+  auto const drift = (static_cast<double>(hess.lost) + sqrt(static_cast<double>(hess.coarse))) *
+                     PowerOfTwo(-hess.narrow_shift);
+  bool const wide = force_wide || grad.coarse > grad.non_zero / 32 || drift > cushion * 0x1p-14;
+  auto const grad_shift = wide ? grad.wide_shift : grad.narrow_shift;
+  auto const hess_shift = wide ? hess.wide_shift : hess.narrow_shift;
+  return {{PowerOfTwo(grad_shift), PowerOfTwo(hess_shift)},
+          {PowerOfTwo(-grad_shift), PowerOfTwo(-hess_shift)},
+          wide,
+          grad.finite && hess.finite};
+}
+
+}  // namespace shardwood

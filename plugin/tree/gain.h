@@ -1,0 +1,102 @@
+// Leaf weights and split gains, rounded at the same places as in XGBoost's CPU code, so that the
+// same near ties become ties.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "tree/fixed_point.h"
+#include "tree/params.h"
+
+namespace shardwood {
+
+constexpr float kNoGain = -std::numeric_limits<float>::infinity();
+
+/// What monotone constraints allow a node's weight to be.
+struct Bounds {
+  float lower;
+  float upper;
+
+  [[nodiscard]] SHARDWOOD_HD float Clamp(float weight) const {
+    return weight < lower ? lower : (weight > upper ? upper : weight);
+  }
+};
+
+SHARDWOOD_HD inline double SoftThreshold(double grad, float alpha) {
+  return grad > alpha ? grad - alpha : (grad < -alpha ? grad + alpha : 0.0);
+}
+
+/// `leaves` is 2 for the one weight that two pooled children share.
+SHARDWOOD_HD inline double ExactWeight(SplitParams const& params, RealSum sum, float leaves = 1) {
+  if (sum.hess <= 0) return 0;
+  auto const weight =
+      -SoftThreshold(sum.grad, leaves * params.alpha) / (sum.hess + leaves * params.lambda);
+  double const limit = params.max_delta_step;
+  return limit != 0 && fabs(weight) > limit ? copysign(limit, weight) : weight;
+}
+
+SHARDWOOD_HD inline float Weight(SplitParams const& params, RealSum sum) {
+  return static_cast<float>(ExactWeight(params, sum));
+}
+
+/// Twice the loss that a leaf of this weight saves.
+template <typename Real>
+SHARDWOOD_HD double Score(SplitParams const& params, RealSum sum, Real weight) {
+  return -(2.0 * sum.grad * weight + (sum.hess + params.lambda) * (weight * weight) +
+           2.0 * params.alpha * (weight < 0 ? -weight : weight));
+}
+
+/// The score of the unconstrained weight.
+SHARDWOOD_HD inline double BestScore(SplitParams const& params, RealSum sum) {
+  if (sum.hess <= 0) return 0;
+  if (params.max_delta_step != 0) return Score(params, sum, ExactWeight(params, sum));
+  auto const grad = SoftThreshold(sum.grad, params.alpha);
+  return grad * grad / (sum.hess + params.lambda);
+}
+
+SHARDWOOD_HD inline bool IsLegalChild(SplitParams const& params, double hess) {
+  return hess > 0 && hess >= params.min_child_weight;
+}
+
+/// Whether a node's best split is worth making.
+SHARDWOOD_HD inline bool IsAccepted(SplitParams const& params, float gain) {
+  return gain > 1e-6F && gain >= params.gamma;
+}
+
+struct ChildWeights {
+  float left;
+  float right;
+  bool in_order;  ///< Whether they respected `monotone` by themselves. If not, they are pooled.
+};
+
+SHARDWOOD_HD inline ChildWeights WeighChildren(SplitParams const& params, RealSum left,
+                                               RealSum right, Bounds bounds, int monotone) {
+  auto const a = bounds.Clamp(Weight(params, left));
+  auto const b = bounds.Clamp(Weight(params, right));
+  if (monotone == 0 || (monotone > 0 ? a <= b : a >= b)) return {a, b, true};
+  if (!params.vector_leaves) return {a, b, false};  // A scalar tree rejects such a split.
+  auto const pooled = bounds.Clamp(
+      static_cast<float>(ExactWeight(params, {left.grad + right.grad, left.hess + right.hess}, 2)));
+  return {pooled, pooled, false};
+}
+
+/// One way to split a node.
+struct Candidate {
+  float gain;
+  std::uint32_t feature;
+  std::uint32_t order;  ///< Its place in stock's scan of that feature.
+
+  SHARDWOOD_HD static Candidate None() { return {kNoGain, 0, 0}; }
+};
+
+/// Ties are broken by position, so every reduction order picks the same split.
+struct BetterCandidate {
+  SHARDWOOD_HD Candidate operator()(Candidate a, Candidate b) const {
+    if (a.gain != b.gain) return a.gain > b.gain ? a : b;
+    if (a.feature != b.feature) return a.feature < b.feature ? a : b;
+    return a.order < b.order ? a : b;
+  }
+};
+
+}  // namespace shardwood

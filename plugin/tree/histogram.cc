@@ -1,0 +1,196 @@
+#include "tree/histogram.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "runtime/threads.h"
+
+namespace shardwood {
+namespace {
+
+/// Their histograms fill a quarter of a megabyte, and their bytes one cache line of a row.
+constexpr std::uint32_t kFeaturesPerTask = 64;
+
+struct Task {
+  std::uint32_t node;
+  std::uint32_t target;
+  std::uint32_t first_feature;
+  std::uint32_t end_feature;
+  std::uint32_t piece;  ///< Of the node's rows on each shard.
+  std::uint32_t n_pieces;
+  std::size_t n_rows;  ///< Roughly.
+};
+
+/// Calls `visit(bins, row, units)` for the task's rows, and `prefetch(bins, row)` ahead of that.
+template <typename Prefetch, typename Visit>
+void ForEachRow(TreeView const& tree, Task const& task, Prefetch const& prefetch,
+                Visit const& visit) {
+  constexpr std::uint32_t kAhead = 16;
+  auto const scale = tree.scales[task.target];
+  for (std::uint32_t index = 0; index < tree.n_shards; ++index) {
+    auto const shard = tree.shards[index];
+    auto const range = tree.Range(task.node, index);
+    std::size_t const size = range.end - range.begin;
+    auto const end = range.begin + size * (task.piece + 1) / task.n_pieces;
+    auto const* const list = tree.lists + shard.offset;
+    auto const* const gradients = tree.gradients.Of(task.target) + shard.offset;
+    for (auto i = range.begin + size * task.piece / task.n_pieces; i < end; ++i) {
+      auto const row = task.node == kRoot ? i : list[i];
+      if (i + kAhead < end) {
+        auto const later = task.node == kRoot ? i + kAhead : list[i + kAhead];
+        __builtin_prefetch(gradients + later);
+        prefetch(shard.bins, later);
+      }
+      auto const units = scale.ToUnits(gradients[row]);
+      if (units != Sum{0, 0}) visit(shard.bins, row, units);
+    }
+  }
+}
+
+template <typename Code, typename Add>
+void ForEachDenseCell(TreeView const& tree, Task const& task, Add const& add) {
+  auto const width = task.end_feature - task.first_feature;
+  auto const cells = [first = task.first_feature](BinsView const& bins, std::size_t row) {
+    return static_cast<Code const*>(bins.rows) + row * bins.stride + first;
+  };
+  ForEachRow(
+      tree, task, [&](BinsView const& bins, std::size_t row) { __builtin_prefetch(cells(bins, row)); },
+      [&](BinsView const& bins, std::size_t row, Sum units) {
+        auto const* const codes = cells(bins, row);
+#pragma GCC unroll 4
+        for (std::size_t i = 0; i < width; ++i) add(i, codes[i], units);
+      });
+}
+
+/// Adds straight to the histogram, which no other task may share.
+template <typename Code>
+void BuildInPlace(TreeView const& tree, Task const& task, Sum* histogram) {
+  auto const* const features = tree.features + task.first_feature;
+  ForEachDenseCell<Code>(tree, task, [=](std::size_t i, Code code, Sum units) {
+    if (code >= features[i].n_bins) return;
+    auto& cell = histogram[features[i].first_bin + code];
+    cell = cell + units;
+  });
+}
+
+/// Adds to a table with a cell for every byte, so that missing values need no branch.
+void BuildThroughTable(TreeView const& tree, Task const& task, Sum* histogram) {
+  constexpr std::size_t kPitch = 260;  // Not 256: features would compete for the same cache sets.
+  thread_local std::vector<Sum> storage;
+  storage.assign((task.end_feature - task.first_feature) * kPitch, {0, 0});
+  auto* const table = storage.data();
+  ForEachDenseCell<std::uint8_t>(tree, task, [=](std::size_t i, std::uint8_t code, Sum units) {
+    auto& cell = table[i * kPitch + code];
+    cell = cell + units;
+  });
+  for (auto index = task.first_feature; index < task.end_feature; ++index) {
+    auto const* const from = table + (index - task.first_feature) * kPitch;
+    auto* const to = histogram + tree.features[index].first_bin;
+    for (std::uint32_t bin = 0; bin < tree.features[index].n_bins; ++bin) {
+      if (task.n_pieces == 1) {
+        to[bin] = from[bin];
+      } else {
+        AtomicAdd(&to[bin].grad, from[bin].grad);
+        AtomicAdd(&to[bin].hess, from[bin].hess);
+      }
+    }
+  }
+}
+
+void BuildSparse(TreeView const& tree, Task const& task, Sum* histogram) {
+  auto const first_bin = tree.features[task.first_feature].first_bin;
+  auto const& last = tree.features[task.end_feature - 1];
+  auto const end_bin = last.first_bin + last.n_bins;
+  ForEachRow(
+      tree, task,
+      [](BinsView const& bins, std::size_t row) { __builtin_prefetch(bins.entries + bins.offsets[row]); },
+      [&](BinsView const& bins, std::size_t row, Sum units) {
+        auto const* const end = bins.entries + bins.offsets[row + 1];
+        auto const* bin = std::lower_bound(bins.entries + bins.offsets[row], end, first_bin);
+        for (; bin < end && *bin < end_bin; ++bin) histogram[*bin] = histogram[*bin] + units;
+      });
+}
+
+void Run(TreeView const& tree, Task const& task) {
+  constexpr std::size_t kRowsWorthATable = 256;
+  auto* const histogram = tree.Histogram(tree.nodes[task.node].slot, task.target);
+  if (tree.format == BinFormat::kSparse) return BuildSparse(tree, task, histogram);
+  if (tree.format == BinFormat::kShorts) return BuildInPlace<std::uint16_t>(tree, task, histogram);
+  if (task.n_pieces == 1 && task.n_rows < kRowsWorthATable) {
+    return BuildInPlace<std::uint8_t>(tree, task, histogram);
+  }
+  BuildThroughTable(tree, task, histogram);
+}
+
+/// Cuts a node's work by features, and by rows where a private table makes that safe, until no
+/// task is more than a thread's share.
+std::vector<Task> MakeTasks(TreeView const& tree, Jobs jobs) {
+  constexpr std::size_t kLeastRows = 4096;
+  std::vector<std::size_t> sizes(jobs.Nodes());
+  std::size_t total = 0;
+  for (std::uint32_t i = 0; i < jobs.Nodes(); ++i) {
+    auto const node = jobs.FirstNode() + i;
+    if (tree.nodes[node].role != Role::kBuilt) continue;
+    for (std::uint32_t shard = 0; shard < tree.n_shards; ++shard) {
+      sizes[i] += tree.Range(node, shard).end - tree.Range(node, shard).begin;
+    }
+    total += sizes[i];
+  }
+  auto const share = std::max(kLeastRows, CpuThreads() == 1 ? total : DivRoundUp(total, 2 * CpuThreads()));
+  std::vector<Task> tasks;
+  for (std::uint32_t i = 0; i < jobs.Nodes(); ++i) {
+    if (sizes[i] == 0) continue;
+    auto const wanted = static_cast<std::uint32_t>(DivRoundUp(sizes[i], share));
+    auto width = tree.format == BinFormat::kBytes ? tree.n_features : DivRoundUp(tree.n_features, wanted);
+    if (tree.format != BinFormat::kSparse) width = std::min(width, kFeaturesPerTask);
+    auto const n_pieces =
+        tree.format == BinFormat::kBytes ? DivRoundUp(wanted, DivRoundUp(tree.n_features, width)) : 1;
+    for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
+      for (std::uint32_t piece = 0; piece < n_pieces; ++piece) {
+        for (std::uint32_t first = 0; first < tree.n_features; first += width) {
+          tasks.push_back({jobs.FirstNode() + i, target, first,
+                           std::min(tree.n_features, first + width), piece, n_pieces,
+                           sizes[i] / n_pieces});
+        }
+      }
+    }
+  }
+  std::stable_sort(tasks.begin(), tasks.end(),
+                   [](Task const& a, Task const& b) { return a.n_rows > b.n_rows; });
+  return tasks;
+}
+
+}  // namespace
+
+void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
+#if SHARDWOOD_CUDA
+  if (device.IsGpu()) return gpu::BuildHistograms(device, tree, jobs);
+#endif
+  device.BeginCpuLaunch();
+  auto const tasks = MakeTasks(tree, jobs);
+  ParallelFor(tasks.size(), 1, [&](std::size_t i) { Run(tree, tasks[i]); });
+}
+
+void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+                     std::int64_t* counts) {
+#if SHARDWOOD_CUDA
+  if (device.IsGpu()) return gpu::CountMagnitudes(device, gradients, n_rows, counts);
+#endif
+  device.BeginCpuLaunch();
+  for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
+    ParallelRanges(n_rows, 1 << 16, [&](std::size_t begin, std::size_t end) {
+      std::array<std::uint32_t, kClassesPerTarget> local{};
+      for (auto row = begin; row < end; ++row) {
+        auto const pair = gradients.Of(target)[row];
+        local[MagnitudeClass(pair.grad)] += pair.grad != 0 ? 1 : 0;
+        local[kMagnitudeClasses + MagnitudeClass(pair.hess)] += pair.hess != 0 ? 1 : 0;
+      }
+      for (std::size_t i = 0; i < local.size(); ++i) {
+        if (local[i] != 0) AtomicAdd(counts + std::size_t{target} * kClassesPerTarget + i, local[i]);
+      }
+    });
+  }
+}
+
+}  // namespace shardwood

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/device.h"
+#include "tree/state.h"
+
+namespace shardwood {
+
+/// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `jobs` made.
+void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs);
+
+/// Queues adding the first `n_rows` gradients to `counts`, `kClassesPerTarget` for each target.
+void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+                     std::int64_t* counts);
+
+namespace gpu {
+void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs);
+void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+                     std::int64_t* counts);
+}  // namespace gpu
+
+}  // namespace shardwood

@@ -1,0 +1,71 @@
+// Moving rows down the tree. Each row keeps its node's number, so rows stay in place and are read
+// in order. Only the rows of the nodes whose histograms are built get listed.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/device.h"
+#include "tree/state.h"
+
+namespace shardwood {
+
+/// In a position: the row has no gradient, so no list needs it.
+constexpr std::uint32_t kUnsampled = 1U << 31;
+
+struct Move {
+  std::uint32_t position;
+  bool listed;
+};
+
+SHARDWOOD_HD inline std::uint32_t NodeAt(std::uint32_t position) { return position & ~kUnsampled; }
+
+/// The position of a row before its first move. `row` counts among the device's rows.
+SHARDWOOD_HD inline std::uint32_t FirstPosition(TreeView const& tree, std::size_t row) {
+  if (!tree.is_sampled) return kRoot;
+  for (std::uint32_t target = 0; target < tree.gradients.n_targets; ++target) {
+    auto const pair = tree.gradients.Of(target)[row];
+    if (pair.grad != 0 || pair.hess != 0) return kRoot;
+  }
+  return kRoot | kUnsampled;
+}
+
+template <BinFormat kFormat>
+SHARDWOOD_HD std::uint32_t BinFor(Rule rule, BinsView const& bins, std::size_t row) {
+  return bins.At<kFormat>(row, rule.column, rule.column, rule.n_bins);
+}
+
+/// Takes a row with this `bin` one level down, if its node has been split.
+SHARDWOOD_HD inline Move Descend(Records const& nodes, Rule rule, std::uint32_t bin,
+                                 std::uint32_t position) {
+  if (rule.left_and_flags == 0) return {position, false};
+  std::uint32_t right = bin >= rule.bin ? 1 : 0;
+  if ((rule.left_and_flags & Rule::kCategorical) != 0 && bin != kMissingBin) {
+    right = (nodes.Categories(NodeAt(position))[bin / 32] & CategoryBit(bin)) != 0 ? 1 : 0;
+  }
+  right = bin == kMissingBin ? ~rule.left_and_flags & Rule::kDefaultLeft : right;
+  return {((rule.left_and_flags >> Rule::kFlagBits) + right) | (position & kUnsampled),
+          (rule.left_and_flags & (Rule::kListsLeft << right)) != 0 && position < kUnsampled};
+}
+
+template <BinFormat kFormat>
+SHARDWOOD_HD Move MoveRow(TreeView const& tree, BinsView const& bins, std::size_t row,
+                          std::uint32_t position) {
+  auto const rule = tree.rules[NodeAt(position)];
+  return Descend(tree.nodes, rule, BinFor<kFormat>(rule, bins, row), position);
+}
+
+/// Takes `count` places in the list of `node`, and returns the first.
+SHARDWOOD_HD inline std::uint32_t Enlist(TreeView const& tree, std::uint32_t node,
+                                         std::uint32_t shard, std::uint32_t count) {
+  auto& range = tree.Range(node, shard);
+  return node % 2 == 0 ? AtomicAdd(&range.end, count) : AtomicAdd(&range.begin, -count) - count;
+}
+
+/// Queues moving the rows into the nodes that `jobs` made. `first` says that none has moved yet.
+void RouteRows(Device& device, TreeView const& tree, Jobs jobs, bool first);
+
+namespace gpu {
+void RouteRows(Device& device, TreeView const& tree, Jobs jobs, bool first);
+}
+
+}  // namespace shardwood

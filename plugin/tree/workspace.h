@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "data/bins.h"
+#include "data/gradient.h"
+#include "runtime/buffer.h"
+#include "tree/state.h"
+#include "tree/steps.h"
+
+namespace shardwood {
+
+/// Consecutive planes of gradients: the targets of one tree.
+struct GradientSlice {
+  Gradients const* all = nullptr;
+  std::size_t first = 0;
+  std::size_t count = 0;
+
+  /// The rank's device must be current.
+  [[nodiscard]] GradientView On(int rank) const {
+    return {all->On(rank, first), all->Rows()->RowsOn(rank), static_cast<std::uint32_t>(count)};
+  }
+};
+
+/// One device's memory for growing trees on one matrix. It grows as needed, and is kept from tree
+/// to tree. The device must be current in every call.
+class Workspace {
+ public:
+  Workspace(Device& device, int rank, BinnedMatrix const& bins, TreeParams const& params);
+
+  /// Whether this was made for the same bins, and for parameters with the same feature tables.
+  [[nodiscard]] bool Fits(BinnedMatrix const& bins, TreeParams const& params) const;
+
+  /// Sets up `view` for a new tree, with zeros in `magnitudes`.
+  void Begin(TreeParams const& params, GradientView gradients, bool is_sampled, RandomKey key);
+  /// These keep what is there.
+  void ReserveNodes(std::size_t n_nodes);
+  void ReserveSlots(std::size_t n_slots, std::size_t most_slots);
+  /// Scratch for searching this many nodes at once.
+  void ReserveStep(std::size_t n_nodes);
+
+  [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
+
+  TreeView view{};
+  Buffer<std::int64_t> magnitudes;
+  Buffer<std::byte> records;
+  Buffer<Sum> histograms;
+  Buffer<Order> orders;
+  Buffer<std::int64_t> packets;  ///< What the scattered exchange sends.
+  Buffer<float> leaf_values;
+
+ private:
+  void DescribeFeatures(FeatureSummary const& summary);
+  void DescribeInteractions();
+
+  Device& device_;
+  std::uint64_t bins_version_;
+  Constraints constraints_;
+  std::uint32_t max_cat_to_onehot_;
+
+  Buffer<Feature> features_;
+  Buffer<float> feature_weights_;
+  Buffer<std::uint32_t> feature_groups_;
+  Buffer<ShardView> shards_;
+  Buffer<std::uint32_t> positions_;
+  Buffer<std::uint32_t> lists_;
+  Buffer<Scale> scales_;
+  Buffer<Rule> rules_;
+  Buffer<RowRange> ranges_;
+  Buffer<Candidate> candidates_;
+  Buffer<std::uint64_t> column_keys_;
+  Buffer<SortedCategory> sorted_;
+  Buffer<Sum> sorted_sums_;
+};
+
+}  // namespace shardwood
