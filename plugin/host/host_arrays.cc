@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "host/dmatrix.h"
 #include "runtime/error.h"
 #include "runtime/math.h"
 #include "runtime/threads.h"
@@ -81,6 +80,15 @@ void StreamSparse(data::CSRArrayAdapterBatch const& batch, float missing,
 
 }  // namespace
 
+Recoding RecodingOf(xgboost::Context const* ctx, data::ColumnarAdapter const& frame,
+                    xgboost::CatContainer const& model_categories) {
+  if (!model_categories.HasCategorical()) return {};
+  auto const cpu = ctx->MakeCPU();
+  auto const names = frame.Cats();
+  return {{names.feature_segments.begin(), names.feature_segments.end()},
+          std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, names, &model_categories))};
+}
+
 bool StreamHostArray(xgboost::Context const* ctx, xgboost::DMatrix const& proxy, float missing,
                      xgboost::CatContainer const& model_categories, predict::Stream const& stream) {
   auto const* borrower = dynamic_cast<data::DMatrixProxy const*>(&proxy);
@@ -92,14 +100,7 @@ bool StreamHostArray(xgboost::Context const* ctx, xgboost::DMatrix const& proxy,
   } else if (auto const* csr = As<data::CSRArrayAdapter>(held)) {
     StreamSparse(csr->Value(), missing, stream);
   } else if (auto const* frame = As<data::ColumnarAdapter>(held)) {
-    Recoding recoding;
-    if (model_categories.HasCategorical()) {
-      auto const cpu = ctx->MakeCPU();
-      auto const names = frame->Cats();
-      recoding = {{names.feature_segments.begin(), names.feature_segments.end()},
-                  std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, names, &model_categories))};
-    }
-    StreamDense(frame->Value(), missing, recoding, stream);
+    StreamDense(frame->Value(), missing, RecodingOf(ctx, *frame, model_categories), stream);
   } else {
     return false;
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "host/dmatrix.h"
+#include "host/gpu_arrays.h"
 #include "host/host_arrays.h"
 #include "host/model_reader.h"
 #include "host/session.h"
@@ -81,6 +82,10 @@ class Predictor final : public ShardPredictor {
     auto const forest = Read(model);
     auto const range = RangeOf(model, begin, EndOrAll(model, end), model.TreeWeights());
     auto const job = forest->Margins(range, info.num_row_);
+    if (auto* const arrays = dynamic_cast<GpuArrays*>(proxy.get())) {
+      predict::PredictResident(job, session_->Where(), arrays->For(model));
+      return true;
+    }
     InitOutPredictions(info, &out->predictions, model);
     return StreamHostArray(ctx_, *proxy, missing, *model.Cats(),
                            Open(job, info, &out->predictions));
@@ -123,17 +128,39 @@ class Predictor final : public ShardPredictor {
     }
   }
 
-  void PredictContribution(DMatrix*, Floats*, GBTreeModel const&, bst_tree_t, bool, int,
-                           unsigned) const override {
-    Fail("shard_predictor does not compute pred_contribs yet.");
+  void PredictContribution(DMatrix* matrix, Floats* out, GBTreeModel const& model, bst_tree_t end,
+                           bool approximate, int condition, unsigned) const override {
+    if (condition != 0) Fail("shard_predictor has no conditioned contributions, like XGBoost.");
+    Explain(matrix, out, model, end, approximate, false);
   }
 
-  void PredictInteractionContributions(DMatrix*, Floats*, GBTreeModel const&, bst_tree_t,
-                                       bool) const override {
-    Fail("shard_predictor does not compute pred_interactions yet.");
+  void PredictInteractionContributions(DMatrix* matrix, Floats* out, GBTreeModel const& model,
+                                       bst_tree_t end, bool approximate) const override {
+    Explain(matrix, out, model, end, approximate, true);
   }
 
  private:
+  void Explain(DMatrix* matrix, Floats* out, GBTreeModel const& model, bst_tree_t end,
+               bool approximate, bool interactions) const {
+    LimitScope const limits{session_->Limits()};
+    auto const forest = Read(model);
+    auto const range = RangeOf(model, 0, EndOrAll(model, end), model.TreeWeights());
+    Floats starts;
+    InitOutPredictions(matrix->Info(), &starts, model);
+    auto const job =
+        approximate ? forest->RoughShap(range, interactions) : forest->Shap(range, interactions);
+    Run(job, matrix, model, out);
+
+    auto const expectations = forest->Expectations(range);
+    auto const size = job.width / expectations.size();
+    auto const& start = starts.ConstHostVector();
+    auto& values = out->HostVector();
+    ParallelFor(start.size(), 8192, [&](std::size_t i) {
+      values[(i + 1) * size - 1] =
+          static_cast<float>(start[i] + expectations[i % expectations.size()]);
+    });
+  }
+
   /// All of `model`, so that a call beside this one finds nothing left to append.
   std::shared_ptr<predict::Model const> Read(GBTreeModel const& model) const {
     auto const& shape = *model.learner_model_param;

@@ -83,9 +83,8 @@ struct Forest {
   /// node 0, and nodes that the root does not reach are ignored.
   void Append(std::span<SourceNode const> source, std::uint32_t output);
 
-  [[nodiscard]] ForestView View() const {
-    return {trees.data(),        nodes.data(), categories.data(),
-            leaf_vectors.data(), n_features,   n_outputs};
+  [[nodiscard]] std::span<Node const> NodesOf(std::uint32_t tree) const {
+    return {&nodes[trees[tree].root], shapes[tree].n_nodes};
   }
 
   std::uint32_t n_features;

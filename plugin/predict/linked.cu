@@ -1,32 +1,42 @@
+#include <algorithm>
+
 #include "predict/linked.h"
-#include "predict/walk.h"
+#include "runtime/buffer.h"
 #include "runtime/for_each.h"
 
 namespace shardwood::predict {
 namespace {
 
+/// Serves any rows and trees.
 struct AddToRow {
   LinkedView trees;
   RawView rows;
   float* margins;
 
   SHARDWOOD_HD void operator()(std::size_t row) const {
-    auto const& forest = trees.forest;
-    auto* const out = margins + row * forest.n_outputs;
-    for (auto tree = trees.begin; tree < trees.end; ++tree) {
-      auto const leaf = FindLeaf(forest, tree, AnyRow{rows, row}).value;
-      auto const output = forest.trees[tree].output;
-      if (output != Tree::kAllOutputs) {
-        out[output] += trees.Weight(tree) * leaf;
-        continue;
-      }
-      auto const* values = LeafVector(forest, leaf);
-      for (std::uint32_t k = 0; k < forest.n_outputs; ++k) out[k] += trees.Weight(tree) * values[k];
-    }
+    trees.Add<4, false>(trees.begin, trees.end, AnyRow{rows, row},
+                        margins + row * trees.forest.n_outputs);
   }
 };
 
-struct FindLeafId {
+/// A block of rows passes through a few trees at a time, so that both stay in the cache.
+template <bool kNumeric>
+void AddToFullRowsOnCpu(LinkedView const trees, RawView const rows, float* margins) {
+  constexpr int kWays = 8;
+  ParallelRanges(rows.n_rows, 2048, [=](std::size_t begin, std::size_t end) {
+    for (auto first = trees.begin; first < trees.end; first += kWays) {
+      auto const last = std::min(first + kWays, trees.end);
+      for (auto row = begin; row < end; ++row) {
+        trees.Add<kWays, kNumeric>(first, last, FullRow{rows.dense + row * rows.n_columns},
+                                   margins + row * trees.forest.n_outputs);
+      }
+    }
+  });
+}
+
+/// Writes [row][tree] leaf ids, or else leaf values.
+template <bool kIds>
+struct NoteLeaf {
   LinkedView trees;
   RawView rows;
   float* out;
@@ -34,18 +44,65 @@ struct FindLeafId {
   SHARDWOOD_HD void operator()(std::size_t i) const {
     auto const n_trees = trees.end - trees.begin;
     auto const tree = trees.begin + static_cast<std::uint32_t>(i % n_trees);
-    out[i] = static_cast<float>(FindLeaf(trees.forest, tree, AnyRow{rows, i / n_trees}).extra);
+    auto const leaf = FindLeaf(trees.forest, tree, AnyRow{rows, i / n_trees});
+    out[i] = kIds ? static_cast<float>(leaf.extra) : leaf.value;
+  }
+};
+
+struct AddNotedLeaves {
+  LinkedView trees;
+  float const* leaves;
+  float* margins;
+
+  SHARDWOOD_HD void operator()(std::size_t i) const {
+    auto const& forest = trees.forest;
+    auto const k = i % forest.n_outputs;
+    auto const* own = leaves + i / forest.n_outputs * (trees.end - trees.begin);
+    float margin = margins[i];
+#pragma unroll 8
+    for (auto tree = trees.begin; tree < trees.end; ++tree) {
+      auto const output = forest.trees[tree].output;
+      float value = own[tree - trees.begin];
+      if (output == Tree::kAllOutputs) value = LeafVector(forest, value)[k];
+      value *= trees.Weight(tree);
+      if (output == k || output == Tree::kAllOutputs) margin += value;
+    }
+    margins[i] = margin;
   }
 };
 
 }  // namespace
 
 void AddLinked(Device& device, LinkedView const& trees, RawView const& rows, float* margins) {
+  bool const full = IsFull(rows, trees.forest);
+  if (full && !device.IsGpu()) {
+    device.BeginCpuLaunch();
+    (trees.numeric ? AddToFullRowsOnCpu<true> : AddToFullRowsOnCpu<false>)(trees, rows, margins);
+    return;
+  }
+#if SHARDWOOD_CUDA
+  constexpr std::size_t kManyTrees = 8;
+  constexpr std::size_t kFewRows = 4096;
+  constexpr std::size_t kMostNotes = std::size_t{1} << 24;
+  if (auto const n_trees = trees.end - trees.begin; device.IsGpu() && n_trees >= kManyTrees) {
+    if (rows.n_rows < kFewRows && rows.n_rows * n_trees <= kMostNotes) {
+      return AddLinkedByTree(device, trees, rows, margins);
+    }
+    if (full && gpu::AddLinkedInTiles(device, trees, rows, margins)) return;
+  }
+#endif
   ForEach(device, rows.n_rows, AddToRow{trees, rows, margins}, 256);
 }
 
+void AddLinkedByTree(Device& device, LinkedView const& trees, RawView const& rows, float* margins) {
+  Buffer<float> const leaves{device, rows.n_rows * (trees.end - trees.begin)};
+  ForEach(device, leaves.Size(), NoteLeaf<false>{trees, rows, leaves.Data()});
+  ForEach(device, rows.n_rows * trees.forest.n_outputs,
+          AddNotedLeaves{trees, leaves.Data(), margins});
+}
+
 void FindLeafIds(Device& device, LinkedView const& trees, RawView const& rows, float* out) {
-  ForEach(device, rows.n_rows * (trees.end - trees.begin), FindLeafId{trees, rows, out});
+  ForEach(device, rows.n_rows * (trees.end - trees.begin), NoteLeaf<true>{trees, rows, out});
 }
 
 }  // namespace shardwood::predict

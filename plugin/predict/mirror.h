@@ -39,4 +39,13 @@ class Mirror {
   mutable std::map<Device*, Copy> copies_;
 };
 
+/// A host array together with its mirror.
+template <typename T>
+struct Mirrored {
+  std::vector<T> values;
+  Mirror<T> mirror;
+
+  T const* On(Device& device) const { return mirror.On(device, values); }
+};
+
 }  // namespace shardwood::predict

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <memory>
+#include <utility>
+
+#include "predict/shap.h"
+#include "runtime/error.h"
 
 namespace shardwood::predict {
 
@@ -15,35 +18,87 @@ ForestView Model::On(Device& device) const {
           forest_.n_outputs};
 }
 
-double Model::WalkNanoseconds(TreeRange const& range) const {
-  std::size_t steps = 0;
-  for (auto tree = range.begin; tree < range.end; ++tree) {
-    steps += std::bit_width(forest_.shapes[tree].n_nodes);
+std::shared_ptr<PaddedForest const> Model::Padded(TreeRange const& range) const {
+  std::scoped_lock const lock{mutex_};
+  if (padded_range_ != range) {
+    padded_ = PaddedForest::Make(forest_, range);
+    padded_range_ = range;
   }
-  return static_cast<double>(steps);
+  return padded_;
 }
 
-Job Model::Margins(TreeRange const& range, std::size_t /*n_rows*/) const {
-  auto const shapes = std::span{forest_.shapes}.subspan(range.begin, range.Size());
-  bool const numeric = std::ranges::none_of(shapes, &TreeShape::has_categories);
-  auto const prepare = [=, this](Device& device) -> Kernel {
+ShapPlan const& Model::Plan() const {
+  std::scoped_lock const lock{mutex_};
+  plan_.Extend(forest_);
+  return plan_;
+}
+
+Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const {
+  bool numeric = true;
+  double steps = 0;  // Each takes about a nanosecond.
+  for (auto const& shape : std::span{forest_.shapes}.subspan(range.begin, range.Size())) {
+    numeric &= !shape.has_categories;
+    steps += std::bit_width(shape.n_nodes);
+  }
+  auto const prepare = [this, range, numeric, work = std::move(work)](Device& device) -> Kernel {
     auto const weights = std::make_shared<Buffer<float>>(device, std::span{range.weights});
     LinkedView const trees{On(device), range.begin, range.end, weights->Data(), numeric};
-    return [&device, trees, weights](RawView const& rows, float* margins) {
-      AddLinked(device, trees, rows, margins);
+    return [&device, trees, weights, work](RawView const& rows, float* out) {
+      work(device, trees, rows, out);
     };
   };
-  return {forest_.n_outputs, true, WalkNanoseconds(range), prepare};
+  return {width, false, steps, prepare};
+}
+
+Job Model::Margins(TreeRange const& range, std::size_t n_rows) const {
+  // Padding takes about as long as walking a thousand rows, and a boosting round adds few trees.
+  constexpr std::size_t kLeastRows = 2048;
+  constexpr std::size_t kLeastTrees = 32;
+  auto const padded = n_rows >= kLeastRows && range.Size() >= kLeastTrees ? Padded(range) : nullptr;
+  auto job =
+      LinkedJob(range, forest_.n_outputs,
+                [padded](Device& device, LinkedView const& trees, RawView const& rows, float* out) {
+                  if (padded && AddPadded(device, padded->On(device), rows, out)) return;
+                  AddLinked(device, trees, rows, out);
+                });
+  job.adds = true;
+  return job;
 }
 
 Job Model::LeafIds(std::uint32_t n_trees) const {
-  auto const prepare = [=, this](Device& device) -> Kernel {
-    LinkedView const trees{On(device), 0, n_trees, nullptr, false};
-    return [&device, trees](RawView const& rows, float* out) {
-      FindLeafIds(device, trees, rows, out);
+  return LinkedJob({0, n_trees}, n_trees, FindLeafIds);
+}
+
+Job Model::Shap(TreeRange const& range, bool interactions) const {
+  constexpr double kNanosecondsPerStep = 5;
+  auto const tours = std::make_shared<Tours const>(Plan().ToursOf(forest_, range));
+  auto const prepare = [this, tours, interactions](Device& device) -> Kernel {
+    auto const list = std::make_shared<Buffer<Tour>>(device, std::span{tours->list});
+    ShapView const view{On(device),   plan_.StepsOn(device), list->Data(),
+                        list->Size(), tours->depth,          tours->unit};
+    return [&device, view, list, interactions](RawView const& rows, float* out) {
+      Explain(device, view, rows, interactions, out);
     };
   };
-  return {n_trees, false, WalkNanoseconds({0, n_trees}), prepare};
+  return {forest_.n_outputs * ExplanationSize(forest_.n_features, interactions), false,
+          kNanosecondsPerStep * static_cast<double>(tours->n_steps) * (interactions ? 3 : 1),
+          prepare};
+}
+
+Job Model::RoughShap(TreeRange const& range, bool interactions) const {
+  for (auto tree = range.begin; tree < range.end; ++tree) {
+    if (forest_.trees[tree].output != Tree::kAllOutputs) continue;
+    Fail("approx_contribs needs scalar leaves, as in XGBoost. Leave it out to get exact values.");
+  }
+  return LinkedJob(range, forest_.n_outputs * ExplanationSize(forest_.n_features, interactions),
+                   [&plan = Plan(), interactions](Device& device, LinkedView const& trees,
+                                                  RawView const& rows, float* out) {
+                     ExplainRoughly(device, trees, plan.MeansOn(device), rows, interactions, out);
+                   });
+}
+
+std::vector<double> Model::Expectations(TreeRange const& range) const {
+  return Plan().Expectations(forest_, range);
 }
 
 }  // namespace shardwood::predict

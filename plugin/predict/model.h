@@ -2,12 +2,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <span>
+#include <vector>
 
 #include "predict/forest.h"
 #include "predict/job.h"
 #include "predict/linked.h"
 #include "predict/mirror.h"
+#include "predict/padded.h"
+#include "predict/shap_plan.h"
 
 namespace shardwood::predict {
 
@@ -21,21 +26,38 @@ class Model {
   void Append(std::span<SourceNode const> source, std::uint32_t output) {
     forest_.Append(source, output);
   }
+  /// `device` must be current.
+  [[nodiscard]] ForestView On(Device& device) const;
 
   /// Adds the trees, in order, to [row][output] margins. `n_rows` decides which layout pays off.
   [[nodiscard]] Job Margins(TreeRange const& range, std::size_t n_rows) const;
   /// Gives [row][tree] leaf ids.
   [[nodiscard]] Job LeafIds(std::uint32_t n_trees) const;
+  /// Give what shap.h describes.
+  [[nodiscard]] Job Shap(TreeRange const& range, bool interactions) const;
+  [[nodiscard]] Job RoughShap(TreeRange const& range, bool interactions) const;
+  /// The trees' part of each output's bias.
+  [[nodiscard]] std::vector<double> Expectations(TreeRange const& range) const;
 
  private:
-  [[nodiscard]] ForestView On(Device& device) const;
-  [[nodiscard]] double WalkNanoseconds(TreeRange const& range) const;
+  using LinkedWork = std::function<void(Device&, LinkedView const&, RawView const&, float*)>;
+
+  /// A job that runs `work` on the linked layout of `range`.
+  [[nodiscard]] Job LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const;
+  /// Null if that layout does not fit. Only the last range's is kept.
+  [[nodiscard]] std::shared_ptr<PaddedForest const> Padded(TreeRange const& range) const;
+  [[nodiscard]] ShapPlan const& Plan() const;
 
   Forest forest_;
   Mirror<Tree> trees_;
   Mirror<Node> nodes_;
   Mirror<std::uint32_t> categories_;
   Mirror<float> leaf_vectors_;
+
+  mutable std::mutex mutex_;
+  mutable TreeRange padded_range_;
+  mutable std::shared_ptr<PaddedForest const> padded_;
+  mutable ShapPlan plan_;
 };
 
 }  // namespace shardwood::predict

@@ -1,6 +1,7 @@
 // The way of a row through a tree of the linked layout, on both back ends.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,15 @@
 #include "runtime/math.h"
 
 namespace shardwood::predict {
+
+SHARDWOOD_HD inline std::uint32_t MaskOf(bool condition) { return 0U - condition; }
+
+/// `mask ? a : b`, in a form that no compiler turns into a branch.
+template <typename T>
+SHARDWOOD_HD T Pick(std::uint32_t mask, T a, T b) {
+  auto const bits = std::bit_cast<std::uint32_t>(b);
+  return std::bit_cast<T>(bits ^ ((std::bit_cast<std::uint32_t>(a) ^ bits) & mask));
+}
 
 /// Codes that the set does not reach, negative ones too, are outside it.
 SHARDWOOD_HD inline bool IsInSet(std::uint32_t const* set, float value) {
@@ -38,6 +48,11 @@ struct AnyRow {
   SHARDWOOD_HD float operator()(std::uint32_t feature) const { return rows.At(row, feature); }
 };
 
+/// Whether `rows` may be read as `FullRow`s. A leaf reads feature 0.
+inline bool IsFull(RawView const& rows, ForestView const& forest) {
+  return rows.offsets == nullptr && rows.n_columns >= forest.n_features && forest.n_features > 0;
+}
+
 /// A row that has a value, `kStride` apart, for each of the model's features.
 template <std::uint32_t kStride = 1>
 struct FullRow {
@@ -51,6 +66,27 @@ SHARDWOOD_HD Node FindLeaf(ForestView const& forest, std::uint32_t tree, Row con
   auto node = forest.nodes[forest.trees[tree].root];
   while (!node.IsLeaf()) node = forest.nodes[node.left + Side(forest, node, row(node.feature))];
   return node;
+}
+
+/// The leaf values of `kWays` trees from `first` on. The walks take turns, so that none has to wait
+/// for its next node.
+template <int kWays, bool kNumeric, typename Row>
+SHARDWOOD_HD std::array<float, kWays> FindLeafValues(ForestView const& forest, std::uint32_t first,
+                                                     Row const& row) {
+  std::array<float, kWays> values;
+  std::array<std::uint32_t, kWays> places;
+  for (int way = 0; way < kWays; ++way) places[way] = forest.trees[first + way].root;
+  for (std::uint32_t unfinished = 1; unfinished != 0;) {
+    unfinished = 0;
+    for (int way = 0; way < kWays; ++way) {
+      Node const node = forest.nodes[places[way]];
+      auto const next = node.left + Side<kNumeric>(forest, node, row(node.feature));
+      places[way] = Pick(MaskOf(node.IsLeaf()), places[way], next);
+      values[way] = node.value;
+      unfinished |= node.left;
+    }
+  }
+  return values;
 }
 
 /// The values of a leaf of a tree with `Tree::kAllOutputs`.

@@ -3,9 +3,11 @@
 Importing this package gives XGBoost the tree method ``"shard_hist"``.
 """
 
+from . import _inplace  # noqa: F401
+from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json
 
 __version__: str = call_for_json(LIBRARY.ShardwoodBuildInfo)["version"]
 
-__all__ = ["Shard", "placement", "stats", "visible_gpus"]
+__all__ = ["Shard", "from_sklearn", "placement", "stats", "visible_gpus"]

@@ -1,0 +1,171 @@
+"""Times shard_predictor beside stock XGBoost's predictor, on the same models, rows and device.
+
+Each runs in its own process, because the XGBoost wheel with CUDA cannot host a plugin.
+"""
+
+import argparse
+import functools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import workloads
+import xgboost as xgb
+
+
+class Case(NamedTuple):
+    model: str
+    rows: int
+    call: str  # "cupy" or "numpy" for inplace_predict, or else an option of predict
+
+
+CASES = {
+    "1M rows, CuPy": Case("higgs", 1_000_000, "cupy"),
+    "1M rows, NumPy": Case("higgs", 1_000_000, "numpy"),
+    "1,000 rows, CuPy": Case("higgs", 1000, "cupy"),
+    "1,000 rows, NumPy": Case("higgs", 1000, "numpy"),
+    "One row, CuPy": Case("higgs", 1, "cupy"),
+    "One row, NumPy": Case("higgs", 1, "numpy"),
+    "Contributions, 20,000 rows": Case("higgs", 20_000, "pred_contribs"),
+    "Interactions, 2,000 rows": Case("higgs", 2000, "pred_interactions"),
+    "Forest of depth 10, CuPy": Case("shallow", 1_000_000, "cupy"),
+    "Forest of depth 10, NumPy": Case("shallow", 1_000_000, "numpy"),
+    "Forest of any depth, CuPy": Case("deep", 1_000_000, "cupy"),
+    "Forest of any depth, NumPy": Case("deep", 1_000_000, "numpy"),
+}
+
+
+def prepare(folder: Path, args: argparse.Namespace) -> None:
+    """Write each model, and the rows that it is to predict."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    import shardwood
+
+    X, y, params = workloads.make("higgs", scale=args.scale / 11 * 1.001)
+    params |= {"tree_method": "shard_hist", "n_gpus": int(args.device == "cuda")}
+    xgb.train(params, xgb.DMatrix(X, y), 500).save_model(folder / "higgs.ubj")
+    np.save(folder / "higgs.npy", X)
+    X = np.c_[X, np.random.default_rng(1).standard_normal((len(X), 2), dtype=np.float32)]
+    for name, depth in (("shallow", 10), ("deep", None)):
+        forest = RandomForestClassifier(100, max_depth=depth, n_jobs=-1, random_state=0)
+        forest.fit(X[: args.forest_rows], y[: args.forest_rows])
+        shardwood.from_sklearn(forest).save_model(folder / f"{name}.ubj")
+        np.save(folder / f"{name}.npy", X)
+
+
+def measure(call: Callable[[], Any], repeats: int) -> tuple[list[float], Any]:
+    """Return milliseconds for each call after the first, and a result. Quick calls get more."""
+    result = call()
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < 100:
+        start = time.perf_counter()
+        call()
+        times.append(1e3 * (time.perf_counter() - start))
+    return times, result
+
+
+def make_call(booster: xgb.Booster, X: np.ndarray, call: str) -> Callable[[], Any]:
+    if call == "numpy":
+        return functools.partial(booster.inplace_predict, X)
+    if call != "cupy":
+        options: dict[str, Any] = {call: True}
+        return functools.partial(booster.predict, xgb.DMatrix(X), **options)
+    import cupy
+
+    on_gpu = cupy.asarray(X)
+
+    def predict() -> Any:
+        result = booster.inplace_predict(on_gpu)
+        cupy.cuda.runtime.deviceSynchronize()
+        return result
+
+    return predict
+
+
+def contend(folder: Path, args: argparse.Namespace) -> None:
+    params: dict[str, Any] = {"device": args.device}
+    if args.contender == "shardwood":
+        import shardwood  # noqa: F401
+
+        params = {"tree_method": "shard_hist", "n_gpus": int(args.device == "cuda")}
+
+    @functools.cache
+    def load(model: str) -> tuple[xgb.Booster, np.ndarray]:
+        booster = xgb.Booster(model_file=folder / f"{model}.ubj")
+        booster.set_param({**params, "verbosity": 0})
+        return booster, np.load(folder / f"{model}.npy")
+
+    timings, results = {}, {}
+    for name, case in CASES.items():
+        if case.call == "cupy" and args.device == "cpu":
+            continue
+        booster, X = load(case.model)
+        X = X[: case.rows if case.rows <= 1000 else max(1, round(case.rows * args.scale))]
+        times, result = measure(make_call(booster, X, case.call), args.repeats)
+        timings[name] = {"rows": len(X), "ms": statistics.median(times), "least_ms": min(times)}
+        results[name] = result.get() if case.call == "cupy" else result
+    (folder / f"{args.contender}.json").write_text(json.dumps(timings))
+    np.savez(folder / args.contender, **results)
+
+
+def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    timings, results = {}, {}
+    for contender in ("shardwood", "stock"):
+        environment = dict(os.environ)
+        if contender == "stock" and args.stock_pythonpath:
+            environment["PYTHONPATH"] = args.stock_pythonpath
+        command = [sys.executable, *sys.argv, f"--contender={contender}", f"--folder={folder}"]
+        subprocess.run(command, env=environment, check=True)
+        timings[contender] = json.loads((folder / f"{contender}.json").read_text())
+        results[contender] = np.load(folder / f"{contender}.npz")
+    return {
+        name: {
+            "shardwood": ours,
+            "stock": timings["stock"][name],
+            "speed_up": timings["stock"][name]["ms"] / ours["ms"],
+            "difference": float(np.abs(results["shardwood"][name] - results["stock"][name]).max()),
+        }
+        for name, ours in timings["shardwood"].items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--scale", type=float, default=1.0, help="a factor for the large cases")
+    parser.add_argument("--forest-rows", type=int, default=100_000, help="to fit the forests on")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--stock-pythonpath", help="a folder that holds XGBoost with CUDA")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument("--contender", help=argparse.SUPPRESS)
+    parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.device == "cuda" and not args.stock_pythonpath:
+        parser.error("--device=cuda needs --stock-pythonpath")
+    if args.contender:
+        contend(args.folder, args)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        prepare(Path(folder), args)
+        report = compare(Path(folder), args)
+    if args.json:
+        args.json.write_text(json.dumps(report, indent=2))
+    print("| Case | Rows | Stock, ms | Shardwood, ms | Speed-up | Largest difference |")
+    print("|---|---|---|---|---|---|")
+    for name, row in report.items():
+        print(
+            f"| {name} | {row['stock']['rows']} | {row['stock']['ms']:.3f} | "
+            f"{row['shardwood']['ms']:.3f} | {row['speed_up']:.1f}x | {row['difference']:.0e} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+/* Prediction from arrays in GPU memory, also when XGBoost itself was built without CUDA.
+ *
+ * Errors are reported as in c_api.h. Arrays are described by the JSON form of the CUDA array
+ * interface, as in XGBoosterPredictFromCudaArray.
+ */
+#ifndef SHARDWOOD_PREDICT_H_
+#define SHARDWOOD_PREDICT_H_
+
+#include <xgboost/c_api.h>
+
+/* How many values a row's prediction has, or its margin if `output_margin` is not 0.
+ * Gives 0 for a booster whose tree method is not "shard_hist". */
+XGB_DLL int ShardwoodPredictionWidth(BoosterHandle booster, int output_margin,
+                                     bst_ulong* out_width);
+
+/* Predicts with a "shard_hist" booster. It waits for each array's stream, and returns when the
+ * result is complete. Several threads may call it at once. `request` is a JSON object:
+ *
+ *   "data"             A matrix, or a list of columns, which may have masks.
+ *   "out"              A C-ordered float32 array with ShardwoodPredictionWidth values a row.
+ *   "device"           The ordinal of the GPU that holds all the arrays.
+ *   "type"             0 for values, 1 for margins.
+ *   "iteration_begin"  The first boosting round to use.
+ *   "iteration_end"    The round after the last, or 0 for all.
+ *   "missing"          The value that stands for a missing one, besides NaN.
+ *   "base_margin"      Optional. Like "data", with one column for each output.
+ *   "categories"       Optional. A frame in host memory with the categories of "data", as the
+ * string that XGBoosterPredictFromColumnar takes. It needs no rows. The codes in "data" are then
+ * matched to the model's by name.
+ */
+XGB_DLL int ShardwoodPredictFromCudaArray(BoosterHandle booster, char const* request);
+
+#endif /* SHARDWOOD_PREDICT_H_ */

@@ -1,0 +1,264 @@
+#include <thread>
+
+#include "predict/resident.h"
+#include "predict_support.h"
+#include "runtime/error.h"
+#include "runtime/stats.h"
+
+namespace shardwood::test {
+namespace {
+
+using predict::PaddedForest;
+using predict::SourceNode;
+
+constexpr float kStart = 0.3F;
+
+std::vector<ForestRecipe> const kPadded{{},
+                                        {.n_trees = 33, .depth = 1, .stop = 0},
+                                        {.n_trees = 35, .depth = 10, .stop = 0.02},
+                                        {.n_outputs = 3, .n_trees = 43, .weights = true},
+                                        {.n_outputs = 50, .n_trees = 45},
+                                        {.n_features = 130, .n_trees = 120, .depth = 6}};
+std::vector<ForestRecipe> const kLinked{{.depth = 0},
+                                        {.n_trees = 33, .depth = 12, .stop = 0.2},
+                                        {.depth = 10, .stop = 0, .chain = true},
+                                        {.n_outputs = 2, .categories = true, .weights = true},
+                                        {.n_outputs = 3, .categories = true, .vectors = true},
+                                        {.n_features = 700, .depth = 6}};
+
+class Predict : public OnEachPlacement {
+ protected:
+  static void ExpectPlainMargins(RandomForest& forest, std::size_t n_rows) {
+    auto const rows = forest.Rows(n_rows);
+    auto const job = forest.model.Margins(forest.range, n_rows);
+    EXPECT_TRUE(SameBits(RunDense(job, Lay(n_rows), rows, kStart),
+                         forest.Margins(rows, std::vector(n_rows * job.width, kStart))));
+  }
+};
+SHARDWOOD_TEST_ON_EACH_PLACEMENT(Predict);
+
+TEST_P(Predict, EachLayoutGivesTheBitsOfAPlainWalk) {
+  unsigned seed = 0;
+  for (auto const* recipes : {&kPadded, &kLinked}) {
+    for (auto const& recipe : *recipes) {
+      SCOPED_TRACE(++seed);
+      RandomForest forest{recipe, seed};
+      EXPECT_EQ(PaddedForest::Make(forest.model.Trees(), forest.range) != nullptr,
+                recipes == &kPadded);
+      // A GPU changes its kernel at 4096 rows a chunk.
+      for (std::size_t const n_rows : {1, 37, GetParam().n_shards == 1 ? 4300 : 2100}) {
+        ExpectPlainMargins(forest, n_rows);
+      }
+    }
+  }
+}
+
+TEST_P(Predict, CachedLayoutsFollowGrowthRangesAndWeights) {
+  RandomForest forest{{.weights = true}, 1};
+  ExpectPlainMargins(forest, 2100);
+  for (int round = 0; round < 3; ++round) {
+    for (int tree = 0; tree < 30; ++tree) forest.Grow();
+    ExpectPlainMargins(forest, round == 1 ? 5 : 2100);
+  }
+  forest.range.weights[7] = 0;
+  ExpectPlainMargins(forest, 2100);
+  forest.range = {61, 111};
+  ExpectPlainMargins(forest, 2100);
+  forest.range = {5, 5};
+  ExpectPlainMargins(forest, 3);
+}
+
+TEST_P(Predict, RowsBeyondTheStagingMemoryAreAllDone) {
+  constexpr std::size_t kRows = 30'000;
+  RandomForest forest{{.n_features = 600, .n_trees = 2}, 2};  // 72 MB, in five chunks or more.
+  auto const some = forest.Rows(101);
+  std::vector<float> rows(kRows * 600);
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = some[i % some.size()];
+  auto const before = GetStat(Stat::kRowsPredicted);
+  auto const on_gpus = GetStat(Stat::kGpuRowsPredicted);
+  EXPECT_TRUE(SameBits(RunDense(forest.model.Margins(forest.range, kRows), Lay(kRows), rows),
+                       forest.Margins(rows, std::vector<float>(kRows))));
+  EXPECT_EQ(GetStat(Stat::kRowsPredicted) - before, kRows);
+  EXPECT_EQ(GetStat(Stat::kGpuRowsPredicted) - on_gpus, GetParam().n_gpus > 0 ? kRows : 0);
+}
+
+TEST_P(Predict, SparsePagesEqualDenseRows) {
+  constexpr std::size_t kRows = 2100;
+  for (std::uint32_t const n_features : {40, 2000}) {
+    RandomForest forest{{.n_features = n_features}, 3};
+    auto const rows = forest.Rows(kRows, 0.95);
+    std::vector<std::uint64_t> offsets{0};
+    std::vector<Entry> entries;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (!IsNan(rows[i])) entries.push_back({static_cast<std::uint32_t>(i % n_features), rows[i]});
+      if ((i + 1) % n_features == 0) offsets.push_back(entries.size());
+    }
+    auto const job = forest.model.Margins(forest.range, kRows);
+    std::vector<float> out(kRows);
+    predict::Stream const stream{job, Lay(kRows), n_features, out.data()};
+    stream.Run(HostPage{0, std::span{offsets}.first(8), entries.data()});
+    stream.Run(HostPage{7, std::span{offsets}.subspan(7), entries.data()});
+    EXPECT_TRUE(SameBits(out, forest.Margins(rows, std::vector<float>(kRows))));
+  }
+}
+
+TEST_P(Predict, LeafIdsAreThoseOfTheSource) {
+  RandomForest forest{{.categories = true}, 4};
+  auto const rows = forest.Rows(50);
+  auto const ids = RunDense(forest.model.LeafIds(9), Lay(50), rows);
+  for (std::size_t i = 0; i < ids.size(); ++i)
+    ASSERT_EQ(ids[i], forest.LeafOf(i % 9, &rows[i / 9 * 6]));
+}
+
+TEST_P(Predict, AThreadForEachTreeKeepsTheOrderOfAdditions) {
+  auto& device = Lay(1)->Devices().At(0);
+  DeviceScope const scope{device};
+  for (bool const vectors : {false, true}) {
+    RandomForest forest{{.n_outputs = 3, .vectors = vectors}, 5};
+    auto const rows = forest.Rows(9);
+    Buffer<float> const cells{device, std::span{rows}};
+    auto const margins = Buffer<float>::Zeros(device, 27);
+    forest.range.begin = 2;
+    predict::AddLinkedByTree(device, {forest.model.On(device), 2, 40}, {9, 6, cells.Data()},
+                             margins.Data());
+    EXPECT_TRUE(SameBits(margins.ToHost(), forest.Margins(rows, std::vector<float>(27))));
+  }
+}
+
+TEST_P(Predict, ThreadsShareOneModel) {
+  RandomForest forest{{}, 6};
+  auto const rows = forest.Rows(2100);
+  std::vector<std::jthread> threads;
+  std::vector<std::vector<float>> results(4);
+  for (std::uint32_t i = 0; i < results.size(); ++i) {
+    threads.emplace_back([&, i, layout = Lay(2100)] {
+      results[i] = RunDense(forest.model.Margins({0, 40 - i}, 2100), layout, rows);
+    });
+  }
+  threads.clear();
+  for (auto const& result : results) {
+    EXPECT_TRUE(SameBits(result, forest.Margins(rows, std::vector<float>(2100))));
+    --forest.range.end;
+  }
+}
+
+/// A column-major table of doubles, whose owner is the last of the layout's devices.
+class Resident {
+ public:
+  Resident(LayoutPtr const& layout, std::vector<float> const& rows, std::size_t width)
+      : owner_{layout->Devices().At(layout->Devices().Size() - 1)},
+        out_{owner_, layout->Rows() * width} {
+    auto const n_rows = layout->Rows();
+    auto const n_columns = rows.size() / n_rows;
+    std::vector<double> cells(rows.size());
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      cells[i % n_columns * n_rows + i / n_columns] = IsNan(rows[i]) ? -999 : rows[i];
+    }
+    cells_ = {owner_, std::span<double const>{cells}};
+    call_ = {&owner_, {.n_rows = n_rows, .missing = -999}, {}, std::vector(width, kStart)};
+    call_.out = out_.Address();
+    for (std::size_t column = 0; column < n_columns; ++column) {
+      call_.rows.columns.push_back(
+          {reinterpret_cast<std::byte*>(cells_.Address() + column * n_rows), sizeof(double),
+           predict::ValueType::kFloat64});
+    }
+  }
+
+  std::vector<float> Run(predict::Job const& job, Placement const& placement) {
+    predict::PredictResident(job, placement, call_);
+    return out_.ToHost();
+  }
+
+ private:
+  Device& owner_;
+  Buffer<double> cells_;
+  Buffer<float> out_;
+  predict::ResidentCall call_;
+};
+
+TEST_P(Predict, ResidentRowsAreAnsweredWhereTheyLie) {
+  RandomForest forest{{.n_outputs = 2}, 7};
+  for (std::size_t const n_rows : {1, 2100}) {
+    auto const rows = forest.Rows(n_rows);
+    auto const expected = forest.Margins(rows, std::vector(2 * n_rows, kStart));
+    auto const job = forest.model.Margins(forest.range, n_rows);
+    Resident table{Lay(n_rows), rows, 2};
+    EXPECT_TRUE(SameBits(table.Run(job, GetParam()), expected));
+    EXPECT_TRUE(SameBits(table.Run(job, {.n_gpus = 0}), expected));
+  }
+}
+
+TEST_P(Predict, GatherDecodesHalvesMasksAndCodes) {
+  auto& device = Lay(1)->Devices().At(0);
+  DeviceScope const scope{device};
+  std::vector<std::uint16_t> const bits{0x3C00, 0xC100, 0x0001, 0x7C00, 0x00FD};
+  Buffer<std::uint16_t> const cells{device, std::span{bits}};
+  auto const* bytes = reinterpret_cast<std::byte const*>(cells.Data());
+  using enum predict::ValueType;
+  predict::Table const table{
+      4,
+      {{bytes, 2, kFloat16},
+       {bytes + 6, -2, kUint8, reinterpret_cast<std::uint8_t const*>(bytes + 8), 1, 2}},
+      {9, 7, 8}};
+  Buffer<float> const out{device, 8};
+  predict::Gather(device, table, 0, 4, out.Data());
+  EXPECT_TRUE(SameBits(out.ToHost(), {1, 7, -2.5, kMissing, 0x1p-24, 7, INFINITY, 7}));
+}
+
+TEST_P(Predict, AFailureAnywhereLeavesTheModelUsable) {
+  RandomForest forest{{}, 8};
+  auto const rows = forest.Rows(2100);
+  auto const expected = forest.Margins(rows, std::vector(2100, kStart));
+  Resident table{Lay(2100), rows, 1};
+  int failures = 0;
+  for (bool done = false; !done;) {
+    SetSwitch(Switch::kFailAfter, failures + 1);
+    try {
+      auto const job = forest.model.Margins(forest.range, 2100);
+      auto const streamed = RunDense(job, Lay(2100), rows, kStart);
+      EXPECT_TRUE(SameBits(table.Run(job, GetParam()), expected));
+      EXPECT_TRUE(SameBits(streamed, expected));
+      done = true;
+    } catch (Error const&) {
+      ++failures;
+    }
+  }
+  SetSwitch(Switch::kFailAfter, 0);
+  EXPECT_GT(failures, 3);
+}
+
+TEST(Forest, ADamagedTreeIsRefusedWhole) {
+  float const value = 1;
+  SourceNode const leaf{.values = {&value, 1}};
+  predict::Forest forest{2, 1};
+  auto const refuses = [&](std::vector<SourceNode> const& tree, std::uint32_t output, auto words) {
+    try {
+      forest.Append(tree, output);
+    } catch (Error const& error) {
+      EXPECT_PRED_FORMAT2(testing::IsSubstring, words, error.what());
+    }
+    EXPECT_TRUE(forest.nodes.empty());
+  };
+  refuses({}, 0, "node 0 of tree 0 is missing");
+  refuses({leaf}, 1, "belongs to output 1");
+  refuses({{1, 3}, leaf, leaf}, 0, "child index 3");
+  refuses({{1, -1}, leaf, leaf}, 0, "child index -1");
+  refuses({{1, 1}, leaf, leaf}, 0, "reached twice");
+  refuses({{1, 2}, {0, 2}, leaf}, 0, "reached twice");
+  refuses({{1, 2, 2}, leaf, leaf}, 0, "splits on feature 2");
+  refuses({{1, 2}, leaf, {}}, 0, "leaf with 0 values");
+}
+
+TEST(Forest, TooManyThresholdsStayLinked) {
+  float const value = 1;
+  predict::Forest forest{1, 1};
+  for (std::uint32_t tree = 0; tree <= predict::kTopRank; ++tree) {
+    SourceNode const leaf{.values = {&value, 1}};
+    forest.Append(std::vector<SourceNode>{{1, 2, 0, static_cast<float>(tree)}, leaf, leaf}, 0);
+  }
+  EXPECT_NE(PaddedForest::Make(forest, {1, predict::kTopRank + 1}), nullptr);
+  EXPECT_EQ(PaddedForest::Make(forest, {0, predict::kTopRank + 1}), nullptr);
+}
+
+}  // namespace
+}  // namespace shardwood::test
