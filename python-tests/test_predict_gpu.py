@@ -74,7 +74,9 @@ def test_gpu_input_gives_the_bits_of_host_input(kind):
             assert_same(actual, reference.inplace_predict(X, **options))
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "bool"])
+@pytest.mark.parametrize(
+    "dtype", [f"{kind}{size}" for kind in "fiu" for size in (2, 4, 8)] + ["i1", "u1", "bool"]
+)
 def test_every_dtype_order_and_stride(dtype):
     stock, X = case("regression")
     booster = sharded(stock, "gpu", 2)
