@@ -1,0 +1,174 @@
+#include <cmath>
+#include <random>
+#include <string>
+
+#include "objective/loss.h"
+#include "objective/metric.h"
+#include "objective/transform.h"
+#include "runtime/error.h"
+#include "support.h"
+
+namespace shardwood::test {
+namespace {
+
+constexpr std::uint32_t kRows = 9000;
+
+/// Rows that suit every loss and metric.
+struct Problem {
+  std::vector<float> labels;
+  std::vector<float> upper_bounds;
+  std::vector<float> weights;
+  std::vector<float> margins;
+  std::vector<std::uint32_t> queries;
+
+  static Problem Make(std::size_t n_outputs, bool grouped) {
+    std::mt19937 random{5};  // NOLINT(bugprone-random-generator-seed)
+    Problem problem;
+    if (grouped) problem.queries = {0, 0, 1, 3, 40, 40, 2000, 2033, 5000, 8990, kRows, kRows};
+    for (std::size_t i = 0; i < (grouped ? problem.queries.size() - 1 : kRows); ++i) {
+      problem.weights.push_back(i % 7 == 6 ? 0 : std::ldexp(1.3F, static_cast<int>(random() % 20)));
+    }
+    for (std::size_t row = 0; row < kRows; ++row) {
+      problem.labels.push_back(random() % 3 == 0 ? 1 : 0);
+      problem.upper_bounds.push_back(row % 3 == 0 ? INFINITY : static_cast<float>(row % 3));
+    }
+    for (std::size_t i = 0; i < kRows * n_outputs; ++i) {
+      problem.margins.push_back(static_cast<float>(random() % 2000) / 250 - 4);
+    }
+    return problem;
+  }
+
+  [[nodiscard]] Fields FieldsOn(Placement const& placement) const {
+    HostFields const host{kRows, labels, weights, labels, upper_bounds, {}, queries};
+    Fields fields;
+    fields.Update(Place(placement, kRows, 1, queries), host, FieldHashes::Of(host));
+    return fields;
+  }
+
+  [[nodiscard]] Column<float> MarginsOn(Fields const& fields) const {
+    return Column<float>::FromHost(fields.layout, margins, margins.size() / kRows);
+  }
+
+  /// The gradient and hessian of each row, output after output.
+  [[nodiscard]] std::vector<float> Derive(Loss& loss, Placement const& placement) const {
+    auto const fields = FieldsOn(placement);
+    Gradients gradients{fields.layout, 1, margins.size() / kRows};
+    loss.Gradient(fields, MarginsOn(fields), RandomKey::ForRound(1, 2), &gradients);
+    std::vector<float> values;
+    for (std::size_t output = 0; output < gradients.Planes(); ++output) {
+      for (auto const pair : gradients.ToHost(output))
+        values.insert(values.end(), {pair.grad, pair.hess});
+    }
+    return values;
+  }
+};
+
+Placement OneCpuShard() { return {0, {}, 1}; }
+
+class ObjectiveTest : public OnEachPlacement {
+ protected:
+  static void ExpectReferenceBits(std::string const& name, LossParameters const& parameters = {},
+                                  std::size_t n_outputs = 1) {
+    SCOPED_TRACE(name);
+    auto problem = Problem::Make(n_outputs, name.starts_with("rank"));
+    if (name == "reg:gamma") problem.labels.assign(kRows, 2);
+    auto const reference = MakeLoss(name, parameters);
+    auto const loss = MakeLoss(name, parameters);
+    EXPECT_EQ(loss->Intercept(problem.FieldsOn(GetParam())),
+              reference->Intercept(problem.FieldsOn(OneCpuShard())));
+    for (int round = 0; round < (parameters.unbiased ? 2 : 1); ++round) {
+      auto const expected = problem.Derive(*reference, OneCpuShard());
+      EXPECT_TRUE(problem.Derive(*loss, GetParam()) == expected);
+      EXPECT_TRUE(problem.Derive(*loss, GetParam()) == expected) << "when the round is repeated";
+      reference->CommitRound();
+      loss->CommitRound();
+    }
+  }
+
+  static void ExpectReferenceScore(char const* name, Link link, bool grouped = false,
+                                   std::size_t n_outputs = 1) {
+    LossParameters const parameters{.alphas = {0.3F}, .num_pair_per_sample = 2500, .suffix = 1};
+    auto const problem = Problem::Make(n_outputs, grouped);
+    auto const score = [&](Placement const& placement) {
+      auto const fields = problem.FieldsOn(placement);
+      return FindMetric(name)(parameters, fields, Transform(link, problem.MarginsOn(fields)));
+    };
+    EXPECT_EQ(score(GetParam()), score(OneCpuShard())) << name;
+  }
+};
+
+TEST_P(ObjectiveTest, EveryGradientHasTheReferenceBits) {
+  for (auto const* name : {"reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror",
+                           "binary:logistic", "binary:hinge", "count:poisson", "reg:gamma",
+                           "reg:tweedie", "reg:absoluteerror", "survival:cox"}) {
+    ExpectReferenceBits(name);
+  }
+  ExpectReferenceBits("multi:softprob", {.num_class = 3}, 3);
+  for (auto const* name : {"reg:quantileerror", "reg:expectileerror"}) {
+    ExpectReferenceBits(name, {.alphas = {0.2F, 0.8F}}, 2);
+  }
+  for (auto const noise : {Noise::kNormal, Noise::kLogistic, Noise::kExtreme}) {
+    ExpectReferenceBits("survival:aft", {.aft_loss_distribution = noise});
+  }
+  for (auto const* name : {"rank:pairwise", "rank:ndcg", "rank:map"}) {
+    for (bool const sampled : {false, true}) {
+      ExpectReferenceBits(name,
+                          {.sampled_pairs = sampled, .num_pair_per_sample = 4, .unbiased = true});
+    }
+  }
+}
+
+TEST_P(ObjectiveTest, EveryMetricHasTheReferenceBits) {
+  for (auto const* name :
+       {"rmse", "rmsle", "mae", "mape", "mphe", "logloss", "error", "poisson-nloglik",
+        "gamma-deviance", "gamma-nloglik", "quantile", "expectile", "auc", "aucpr", "aft-nloglik",
+        "interval-regression-accuracy", "cox-nloglik", "ams"}) {
+    ExpectReferenceScore(name, Link::kSigmoid);
+  }
+  for (auto const* name : {"merror", "mlogloss", "auc", "aucpr"}) {
+    ExpectReferenceScore(name, Link::kSoftmax, false, 2);
+  }
+  for (auto const* name : {"ndcg", "map", "pre", "auc", "aucpr"}) {
+    ExpectReferenceScore(name, Link::kIdentity, true);
+  }
+}
+
+// XGBoost's own setters refuse these labels, but other ways into a matrix need not.
+TEST_P(ObjectiveTest, RefusesLabelsThatAreNotFinite) {
+  for (float const label : {NAN, INFINITY, -INFINITY}) {
+    auto problem = Problem::Make(1, false);
+    problem.labels.back() = label;
+    for (auto const* name : {"reg:squarederror", "binary:hinge", "reg:absoluteerror",
+                             "survival:cox", "rank:pairwise"}) {
+      try {
+        (void)problem.Derive(*MakeLoss(name, {}), GetParam());
+        ADD_FAILURE() << name << " took " << label;
+      } catch (Error const& error) {
+        EXPECT_TRUE(std::string{error.what()}.starts_with("Label contains NaN")) << error.what();
+      }
+    }
+  }
+}
+
+TEST_P(ObjectiveTest, SoftmaxDependsOnlyOnDifferences) {
+  auto problem = Problem::Make(3, false);
+  for (auto& margin : problem.margins) margin = std::round(margin);
+  auto const loss = MakeLoss("multi:softprob", {.num_class = 3});
+  auto const expected = problem.Derive(*loss, GetParam());
+  for (auto& margin : problem.margins) margin -= 1000;
+  EXPECT_TRUE(problem.Derive(*loss, GetParam()) == expected);
+}
+
+TEST_P(ObjectiveTest, LinksWorkRowByRow) {
+  std::vector<float> const values{3, -1, 3, 0, 2, 1};
+  auto const margins = Column<float>::FromHost(Lay(2), values, 3);
+  EXPECT_EQ(Transform(Link::kIdentity, margins).ToHost(), values);
+  EXPECT_EQ(Transform(Link::kArgMax, margins).ToHost(), (std::vector<float>{0, 1}));
+  EXPECT_EQ(Transform(Link::kStep, margins).ToHost(), (std::vector<float>{1, 0, 1, 0, 1, 1}));
+  EXPECT_EQ(Transform(Link::kSorted, margins).ToHost(), (std::vector<float>{-1, 3, 3, 0, 1, 2}));
+}
+
+SHARDWOOD_TEST_ON_EACH_PLACEMENT(ObjectiveTest);
+
+}  // namespace
+}  // namespace shardwood::test
