@@ -61,10 +61,11 @@ set_target_properties(shardwood_engine PROPERTIES
   CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 target_include_directories(shardwood_engine PUBLIC plugin)
 target_compile_definitions(shardwood_engine PUBLIC SHARDWOOD_CUDA=$<BOOL:${SHARDWOOD_CUDA}>)
-# Contraction stays off in both compilers, so that both back ends round alike.
+# Contraction stays off in both compilers, so that both back ends round alike. GCC 12 sees overlaps
+# in std::string's own code, hence -Wno-restrict.
 target_compile_options(shardwood_engine PUBLIC
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-unknown-pragmas
-                            -Wno-missing-field-initializers>
+                            -Wno-missing-field-initializers -Wno-restrict>
   $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --extended-lambda --expt-relaxed-constexpr
                              -Xcompiler=-ffp-contract=off,-fno-math-errno,-Wall,-Wno-unknown-pragmas
                              --Werror=cross-execution-space-call>)

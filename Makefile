@@ -45,8 +45,13 @@ sanitize-%: .venv/has-build
 	cmake --build build-$*
 	ctest --test-dir build-$* --output-on-failure
 
-bench: build .venv/has-demo
-	$(PYTHON) bench/run.py $(BENCH)
+# The baseline, XGBoost with CUDA, cannot share a process with the plugin's host.
+STOCK := $(CURDIR)/.venv/stock
+$(STOCK): | $(PYTHON)
+	$(PIP) --no-deps --target $@ xgboost==3.4.1
+
+bench: build .venv/has-demo .venv/has-bench $(STOCK)
+	$(PYTHON) bench/run.py --stock-pythonpath $(STOCK) --json build/bench.json $(BENCH)
 
 SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 

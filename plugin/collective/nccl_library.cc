@@ -17,7 +17,8 @@ namespace {
 Nccl Bind(void* library) {
   auto const bind = [&]<typename Function>(Function& function, char const* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));
-    if (function == nullptr) Fail("The installed NCCL lacks ", name, ". Install NCCL 2.14 or later.");
+    if (function == nullptr)
+      Fail("The installed NCCL lacks ", name, ". Install NCCL 2.14 or later.");
   };
   Nccl nccl{};
   bind(nccl.get_unique_id, "ncclGetUniqueId");

@@ -35,7 +35,8 @@ class NcclTransport final : public Transport {
     for (int rank = 0; rank < group_.Size(); ++rank) {
       DeviceScope const scope{group_.At(rank)};
       bool const shares_a_gpu = GetSwitch(Switch::kLogicalGpus) > 0;
-      ranks_[rank].nccl = shares_a_gpu ? &Nccl::PrivateCopy(group_.At(rank).Ordinal()) : Nccl::Installed();
+      ranks_[rank].nccl =
+          shares_a_gpu ? &Nccl::PrivateCopy(group_.At(rank).Ordinal()) : Nccl::Installed();
     }
     Nccl::UniqueId id{};
     {
@@ -85,7 +86,8 @@ class NcclTransport final : public Transport {
       try {
         auto result = call(rank, device);
         AwaitOrTimeOut(device, [&] {
-          if (result == Nccl::kInProgress) own.nccl->Check(own.nccl->get_async_error(own.comm, &result), name);
+          if (result == Nccl::kInProgress)
+            own.nccl->Check(own.nccl->get_async_error(own.comm, &result), name);
           own.nccl->Check(result, name);
           return result == Nccl::kSuccess || failed;
         });
@@ -101,7 +103,8 @@ class NcclTransport final : public Transport {
     bool const last_rank_stalls = CountDown(Switch::kStallAfter);
     CallOnEachRank(name, [&](int rank, Device& device) {
       FaultPoint("collective");
-      if (last_rank_stalls && rank == group_.Size() - 1) AwaitOrTimeOut(device, [] { return false; });
+      if (last_rank_stalls && rank == group_.Size() - 1)
+        AwaitOrTimeOut(device, [] { return false; });
       OrderStreams(StreamOf(device), SideStreamOf(device));
       return collective(rank, SideStreamOf(device));
     });

@@ -42,7 +42,8 @@ class Spacing {
 
   /// Notes a value that spans these positions, and says whether that changes the spacing.
   bool Note(std::int64_t begin, std::int64_t end) {
-    return Wide{end - begin} * n_light_bins_ >= Wide{light_} * 2 && heavy_.emplace(begin, end).second;
+    return Wide{end - begin} * n_light_bins_ >= Wide{light_} * 2 &&
+           heavy_.emplace(begin, end).second;
   }
 
  private:

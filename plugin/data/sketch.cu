@@ -1,11 +1,10 @@
-#include "data/sketch.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "data/quantiles.h"
+#include "data/sketch.h"
 #include "data/sorted_features.h"
 #include "runtime/error.h"
 #include "runtime/for_each.h"
@@ -15,7 +14,7 @@ namespace {
 
 /// What needs no sorting. The extremes are over all rows, whatever their weight.
 struct Census {
-  std::vector<std::int64_t> counts;    ///< Of each feature's values, and then the weight of all rows.
+  std::vector<std::int64_t> counts;  ///< Of each feature's values, and then the weight of all rows.
   std::vector<std::int64_t> extremes;  ///< Each feature's largest `OrderedBits` of x and of -x.
 
   [[nodiscard]] float Largest(std::size_t feature) const { return Extreme(feature, 0); }
@@ -109,7 +108,8 @@ void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const&
   std::vector<SortedFeatures::Query> ends;
   for (auto const feature : features) {
     ends.push_back({limits.size(), SortedFeatures::kAbsent});
-    limits.push_back(categorical[feature] != 0 ? 0 : std::min<std::size_t>(census.counts[feature], max_bin + 1));
+    limits.push_back(
+        categorical[feature] != 0 ? 0 : std::min<std::size_t>(census.counts[feature], max_bin + 1));
   }
   auto bin_starts = sorted.Smallest(limits);
   auto const totals = sorted.WeightBelow(ends);
@@ -146,7 +146,8 @@ void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const&
 std::vector<std::vector<std::uint32_t>> Batches(RawMatrix const& raw,
                                                 std::vector<std::uint8_t> const& categorical) {
   constexpr std::size_t kBatchCells = std::size_t{1} << 25;
-  auto const size = raw.Sparse() ? raw.Columns() : DivRoundUp(kBatchCells, raw.Rows()->RowsOn(0) + 1);
+  auto const size =
+      raw.Sparse() ? raw.Columns() : DivRoundUp(kBatchCells, raw.Rows()->RowsOn(0) + 1);
   std::vector<std::vector<std::uint32_t>> batches;
   for (std::uint32_t feature = 0; feature < raw.Columns(); ++feature) {
     if (categorical[feature] != 0 && !raw.Sparse()) continue;
@@ -178,7 +179,8 @@ FeatureSummary Sketch(RawMatrix const& raw, Column<float> const& weights,
     if (summary.categorical[feature] != 0) {
       own = CategoryCuts(census, feature, has_cuts ? given.Bins(feature) : 0);
     } else if (has_cuts) {
-      own.assign(given.values.data() + given.starts[feature], given.values.data() + given.starts[feature + 1]);
+      own.assign(given.values.data() + given.starts[feature],
+                 given.values.data() + given.starts[feature + 1]);
     }
     if (all.size() + own.size() > kMaxTotalBins) {
       Fail("The features need more than ", kMaxTotalBins, " bins together. Lower max_bin, or ",

@@ -1,9 +1,8 @@
-#include "data/sorted_features.h"
-
 #include <algorithm>
 #include <bit>
 #include <numeric>
 
+#include "data/sorted_features.h"
 #include "runtime/algorithms.h"
 #include "runtime/for_each.h"
 
@@ -86,7 +85,9 @@ struct ListSmallest {
     auto at = sorted.starts[feature];
     auto const end = sorted.starts[feature + 1];
     for (auto slot = out_starts[feature]; slot < out_starts[feature + 1]; ++slot) {
-      at = Gallop(at, end, [&, from = at](std::size_t i) { return UnitsBetween(sorted.sums, from, i + 1) == 0; });
+      at = Gallop(at, end, [&, from = at](std::size_t i) {
+        return UnitsBetween(sorted.sums, from, i + 1) == 0;
+      });
       if (at == end) return;
       auto const key = sorted.keys[at];
       out[slot] = static_cast<std::uint32_t>(key);
@@ -151,7 +152,8 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
     device.Fill(out.Data(), 0xFF, out.Span().size_bytes());
     ForEach(device, limits.size(),
             ListSmallest{{part.keys.Data(), part.sums.Data(), part.starts.Data()},
-                         out_starts.Data(), out.Data()},
+                         out_starts.Data(),
+                         out.Data()},
             16);
     lists[rank] = out.ToHost();
   });

@@ -1,7 +1,6 @@
-#include "data/weight_units.h"
-
 #include <bit>
 
+#include "data/weight_units.h"
 #include "runtime/for_each.h"
 #include "runtime/math.h"
 

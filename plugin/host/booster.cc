@@ -30,6 +30,7 @@ using xgboost::Json;
 using xgboost::PredictionCacheEntry;
 using xgboost::gbm::GBTree;
 using xgboost::gbm::TreesOneIter;
+using Values = xgboost::HostDeviceVector<float>;
 
 constexpr char const* kStockUpdater = "grow_quantile_histmaker";
 
@@ -66,6 +67,7 @@ class ShardBooster final : public GBTree {
     if (model_.trees.size() != n_trees) {  // They have moved to the queue of trees to update.
       margins_.Clear();
       predictor_->ForgetModel();
+      if (gpu_predictor_) gpu_predictor_ = MakePredictor(ctx_);
     }
   }
 
@@ -91,6 +93,7 @@ class ShardBooster final : public GBTree {
   void PredictBatch(DMatrix* matrix, PredictionCacheEntry* out, bool training, bst_layer_t begin,
                     bst_layer_t end) override {
     if (!session_->active) return GBTree::PredictBatch(matrix, out, training, begin, end);
+    CheckRange(begin, end);
     if (training) {
       ctx_->Rng().seed(static_cast<std::uint32_t>(RoundKey().For(Purpose::kDropout).Bits()));
       dropped_weights_ = DropTrees(true);
@@ -120,10 +123,29 @@ class ShardBooster final : public GBTree {
   void InplacePredict(std::shared_ptr<DMatrix> proxy, float missing, PredictionCacheEntry* out,
                       bst_layer_t begin, bst_layer_t end) const override {
     if (!session_->active) return GBTree::InplacePredict(proxy, missing, out, begin, end);
+    CheckRange(begin, end);
     auto const [first_tree, last_tree] = xgboost::gbm::detail::LayerToTree(model_, begin, end);
     if (!predictor_->InplacePredict(proxy, model_, missing, out, first_tree, last_tree)) {
       Fail("shard_predictor cannot read this kind of input in place. Put it in a DMatrix.");
     }
+  }
+
+  void PredictLeaf(DMatrix* matrix, Values* out, bst_layer_t begin, bst_layer_t end,
+                   bool strict_shape) override {
+    CheckRange(begin, end);
+    GBTree::PredictLeaf(matrix, out, begin, end, strict_shape);
+  }
+
+  void PredictContribution(DMatrix* matrix, Values* out, bst_layer_t begin, bst_layer_t end,
+                           bool approximate) override {
+    CheckRange(begin, end);
+    GBTree::PredictContribution(matrix, out, begin, end, approximate);
+  }
+
+  void PredictInteractionContributions(DMatrix* matrix, Values* out, bst_layer_t begin,
+                                       bst_layer_t end, bool approximate) override {
+    CheckRange(begin, end);
+    GBTree::PredictInteractionContributions(matrix, out, begin, end, approximate);
   }
 
   void DoBoost(DMatrix* matrix, xgboost::GradientContainer* host_gradients,
@@ -211,6 +233,15 @@ class ShardBooster final : public GBTree {
 
   [[nodiscard]] std::vector<float> const* TrainingWeights() const {
     return dropped_weights_.empty() ? model_.TreeWeights() : &dropped_weights_;
+  }
+
+  /// Stock would index its tables with a negative or too large a round.
+  void CheckRange(bst_layer_t begin, bst_layer_t end) const {
+    if (!session_->active ||
+        (0 <= begin && begin <= (end == 0 ? BoostedRounds() : end) && end <= BoostedRounds()))
+      return;
+    Fail("Out of range for tree layers: iteration_range is (", begin, ", ", end,
+         "), and the model has ", BoostedRounds(), " rounds.");
   }
 
   static void LeaveEmpty(PredictionCacheEntry* out) {

@@ -1,6 +1,7 @@
 #include "host/dmatrix.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -31,7 +32,12 @@ std::span<T const> View(xgboost::HostDeviceVector<T> const& values) {
   return values.ConstHostVector();
 }
 
-/// Visits `n_rows` rows in pages of bounded size, with entry i of a row given by `read(row, i)`.
+bool Ascends(std::span<Entry const> row) {
+  return std::adjacent_find(row.begin(), row.end(),
+                            [](Entry a, Entry b) { return a.column >= b.column; }) == row.end();
+}
+
+/// Visits `n_rows` rows in pages of bounded size, which `read(row, entries)` fills.
 template <typename Offset, typename Read>
 void VisitConverted(std::size_t first_row, std::size_t n_rows, Offset const* offsets,
                     Read const& read, Visit const& visit) {
@@ -45,11 +51,26 @@ void VisitConverted(std::size_t first_row, std::size_t n_rows, Offset const* off
     for (auto row = begin; row <= end; ++row) page_offsets.push_back(offsets[row] - offsets[begin]);
     entries.resize(page_offsets.back());
     ParallelFor(end - begin, 512, [&](std::size_t row) {
-      read(begin + row, std::span{entries}.subspan(page_offsets[row],
-                                                   page_offsets[row + 1] - page_offsets[row]));
+      std::span const out{entries.data() + page_offsets[row],
+                          entries.data() + page_offsets[row + 1]};
+      read(begin + row, out);
+      if (Ascends(out)) return;
+      std::sort(out.begin(), out.end(), [](Entry a, Entry b) { return a.column < b.column; });
+      if (Ascends(out)) return;
+      Fail("Row ", first_row + begin + row,
+           " holds two values for one column. For a SciPy matrix, ",
+           "call sum_duplicates() first.");
     });
     visit({first_row + begin, page_offsets, entries.data()});
   }
+}
+
+bool EachRowAscends(HostPage const& page) {
+  std::atomic<bool> ascends{true};
+  ParallelFor(page.Rows(), 4096, [&](std::size_t row) {
+    if (!Ascends(page.Row(row))) ascends = false;
+  });
+  return ascends;
 }
 
 void VisitRaw(xgboost::SparsePage const& page, Recoding const& recoding, Visit const& visit) {
@@ -57,12 +78,11 @@ void VisitRaw(xgboost::SparsePage const& page, Recoding const& recoding, Visit c
   HostPage const stored{page.base_rowid, offsets,
                         reinterpret_cast<Entry const*>(View(page.data).data())};
   if (page.Size() == 0) return;
-  if (recoding.starts.empty() && page.IsIndicesSorted(CpuThreads())) return visit(stored);
+  if (recoding.starts.empty() && EachRowAscends(stored)) return visit(stored);
   auto const read = [&](std::size_t row, std::span<Entry> out) {
     std::transform(stored.Row(row).begin(), stored.Row(row).end(), out.begin(), [&](Entry entry) {
       return Entry{entry.column, recoding(entry.column, entry.value)};
     });
-    std::stable_sort(out.begin(), out.end(), [](Entry a, Entry b) { return a.column < b.column; });
   };
   VisitConverted(page.base_rowid, page.Size(), offsets.data(), read, visit);
 }
@@ -83,9 +103,6 @@ void VisitBinned(xgboost::GHistIndexMatrix const& page,
   }
   auto const read = [&](std::size_t row, std::span<Entry> out) {
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = of_bin[page.index[page.row_ptr[row] + i]];
-    if (!page.IsDense()) {
-      std::sort(out.begin(), out.end(), [](Entry a, Entry b) { return a.column < b.column; });
-    }
   };
   VisitConverted(page.base_rowid, page.Size(), page.row_ptr.data(), read, visit);
 }

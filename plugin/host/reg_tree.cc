@@ -41,8 +41,9 @@ void WriteVectorTree(Tree const& tree, float learning_rate, xgboost::Context con
   for (auto const& split : tree.splits) {
     xgboost::tree::ExpandBatch batch{learning_rate};
     batch.Push(split.node, split.feature, split.threshold, split.default_left,
-               row(tree.own_weights, split.node), row(tree.weights, left), row(tree.weights, left + 1),
-               split.gain, tree.covers[left], tree.covers[left + 1], split.categories);
+               row(tree.own_weights, split.node), row(tree.weights, left),
+               row(tree.weights, left + 1), split.gain, tree.covers[left], tree.covers[left + 1],
+               split.categories);
     out->Expand(&cpu, batch);
     is_leaf[split.node] = false;
     left += 2;

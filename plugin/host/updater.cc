@@ -140,7 +140,8 @@ void ShardUpdater::Grow(TrainParam const& param, xgboost::MetaInfo const& info,
       .sampling = ReadSampling(param, session_->Current().bootstrap),
       .max_stored_histograms = hist_param_->MaxCachedHistNodes(xgboost::DeviceOrd::CPU()),
       .compare_ranks = hist_param_->debug_synchronize};
-  GradientSlice const splits{&gradients.splits, order.output, vector_leaves ? gradients.splits.Planes() : 1};
+  GradientSlice const splits{&gradients.splits, order.output,
+                             vector_leaves ? gradients.splits.Planes() : 1};
   GradientSlice const values{&gradients.values, 0, gradients.values.Planes()};
   for (std::size_t i = 0; i < order.trees.size(); ++i) {
     auto const key = order.key.For(Purpose::kTree).With(order.output).With(i);
@@ -156,7 +157,9 @@ namespace {
     dmlc::Registry<xgboost::TreeUpdaterReg>::Get()
         ->__REGISTER__(kUpdaterName)
         .describe("Grows trees from histograms of rows that are sharded over GPUs.")
-        .set_body([](xgboost::Context const* ctx, xgboost::ObjInfo const*) { return new ShardUpdater{ctx}; });
+        .set_body([](xgboost::Context const* ctx, xgboost::ObjInfo const*) {
+          return new ShardUpdater{ctx};
+        });
 
 }  // namespace
 }  // namespace shardwood::host

@@ -14,8 +14,8 @@ SHARDWOOD_HD inline double LogFactorial(double k) {
   double shifted = 1;  // Stirling's series needs a large argument.
   while (k < 15) shifted *= ++k;
   double const r = 1 / (k * k);
-  return (k + 0.5) * Log(k) - k + 0.9189385332046728 +
-         (1.0 / 12 - (1.0 / 360 - r / 1260) * r) / k - Log(shifted);
+  return (k + 0.5) * Log(k) - k + 0.9189385332046728 + (1.0 / 12 - (1.0 / 360 - r / 1260) * r) / k -
+         Log(shifted);
 }
 
 /// Walks up the distribution from zero, for a small mean.

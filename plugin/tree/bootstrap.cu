@@ -1,5 +1,3 @@
-#include "tree/bootstrap.h"
-
 #include <algorithm>
 #include <bit>
 #include <vector>
@@ -9,6 +7,7 @@
 #include "runtime/for_each.h"
 #include "runtime/stats.h"
 #include "tree/binomial.h"
+#include "tree/bootstrap.h"
 
 namespace shardwood {
 namespace {
@@ -89,50 +88,54 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
   auto pieces = PiecesOf(layout);
 
   std::vector<Buffer<std::int64_t>> row_sums(group.Size());
-  auto piece_sums = group.Reduce(Op::kSum, pieces.size() + 1, [&](int rank, Device& device, std::int64_t* out) {
-    auto const n_rows = layout.RowsOn(rank);
-    row_sums[rank] = {device, weights ? n_rows + 1 : 0};
-    auto* const sums = row_sums[rank].Data();
-    auto const* const own = weights.On(rank);
-    ForEach(device, row_sums[rank].Size(), [=] SHARDWOOD_HD(std::size_t row) {
-      sums[row] = row < n_rows ? units(own[row]) : 0;
-    });
-    ExclusiveSum(device, row_sums[rank].Span());
-    Buffer<Piece> const listed{device, pieces};
-    auto const* const all = listed.Data();
-    ForEach(device, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
-      if (all[i].rank == rank) out[i] = UnitsBetween(sums, all[i].offset, all[i].offset + all[i].size);
-    });
-  });
+  auto piece_sums =
+      group.Reduce(Op::kSum, pieces.size() + 1, [&](int rank, Device& device, std::int64_t* out) {
+        auto const n_rows = layout.RowsOn(rank);
+        row_sums[rank] = {device, weights ? n_rows + 1 : 0};
+        auto* const sums = row_sums[rank].Data();
+        auto const* const own = weights.On(rank);
+        ForEach(device, row_sums[rank].Size(), [=] SHARDWOOD_HD(std::size_t row) {
+          sums[row] = row < n_rows ? units(own[row]) : 0;
+        });
+        ExclusiveSum(device, row_sums[rank].Span());
+        Buffer<Piece> const listed{device, pieces};
+        auto const* const all = listed.Data();
+        ForEach(device, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
+          if (all[i].rank == rank)
+            out[i] = UnitsBetween(sums, all[i].offset, all[i].offset + all[i].size);
+        });
+      });
   ExclusiveSum(Device::Cpu(), piece_sums);
   SplitAbovePieces(key, std::bit_width(layout.Rows() - 1), pieces, piece_sums.data(), n_draws);
 
   auto const mean_weight = static_cast<double>(piece_sums.back()) / units.PerWeight() /
                            static_cast<double>(layout.Rows());
-  auto const n_binomials = group.Reduce(Op::kSum, 1, [&](int rank, Device& device, std::int64_t* out) {
-    auto const row_counts = Buffer<std::int64_t>::Zeros(device, layout.RowsOn(rank));
-    auto* const counts = row_counts.Data();
-    Buffer<Piece> const listed{device, pieces};
-    auto const* const all = listed.Data();
-    ForEach(device, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
-      if (all[i].rank == rank) counts[all[i].offset] = all[i].draws;
-    });
-    for (auto const& shard : layout.ShardsOn(rank)) {
-      for (int level = static_cast<int>(std::bit_width(shard.Size())) - 1; level > 0; --level) {
-        auto const first = RoundUp(shard.begin, std::size_t{1} << level);
-        Accumulate<Op::kSum, 1>(device, (shard.end - first) >> level,
-                                SplitLevel{key, level, first, shard.offset + first - shard.begin,
-                                           row_sums[rank].Data(), counts},
-                                out, 1024);
-      }
-    }
-    auto const* const own = weights.On(rank);
-    auto* const result = factors->On(rank);
-    ForEach(device, row_counts.Size(), [=] SHARDWOOD_HD(std::size_t row) {
-      auto const scale = own != nullptr && counts[row] > 0 ? mean_weight / own[row] : 1;
-      result[row] = static_cast<float>(static_cast<double>(counts[row]) * scale);
-    });
-  });
+  auto const n_binomials =
+      group.Reduce(Op::kSum, 1, [&](int rank, Device& device, std::int64_t* out) {
+        auto const row_counts = Buffer<std::int64_t>::Zeros(device, layout.RowsOn(rank));
+        auto* const counts = row_counts.Data();
+        Buffer<Piece> const listed{device, pieces};
+        auto const* const all = listed.Data();
+        ForEach(device, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
+          if (all[i].rank == rank) counts[all[i].offset] = all[i].draws;
+        });
+        for (auto const& shard : layout.ShardsOn(rank)) {
+          for (int level = static_cast<int>(std::bit_width(shard.Size())) - 1; level > 0; --level) {
+            auto const first = RoundUp(shard.begin, std::size_t{1} << level);
+            Accumulate<Op::kSum, 1>(
+                device, (shard.end - first) >> level,
+                SplitLevel{key, level, first, shard.offset + first - shard.begin,
+                           row_sums[rank].Data(), counts},
+                out, 1024);
+          }
+        }
+        auto const* const own = weights.On(rank);
+        auto* const result = factors->On(rank);
+        ForEach(device, row_counts.Size(), [=] SHARDWOOD_HD(std::size_t row) {
+          auto const scale = own != nullptr && counts[row] > 0 ? mean_weight / own[row] : 1;
+          result[row] = static_cast<float>(static_cast<double>(counts[row]) * scale);
+        });
+      });
   AddStat(Stat::kBootstrapDraws, n_binomials[0]);
 }
 

@@ -7,7 +7,8 @@
 
 namespace shardwood {
 
-/// Draws exactly `n_draws` rows with replacement, in proportion to `weights` unless those are absent.
+/// Draws exactly `n_draws` rows with replacement, in proportion to `weights` unless those are
+/// absent.
 ///
 /// Each row's factor is its count. With weights it is also scaled by mean weight / own weight,
 /// because the gradients carry the weight already and it must not count twice.

@@ -32,7 +32,8 @@ struct DrawColumns {
     auto const for_own = [&](auto const& visit) {
       for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) visit(i);
     };
-    for_own([&](std::uint32_t i) { keys[i] = keys[i] == kColumnLeftOut ? keys[i] : KeyOf(draw, i); });
+    for_own(
+        [&](std::uint32_t i) { keys[i] = keys[i] == kColumnLeftOut ? keys[i] : KeyOf(draw, i); });
     // Finds, bit by bit, a limit with exactly `wanted` keys below it.
     std::uint64_t limit = 0;
     for (auto bit = std::uint64_t{1} << 62; bit != 0; bit /= 2) {
@@ -53,8 +54,10 @@ struct DrawColumns {
     auto* const keys = tree.column_keys + index * tree.n_features;
     for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) keys[i] = 0;
     auto const& params = tree.params;
-    auto n = Keep(team, keys, tree.n_features, params.colsample_bytree, tree.key.For(Purpose::kTreeColumns));
-    n = Keep(team, keys, n, params.colsample_bylevel, tree.key.For(Purpose::kLevelColumns).With(node.depth));
+    auto n = Keep(team, keys, tree.n_features, params.colsample_bytree,
+                  tree.key.For(Purpose::kTreeColumns));
+    n = Keep(team, keys, n, params.colsample_bylevel,
+             tree.key.For(Purpose::kLevelColumns).With(node.depth));
     // The keys 0 and 1 of a node are its children's.
     Keep(team, keys, n, params.colsample_bynode, node.key.For(Purpose::kNodeColumns));
   }

@@ -1,9 +1,8 @@
-#include "tree/exchange.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "runtime/for_each.h"
+#include "tree/exchange.h"
 #include "tree/histogram.h"
 
 namespace shardwood {
@@ -29,7 +28,8 @@ struct CopyPackets {
       if (pack) packets[i] = {0, 0};
       return;
     }
-    auto& bin = histograms[i / packet_cells * (n_bins + 1) + (is_total ? n_bins : first_bin + cell)];
+    auto& bin =
+        histograms[i / packet_cells * (n_bins + 1) + (is_total ? n_bins : first_bin + cell)];
     (pack ? packets[i] : bin) = pack ? bin : packets[i];
   }
 };
@@ -91,7 +91,8 @@ void HistogramExchange::Build(Step const& step,
   std::size_t const n_slots = step.slots.back() - step.slots.front();
   auto const bytes = static_cast<std::int64_t>(n_slots * shape.SlotSize() * sizeof(Sum));
   std::vector<std::uint32_t> bounds{0, step.jobs.count};
-  if (group_.Size() > 1 && step.jobs.count > 1 && bytes >= GetSwitchOr(Switch::kOverlapBytes, 2 << 20)) {
+  if (group_.Size() > 1 && step.jobs.count > 1 &&
+      bytes >= GetSwitchOr(Switch::kOverlapBytes, 2 << 20)) {
     bounds = {0, step.jobs.count / 2, step.jobs.count};
   }
 
@@ -103,7 +104,8 @@ void HistogramExchange::Build(Step const& step,
   auto const packets = [&](Workspace const& space, std::size_t part) {
     return space.packets.Data() + (part == 0 ? 0 : block_cells(0) * group_.Size() * kWordsPerSum);
   };
-  auto const copy = [&](Device& device, Workspace const& space, std::size_t part, int owner, bool pack) {
+  auto const copy = [&](Device& device, Workspace const& space, std::size_t part, int owner,
+                        bool pack) {
     ForEach(device, block_cells(part),
             CopyPackets{space.view.Histogram(step.slots[bounds[part]]), space.view.n_bins,
                         first_bins_[owner], first_bins_[owner + 1],
@@ -118,7 +120,8 @@ void HistogramExchange::Build(Step const& step,
         before(space, device);
         space.packets.Reserve(device, n_slots * slot_cells * group_.Size() * kWordsPerSum);
       }
-      BuildHistograms(device, space.view, {step.jobs.first + bounds[part], bounds[part + 1] - bounds[part]});
+      BuildHistograms(device, space.view,
+                      {step.jobs.first + bounds[part], bounds[part + 1] - bounds[part]});
       for (int owner = 0; IsScattered() && owner < group_.Size(); ++owner) {
         copy(device, space, part, owner, true);
       }
@@ -130,7 +133,9 @@ void HistogramExchange::Build(Step const& step,
     } else {
       group_.AllReduce(
           Op::kSum,
-          [&](int rank) { return reinterpret_cast<std::int64_t*>(spaces_[rank]->view.Histogram(first_slot)); },
+          [&](int rank) {
+            return reinterpret_cast<std::int64_t*>(spaces_[rank]->view.Histogram(first_slot));
+          },
           (step.slots[bounds[part + 1]] - first_slot) * shape.SlotSize() * kWordsPerSum);
     }
   }
@@ -163,13 +168,15 @@ void HistogramExchange::ShareBestSplits(Jobs jobs) {
   auto const row_bytes = jobs.Nodes() * spaces_[0]->view.nodes.Stride();
   auto const n_words = row_bytes * group_.Size() / sizeof(std::int64_t);
   auto const offers = [&](int rank) {
-    return Offers{spaces_[rank]->view.nodes, jobs, reinterpret_cast<std::byte*>(spaces_[rank]->packets.Data())};
+    return Offers{spaces_[rank]->view.nodes, jobs,
+                  reinterpret_cast<std::byte*>(spaces_[rank]->packets.Data())};
   };
   group_.Run([&](int rank, Device& device) {
     auto& space = *spaces_[rank];
     space.packets.Reserve(device, n_words);
     space.packets.Zero(0, n_words);
-    device.CopyFrom(device, offers(rank).From(rank).data, &space.view.nodes[jobs.FirstNode()], row_bytes);
+    device.CopyFrom(device, offers(rank).From(rank).data, &space.view.nodes[jobs.FirstNode()],
+                    row_bytes);
   });
   group_.AllReduce(Op::kSum, [&](int rank) { return spaces_[rank]->packets.Data(); }, n_words);
   group_.Join();

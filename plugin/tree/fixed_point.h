@@ -82,7 +82,8 @@ struct Magnitudes {
     for (auto i = team.Lane(); i < kMagnitudeClasses; i += team.kSize) {
       if (counts[i] == 0) continue;
       auto const below_top = top - static_cast<int>(i % kExponents);
-      (i < kExponents ? positive : negative) += ((counts[i] << kGuard) >> std::min(below_top, 63)) + 1;
+      (i < kExponents ? positive : negative) +=
+          ((counts[i] << kGuard) >> std::min(below_top, 63)) + 1;
       result.non_zero += counts[i];
       if (below_top >= kNarrowBits - 8) result.coarse += counts[i];
       if (below_top >= kNarrowBits) result.lost += counts[i];

@@ -19,8 +19,9 @@ Step RootStep() { return {{0, 1}, {0, 1}}; }
 
 /// Histograms may take as much memory as the bins, and half a gigabyte in any case.
 std::size_t SlotBudget(BinnedMatrix const& bins, TreeView const& view, TreeParams const& params) {
-  auto const bytes = GetSwitchOr(Switch::kHistogramBytes,
-                                 std::max(static_cast<std::int64_t>(bins.Bytes()), std::int64_t{1} << 29));
+  auto const bytes =
+      GetSwitchOr(Switch::kHistogramBytes,
+                  std::max(static_cast<std::int64_t>(bins.Bytes()), std::int64_t{1} << 29));
   auto const slots = static_cast<std::size_t>(bytes) / (view.SlotSize() * sizeof(Sum));
   return std::max<std::size_t>(2, std::min(slots, params.max_stored_histograms));
 }
@@ -53,8 +54,9 @@ Tree Grower::Grow(TreeInput const& input, TreeParams const& params) {
 
   auto const nodes = Fetch(group, {0, 0});
   if (!nodes[kRoot].finite) {
-    Fail("A gradient or hessian is NaN or infinite. Check the labels, weights and base margins, or ",
-         "the custom objective.");
+    Fail(
+        "A gradient or hessian is NaN or infinite. Check the labels, weights and base margins, or ",
+        "the custom objective.");
   }
   if (params.compare_ranks) CompareRanks(group, nodes, n_nodes);
   auto tree = Assemble(nodes, n_nodes, params, input.bins.Summary(), &rows_.leaves);
@@ -80,10 +82,12 @@ void Grower::Begin(Group& group, TreeInput const& input, TreeParams const& param
     auto& space = spaces_[rank];
     if (!space) space = std::make_unique<Workspace>(device, rank, input.bins, params);
     space->Begin(params, gradients.On(rank), sampler_.IsSampling(), input.key);
-    CountMagnitudes(device, gradients.On(rank), input.bins.Rows()->RowsOn(rank), space->magnitudes.Data());
+    CountMagnitudes(device, gradients.On(rank), input.bins.Rows()->RowsOn(rank),
+                    space->magnitudes.Data());
   });
-  group.AllReduce(Op::kSum, [&](int rank) { return spaces_[rank]->magnitudes.Data(); },
-                  gradients.count * kClassesPerTarget);
+  group.AllReduce(
+      Op::kSum, [&](int rank) { return spaces_[rank]->magnitudes.Data(); },
+      gradients.count * kClassesPerTarget);
   group.Join();
 }
 

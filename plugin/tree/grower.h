@@ -30,7 +30,8 @@ class Grower {
   [[nodiscard]] LeafRows const& Rows() const { return rows_; }
 
  private:
-  void Begin(Group& group, TreeInput const& input, TreeParams const& params, GradientSlice gradients);
+  void Begin(Group& group, TreeInput const& input, TreeParams const& params,
+             GradientSlice gradients);
   /// Both return how many nodes the devices have, and leave their records in `copy_`.
   std::size_t GrowByLevels(Group& group, HistogramExchange& exchange, int depth);
   std::size_t GrowByPlan(Group& group, HistogramExchange& exchange, TreeParams const& params,

@@ -55,7 +55,8 @@ void ForEachDenseCell(TreeView const& tree, Task const& task, Add const& add) {
     return static_cast<Code const*>(bins.rows) + row * bins.stride + first;
   };
   ForEachRow(
-      tree, task, [&](BinsView const& bins, std::size_t row) { __builtin_prefetch(cells(bins, row)); },
+      tree, task,
+      [&](BinsView const& bins, std::size_t row) { __builtin_prefetch(cells(bins, row)); },
       [&](BinsView const& bins, std::size_t row, Sum units) {
         auto const* const codes = cells(bins, row);
 #pragma GCC unroll 4
@@ -104,7 +105,9 @@ void BuildSparse(TreeView const& tree, Task const& task, Sum* histogram) {
   auto const end_bin = last.first_bin + last.n_bins;
   ForEachRow(
       tree, task,
-      [](BinsView const& bins, std::size_t row) { __builtin_prefetch(bins.entries + bins.offsets[row]); },
+      [](BinsView const& bins, std::size_t row) {
+        __builtin_prefetch(bins.entries + bins.offsets[row]);
+      },
       [&](BinsView const& bins, std::size_t row, Sum units) {
         auto const* const end = bins.entries + bins.offsets[row + 1];
         auto const* bin = std::lower_bound(bins.entries + bins.offsets[row], end, first_bin);
@@ -137,15 +140,18 @@ std::vector<Task> MakeTasks(TreeView const& tree, Jobs jobs) {
     }
     total += sizes[i];
   }
-  auto const share = std::max(kLeastRows, CpuThreads() == 1 ? total : DivRoundUp(total, 2 * CpuThreads()));
+  auto const share =
+      std::max(kLeastRows, CpuThreads() == 1 ? total : DivRoundUp(total, 2 * CpuThreads()));
   std::vector<Task> tasks;
   for (std::uint32_t i = 0; i < jobs.Nodes(); ++i) {
     if (sizes[i] == 0) continue;
     auto const wanted = static_cast<std::uint32_t>(DivRoundUp(sizes[i], share));
-    auto width = tree.format == BinFormat::kBytes ? tree.n_features : DivRoundUp(tree.n_features, wanted);
+    auto width =
+        tree.format == BinFormat::kBytes ? tree.n_features : DivRoundUp(tree.n_features, wanted);
     if (tree.format != BinFormat::kSparse) width = std::min(width, kFeaturesPerTask);
-    auto const n_pieces =
-        tree.format == BinFormat::kBytes ? DivRoundUp(wanted, DivRoundUp(tree.n_features, width)) : 1;
+    auto const n_pieces = tree.format == BinFormat::kBytes
+                              ? DivRoundUp(wanted, DivRoundUp(tree.n_features, width))
+                              : 1;
     for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
       for (std::uint32_t piece = 0; piece < n_pieces; ++piece) {
         for (std::uint32_t first = 0; first < tree.n_features; first += width) {
@@ -187,7 +193,8 @@ void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
         local[kMagnitudeClasses + MagnitudeClass(pair.hess)] += pair.hess != 0 ? 1 : 0;
       }
       for (std::size_t i = 0; i < local.size(); ++i) {
-        if (local[i] != 0) AtomicAdd(counts + std::size_t{target} * kClassesPerTarget + i, local[i]);
+        if (local[i] != 0)
+          AtomicAdd(counts + std::size_t{target} * kClassesPerTarget + i, local[i]);
       }
     });
   }

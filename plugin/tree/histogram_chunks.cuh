@@ -62,7 +62,8 @@ __device__ void ForEachPiece(TreeView const& tree, Jobs jobs, void* scratch, Pre
     auto const node_end = rows_start + (range.end - range.begin);
     auto const begin = max(at, rows_start);
     auto const end = min(stop, node_end);
-    if (begin < end) visit(node, range.begin + (begin - rows_start), range.begin + (end - rows_start));
+    if (begin < end)
+      visit(node, range.begin + (begin - rows_start), range.begin + (end - rows_start));
     at = start = node_end;
   }
 }

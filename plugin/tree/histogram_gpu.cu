@@ -47,8 +47,8 @@ struct RowData {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         cells.words[i] = __byte_perm(pairs[2 * i], pairs[2 * i + 1], 0x6420);
-        auto const same = __vcmpeq4(__byte_perm(pairs[2 * i], pairs[2 * i + 1], 0x7531),
-                                    window * 0x01010101U);
+        auto const same =
+            __vcmpeq4(__byte_perm(pairs[2 * i], pairs[2 * i + 1], 0x7531), window * 0x01010101U);
         cells.inside |= ((same & 0x08040201U) * 0x01010101U >> 24) << 4 * i;
       }
       return cells;
@@ -64,7 +64,8 @@ struct Addend {
 
   __device__ Addend(std::int64_t units, bool wide, int shift) {
     auto const magnitude = static_cast<std::uint64_t>(units < 0 ? -units : units);
-    n_wrapping = static_cast<std::uint32_t>(wide ? (magnitude >> shift) % (1U << kNarrowBits) : magnitude);
+    n_wrapping =
+        static_cast<std::uint32_t>(wide ? (magnitude >> shift) % (1U << kNarrowBits) : magnitude);
     value = static_cast<std::int32_t>(units < 0 ? -n_wrapping : n_wrapping);
     first_wrapping = 0x80000000U - (units < 0 ? 0 : n_wrapping);
   }
@@ -85,7 +86,8 @@ struct Destination {
   __device__ Feature FeatureOf(std::uint32_t lane) const {
     return (lane & lane_mask) < n_features ? features[lane & lane_mask] : Feature{};
   }
-  __device__ void Add(Feature feature, std::uint32_t code, bool is_hess, std::int64_t amount) const {
+  __device__ void Add(Feature feature, std::uint32_t code, bool is_hess,
+                      std::int64_t amount) const {
     auto const bin = window * kWindowBins + code;
     if (bin >= feature.n_bins) return;
     auto& cell = histogram[feature.first_bin + bin];
@@ -137,7 +139,8 @@ __device__ void AddCells(Cells cells, Addend grad, Addend hess, char* table,
     for (int b = 0; b < 4; ++b) {
       if (!grad.Wraps(old_grad[b]) && !hess.Wraps(old_hess[b])) continue;
       auto const feature = destination.FeatureOf(offset_of(b) % 256 / 4);
-      if (grad.Wraps(old_grad[b])) destination.Add(feature, offset_of(b) / 256, false, grad.Carry());
+      if (grad.Wraps(old_grad[b]))
+        destination.Add(feature, offset_of(b) / 256, false, grad.Carry());
       if (hess.Wraps(old_hess[b])) destination.Add(feature, offset_of(b) / 256, true, hess.Carry());
     }
   }
@@ -191,7 +194,9 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   };
   auto const add_rows = [&](std::uint32_t begin, std::uint32_t end) {
     // A row's number is fetched two turns ahead, and its data one turn ahead.
-    auto const row_at = [&](std::uint32_t i) { return jobs.IsRoot() ? min(i, end - 1) : list[min(i, end - 1)]; };
+    auto const row_at = [&](std::uint32_t i) {
+      return jobs.IsRoot() ? min(i, end - 1) : list[min(i, end - 1)];
+    };
     auto const fetch = [&](std::uint32_t row) {
       RowData<Code> data;
       auto const* const from = reinterpret_cast<uint4 const*>(codes + std::size_t{row} * stride);
@@ -211,26 +216,28 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
       Addend const grad{units.grad, scale.wide, destination.shift};
       Addend const hess{units.hess, scale.wide, destination.shift};
       if (grad.value == 0 && hess.value == 0) continue;
-      AddCells<Code>(data.InWindow(window), grad, hess, reinterpret_cast<char*>(table), destination);
+      AddCells<Code>(data.InWindow(window), grad, hess, reinterpret_cast<char*>(table),
+                     destination);
     }
   };
-  ForEachPiece<kFlushRows>(
-      tree, jobs, table, clear, [&](std::uint32_t node, std::uint32_t begin, std::uint32_t end) {
-        destination.histogram = tree.Histogram(tree.nodes[node].slot, target);
+  ForEachPiece<kFlushRows>(tree, jobs, table, clear,
+                           [&](std::uint32_t node, std::uint32_t begin, std::uint32_t end) {
+                             destination.histogram = tree.Histogram(tree.nodes[node].slot, target);
 #pragma unroll 1
-        for (int digit = 0; digit < (scale.wide ? kWideDigits : 1); ++digit) {
-          destination.shift = digit * kNarrowBits;
-          add_rows(begin, end);
-          __syncthreads();
-          Flush(reinterpret_cast<std::int32_t*>(table), destination);
-          __syncthreads();
-        }
-      });
+                             for (int digit = 0; digit < (scale.wide ? kWideDigits : 1); ++digit) {
+                               destination.shift = digit * kNarrowBits;
+                               add_rows(begin, end);
+                               __syncthreads();
+                               Flush(reinterpret_cast<std::int32_t*>(table), destination);
+                               __syncthreads();
+                             }
+                           });
 }
 
 /// For sparse bins and for very many bins: a warp a row, straight into the global histogram.
 /// The grid is (target; chunk; shard).
-__global__ void __launch_bounds__(kThreads) GlobalKernel(__grid_constant__ TreeView const tree, Jobs jobs) {
+__global__ void __launch_bounds__(kThreads)
+    GlobalKernel(__grid_constant__ TreeView const tree, Jobs jobs) {
   __shared__ uint4 scratch[64];
   auto const shard = tree.shards[blockIdx.z];
   auto const scale = tree.scales[blockIdx.x];
@@ -250,13 +257,15 @@ __global__ void __launch_bounds__(kThreads) GlobalKernel(__grid_constant__ TreeV
           };
           auto const& bins = shard.bins;
           if (tree.format == BinFormat::kSparse) {
-            for (auto at = bins.offsets[row] + lane / 2; at < bins.offsets[row + 1]; at += kWarpSize / 2) {
+            for (auto at = bins.offsets[row] + lane / 2; at < bins.offsets[row + 1];
+                 at += kWarpSize / 2) {
               add(bins.entries[at]);
             }
             continue;
           }
           for (auto index = lane / 2; index < tree.n_features; index += kWarpSize / 2) {
-            auto const code = static_cast<std::uint16_t const*>(bins.rows)[row * bins.stride + index];
+            auto const code =
+                static_cast<std::uint16_t const*>(bins.rows)[row * bins.stride + index];
             if (code < tree.features[index].n_bins) add(tree.features[index].first_bin + code);
           }
         }
@@ -278,7 +287,8 @@ __global__ void __launch_bounds__(kThreads)
   }
   __syncthreads();
   for (auto i = threadIdx.x; i < kClassesPerTarget; i += kThreads) {
-    if (local[i] != 0) AtomicAdd(counts + std::size_t{blockIdx.x} * kClassesPerTarget + i, local[i]);
+    if (local[i] != 0)
+      AtomicAdd(counts + std::size_t{blockIdx.x} * kClassesPerTarget + i, local[i]);
   }
 }
 
@@ -289,19 +299,24 @@ void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
   auto const n_windows = DivRoundUp(tree.most_bins, kWindowBins);
   if (tree.format == BinFormat::kSparse || n_windows > kMostWindows) {
     auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
-    Launch(device, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree, jobs);
+    Launch(device, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
+           jobs);
     return;
   }
   // As many chunks as fill the GPU once. Where that is few, more waves even out the last.
-  auto const tables = DivRoundUp(tree.n_features, kGroupFeatures) * n_windows * tree.nodes.n_targets;
+  auto const tables =
+      DivRoundUp(tree.n_features, kGroupFeatures) * n_windows * tree.nodes.n_targets;
   auto const resident = static_cast<std::size_t>(gpu.multiprocessors) *
                         std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kSharedBytes);
   auto const per_chunk = std::size_t{tables} * tree.n_shards;
   auto chunks = resident / per_chunk;
   if (chunks * per_chunk < resident * 7 / 8) chunks = DivRoundUp(4 * resident, per_chunk);
-  LaunchShape const shape{{tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kSharedBytes};
-  Launch(device, tree.format == BinFormat::kBytes ? SharedKernel<std::uint8_t> : SharedKernel<std::uint16_t>,
-         shape, tree, jobs, n_windows);
+  LaunchShape const shape{
+      {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kSharedBytes};
+  Launch(
+      device,
+      tree.format == BinFormat::kBytes ? SharedKernel<std::uint8_t> : SharedKernel<std::uint16_t>,
+      shape, tree, jobs, n_windows);
 }
 
 void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,

@@ -1,8 +1,7 @@
-#include "tree/leaves.h"
-
 #include "runtime/error.h"
 #include "runtime/team.h"
 #include "tree/histogram.h"
+#include "tree/leaves.h"
 #include "tree/route.h"
 
 namespace shardwood {
@@ -42,7 +41,8 @@ struct AddValues {
   std::size_t n_margins;
 
   SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
-    for (std::uint32_t k = 0; k < n_values; ++k) margins[row * n_margins + k] += values[node * n_values + k];
+    for (std::uint32_t k = 0; k < n_values; ++k)
+      margins[row * n_margins + k] += values[node * n_values + k];
   }
 };
 
@@ -80,7 +80,8 @@ void AddLeaves(LeafRows const& rows, Tree const& tree, std::size_t first_output,
   std::vector<float> values;
   values.reserve(rows.leaves.size() * tree.n_outputs);
   for (auto const leaf : rows.leaves) {
-    for (std::size_t k = 0; k < tree.n_outputs; ++k) values.push_back(tree.values[leaf * tree.n_outputs + k]);
+    for (std::size_t k = 0; k < tree.n_outputs; ++k)
+      values.push_back(tree.values[leaf * tree.n_outputs + k]);
   }
   margins->Rows()->Devices().Run([&](int rank, Device& device) {
     if (margins->Rows()->RowsOn(rank) == 0) return;
@@ -102,16 +103,19 @@ std::vector<int> LeafOfEachRow(LeafRows const& rows) {
   return result.ToHost();
 }
 
-void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const& params, Tree* tree) {
+void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const& params,
+                 Tree* tree) {
   auto const& layout = *rows.bins->Rows();
-  auto const counts = layout.Devices().Reduce(
-      Op::kSum, gradients.count * kClassesPerTarget, [&](int rank, Device& device, std::int64_t* out) {
-        CountMagnitudes(device, gradients.On(rank), layout.RowsOn(rank), out);
-      });
+  auto const counts = layout.Devices().Reduce(Op::kSum, gradients.count * kClassesPerTarget,
+                                              [&](int rank, Device& device, std::int64_t* out) {
+                                                CountMagnitudes(device, gradients.On(rank),
+                                                                layout.RowsOn(rank), out);
+                                              });
   std::vector<Scale> scales;
   for (std::size_t target = 0; target < gradients.count; ++target) {
     scales.push_back(ChooseScale(SoloTeam{}, &counts[target * kClassesPerTarget], 0, true));
-    if (!scales.back().finite) Fail("A gradient or hessian for the leaf values is NaN or infinite.");
+    if (!scales.back().finite)
+      Fail("A gradient or hessian for the leaf values is NaN or infinite.");
   }
 
   auto const size = tree->Nodes() * gradients.count;
@@ -129,8 +133,10 @@ void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const
   tree->values.resize(size);
   for (std::size_t i = 0; i < size; ++i) {
     Sum sum{0, 0};
-    for (auto at = 2 * i; at < words.size(); at += 2 * size) sum = sum + Sum{words[at], words[at + 1]};
-    tree->values[i] = Weight(params.split, scales[i % gradients.count].FromUnits(sum)) * params.learning_rate;
+    for (auto at = 2 * i; at < words.size(); at += 2 * size)
+      sum = sum + Sum{words[at], words[at + 1]};
+    tree->values[i] =
+        Weight(params.split, scales[i % gradients.count].FromUnits(sum)) * params.learning_rate;
   }
 }
 

@@ -15,7 +15,8 @@ struct LeafRows {
   BinnedMatrix const* bins = nullptr;
   Workspaces const* spaces = nullptr;
   bool have_moved = false;  ///< If not, all stand at the root, and their positions are not set.
-  std::vector<int> leaves;  ///< For each of the devices' nodes, the tree's node that holds its rows.
+  std::vector<int>
+      leaves;  ///< For each of the devices' nodes, the tree's node that holds its rows.
 };
 
 /// Queues adding each row's leaf to its `margins`, from output `first_output` on.
@@ -26,6 +27,7 @@ void AddLeaves(LeafRows const& rows, Tree const& tree, std::size_t first_output,
 std::vector<int> LeafOfEachRow(LeafRows const& rows);
 
 /// Sets the leaves' values from other gradients than those that chose the splits.
-void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const& params, Tree* tree);
+void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const& params,
+                 Tree* tree);
 
 }  // namespace shardwood

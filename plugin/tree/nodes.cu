@@ -13,8 +13,8 @@ constexpr std::size_t kNodeGrain = 64;
 SHARDWOOD_HD void SetTarget(TreeView const& tree, std::uint32_t node, std::uint32_t target, Sum sum,
                             Bounds bounds, float weight) {
   auto const real = tree.scales[target].FromUnits(sum);
-  tree.nodes.Targets(node)[target] = {sum, {0, 0}, real.hess, bounds, weight,
-                                      bounds.Clamp(Weight(tree.params, real))};
+  tree.nodes.Targets(node)[target] = {sum,    {0, 0}, real.hess,
+                                      bounds, weight, bounds.Clamp(Weight(tree.params, real))};
 }
 
 /// Adds up over the targets in order, so one member does it all.
@@ -80,14 +80,16 @@ struct WeighRoot {
 };
 
 /// Sets the sums, weights and bounds of a node's children for one target.
-SHARDWOOD_HD void SplitTarget(TreeView const& tree, Order order, int monotone, std::uint32_t target) {
+SHARDWOOD_HD void SplitTarget(TreeView const& tree, Order order, int monotone,
+                              std::uint32_t target) {
   auto const parent = tree.nodes.Targets(order.node)[target];
   auto const right = parent.sum - parent.left;
   auto const& scale = tree.scales[target];
   auto const weights = WeighChildren(tree.params, scale.FromUnits(parent.left),
                                      scale.FromUnits(right), parent.bounds, monotone);
-  auto const middle = tree.params.vector_leaves ? weights.left + 0.5F * (weights.right - weights.left)
-                                                : (weights.left + weights.right) / 2;
+  auto const middle = tree.params.vector_leaves
+                          ? weights.left + 0.5F * (weights.right - weights.left)
+                          : (weights.left + weights.right) / 2;
   Bounds const below{parent.bounds.lower, monotone != 0 ? middle : parent.bounds.upper};
   Bounds const above{monotone != 0 ? middle : parent.bounds.lower, parent.bounds.upper};
   SetTarget(tree, 2 * order.job, target, parent.left, monotone > 0 ? below : above, weights.left);
@@ -95,7 +97,8 @@ SHARDWOOD_HD void SplitTarget(TreeView const& tree, Order order, int monotone, s
 }
 
 /// A derived node was never listed: its share is what its sibling left of their parent's.
-SHARDWOOD_HD RowRange ShareOf(TreeView const& tree, std::uint32_t node, Role role, std::uint32_t shard) {
+SHARDWOOD_HD RowRange ShareOf(TreeView const& tree, std::uint32_t node, Role role,
+                              std::uint32_t shard) {
   auto const own = tree.Range(node, shard);
   if (role == Role::kBuilt) return own;
   auto const sibling = tree.Range(node ^ 1, shard);
@@ -157,7 +160,8 @@ SHARDWOOD_HD void Split(Team team, TreeView const& tree, Order order) {
 
 template <typename Team>
 SHARDWOOD_HD void SplitIfWorthIt(Team team, TreeView const& tree, std::uint32_t node) {
-  if (tree.nodes[node].role >= Role::kBuilt && IsAccepted(tree.params, tree.nodes[node].best.gain)) {
+  if (tree.nodes[node].role >= Role::kBuilt &&
+      IsAccepted(tree.params, tree.nodes[node].best.gain)) {
     Split(team, tree, {node, node, node, true});
   } else if (team.Lane() == 0 && node >= kRoot) {
     tree.nodes[2 * node] = tree.nodes[2 * node + 1] = {};
@@ -169,13 +173,15 @@ SHARDWOOD_HD void MarkCategories(Team team, TreeView const& tree, std::uint32_t 
                                  std::uint32_t index, Feature feature, std::uint32_t order,
                                  FeatureScan const& scan) {
   auto* const words = tree.nodes.Categories(node);
-  for (auto word = team.Lane(); word < tree.nodes.category_words; word += team.kSize) words[word] = 0;
+  for (auto word = team.Lane(); word < tree.nodes.category_words; word += team.kSize)
+    words[word] = 0;
   team.Sync();
   bool const one_hot = feature.kind == FeatureKind::kOneHot;
   for (auto i = team.Lane(); i < (one_hot ? 1 : scan.Boundary(order)); i += team.kSize) {
     auto const category =
-        one_hot ? order / 2
-                : tree.sorted[std::size_t{index} * tree.n_sorted + feature.first_sorted + i].category;
+        one_hot
+            ? order / 2
+            : tree.sorted[std::size_t{index} * tree.n_sorted + feature.first_sorted + i].category;
     AtomicOr(words + category / 32, CategoryBit(category));
   }
 }
@@ -188,7 +194,8 @@ struct Choose {
   template <typename Team>
   SHARDWOOD_HD void Record(Team team, std::uint32_t index) const {
     auto const node = jobs.FirstNode() + index;
-    auto const* candidates = tree.candidates + std::size_t{index} * tree.n_features + tree.first_searched;
+    auto const* candidates =
+        tree.candidates + std::size_t{index} * tree.n_features + tree.first_searched;
     auto best = Candidate::None();
 #pragma unroll 4
     for (auto i = team.Lane(); i < tree.n_searched; i += team.kSize) {
@@ -243,8 +250,9 @@ void StartTree(Device& device, TreeView const& tree, std::int64_t const* counts)
 
 void SumRoot(Device& device, TreeView const& tree, std::size_t n_rows) {
   for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
-    Accumulate<Op::kSum, 2>(device, n_rows, RowUnits{tree.gradients.Of(target), tree.scales + target},
-                            reinterpret_cast<std::int64_t*>(tree.Histogram(0, target) + tree.n_bins));
+    Accumulate<Op::kSum, 2>(
+        device, n_rows, RowUnits{tree.gradients.Of(target), tree.scales + target},
+        reinterpret_cast<std::int64_t*>(tree.Histogram(0, target) + tree.n_bins));
   }
 }
 

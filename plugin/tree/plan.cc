@@ -46,7 +46,8 @@ std::vector<std::uint32_t> ReplayOrder(Records const& nodes, TreeParams const& p
     queue.push({params.lossguide ? nodes[node].best.gain : 0, id, node});
   };
   std::vector<std::uint32_t> order;
-  auto const most = params.max_leaves > 0 ? static_cast<std::size_t>(params.max_leaves) - 1 : SIZE_MAX;
+  auto const most =
+      params.max_leaves > 0 ? static_cast<std::size_t>(params.max_leaves) - 1 : SIZE_MAX;
   for (offer(kRoot, 0); !queue.empty() && order.size() < most;) {
     auto const left = nodes[order.emplace_back(queue.top().node)].left;
     queue.pop();

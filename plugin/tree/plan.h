@@ -48,7 +48,8 @@ class Planner {
   std::uint32_t first_stored_job_ = 0;  ///< The slots of earlier jobs have been reused.
 };
 
-/// `out_leaves` gets, for each of the devices' `n_nodes` nodes, the tree's node that holds its rows.
+/// `out_leaves` gets, for each of the devices' `n_nodes` nodes, the tree's node that holds its
+/// rows.
 Tree Assemble(Records const& nodes, std::size_t n_nodes, TreeParams const& params,
               FeatureSummary const& features, std::vector<int>* out_leaves);
 

@@ -1,9 +1,8 @@
-#include "tree/sampling.h"
-
 #include <cmath>
 
 #include "runtime/for_each.h"
 #include "tree/bootstrap.h"
+#include "tree/sampling.h"
 
 namespace shardwood {
 namespace {
@@ -52,13 +51,16 @@ double FindThreshold(GradientSlice gradients, double n_wanted) {
   auto const& layout = *gradients.all->Rows();
   auto threshold = std::bit_cast<double>(
       layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
-        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank), LargestImportance{{gradients.On(rank)}}, out);
+        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank),
+                                LargestImportance{{gradients.On(rank)}}, out);
       })[0]);
   if (!(threshold > 0 && threshold < kInfinity)) return 0;  // Keeps all, and so reports a NaN.
   for (int step = 0; step < kMostSteps; ++step) {
-    auto const sums = layout.Devices().Reduce(Op::kSum, 2, [&](int rank, Device& device, std::int64_t* out) {
-      Accumulate<Op::kSum, 2>(device, layout.RowsOn(rank), SumChances{{gradients.On(rank)}, threshold}, out);
-    });
+    auto const sums =
+        layout.Devices().Reduce(Op::kSum, 2, [&](int rank, Device& device, std::int64_t* out) {
+          Accumulate<Op::kSum, 2>(device, layout.RowsOn(rank),
+                                  SumChances{{gradients.On(rank)}, threshold}, out);
+        });
     auto const room = n_wanted - static_cast<double>(sums[0]);
     if (room <= 0 || sums[1] == 0) break;
     auto const ratio = static_cast<double>(sums[1]) * kChanceUnit / room;
@@ -112,7 +114,8 @@ void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
   auto const& layout = gradients.all->Rows();
   factors_.Reserve(layout, 1);
   // The user means 0.7, not the float nearest to it.
-  auto const expected = std::round(params.subsample * 1e7) / 1e7 * static_cast<double>(layout->Rows());
+  auto const expected =
+      std::round(params.subsample * 1e7) / 1e7 * static_cast<double>(layout->Rows());
   if (params.sampling == RowSampling::kBootstrap) {
     return DrawBootstrap(std::llround(expected), weights, key.For(Purpose::kBootstrap), &factors_);
   }
@@ -125,8 +128,13 @@ void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
   layout->Devices().Run([&](int rank, Device& device) {
     for (auto const& shard : layout->ShardsOn(rank)) {
       ForEach(device, shard.Size(),
-              DrawRows{key.For(Purpose::kRows), shard.begin, shard.offset, rate,
-                       {gradients.On(rank)}, threshold, factors_.On(rank)});
+              DrawRows{key.For(Purpose::kRows),
+                       shard.begin,
+                       shard.offset,
+                       rate,
+                       {gradients.On(rank)},
+                       threshold,
+                       factors_.On(rank)});
     }
   });
 }
@@ -136,7 +144,8 @@ GradientSlice RowSampler::Apply(GradientSlice gradients) {
   auto const& layout = gradients.all->Rows();
   sampled_.Reserve(layout, 1, gradients.count);
   layout->Devices().Run([&](int rank, Device& device) {
-    ForEach(device, layout->RowsOn(rank), ScaleRows{gradients.On(rank), factors_.On(rank), sampled_.On(rank)});
+    ForEach(device, layout->RowsOn(rank),
+            ScaleRows{gradients.On(rank), factors_.On(rank), sampled_.On(rank)});
   });
   return {&sampled_, 0, gradients.count};
 }

@@ -31,7 +31,9 @@ class FeatureScan {
   }
 
   /// The running sums of the bins, or of the sorted categories.
-  [[nodiscard]] SHARDWOOD_HD Sum* Sums(std::uint32_t target) const { return sums_ + target * pitch_; }
+  [[nodiscard]] SHARDWOOD_HD Sum* Sums(std::uint32_t target) const {
+    return sums_ + target * pitch_;
+  }
 
   /// The sum of the first `count` bins.
   [[nodiscard]] SHARDWOOD_HD Sum First(std::uint32_t count, std::uint32_t target) const {
@@ -53,7 +55,8 @@ class FeatureScan {
   }
 
   /// What goes left, given the target's `missing` sum.
-  [[nodiscard]] SHARDWOOD_HD Sum Left(std::uint32_t order, std::uint32_t target, Sum missing) const {
+  [[nodiscard]] SHARDWOOD_HD Sum Left(std::uint32_t order, std::uint32_t target,
+                                      Sum missing) const {
     auto const part = feature_.kind == FeatureKind::kOneHot
                           ? First(order / 2 + 1, target) - First(order / 2, target)
                           : First(Boundary(order), target);

@@ -26,7 +26,9 @@ struct SearchFeature {
   TreeView tree;
   Jobs jobs;
 
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t Targets() const { return kGeneral ? tree.nodes.n_targets : 1; }
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t Targets() const {
+    return kGeneral ? tree.nodes.n_targets : 1;
+  }
 
   template <typename Team>
   SHARDWOOD_HD void Accumulate(Team team, std::uint32_t node, Feature feature) const {
@@ -47,13 +49,16 @@ struct SearchFeature {
 
   [[nodiscard]] SHARDWOOD_HD bool IsAllowed(std::uint32_t node, std::uint32_t feature) const {
     if (tree.column_keys != nullptr &&
-        tree.column_keys[std::size_t{node - jobs.FirstNode()} * tree.n_features + feature] == kColumnLeftOut) {
+        tree.column_keys[std::size_t{node - jobs.FirstNode()} * tree.n_features + feature] ==
+            kColumnLeftOut) {
       return false;
     }
     if (tree.feature_groups == nullptr || node == kRoot) return true;
     auto const words = tree.nodes.group_words;
     for (std::uint32_t word = 0; word < words; ++word) {
-      if ((tree.nodes.Groups(node)[word] & tree.feature_groups[std::size_t{feature} * words + word]) != 0) return true;
+      if ((tree.nodes.Groups(node)[word] &
+           tree.feature_groups[std::size_t{feature} * words + word]) != 0)
+        return true;
     }
     while (node != kRoot) {
       node = tree.nodes[node].parent;
@@ -143,7 +148,8 @@ struct SearchFeature {
       SortCategories(team, node, feature, scan);
       n_first = n_second = std::min(feature.n_bins, tree.params.max_cat_threshold) - 1;
     }
-    for (std::uint32_t target = 0; target < Targets() && feature.kind == FeatureKind::kNumeric; ++target) {
+    for (std::uint32_t target = 0; target < Targets() && feature.kind == FeatureKind::kNumeric;
+         ++target) {
       if (scan.Missing(target) != Sum{0, 0}) n_second = n_first;
     }
 
@@ -182,7 +188,8 @@ struct SearchFeature {
     team.Sync();
     for (auto node = left; node < left + 2; ++node) {
       if (tree.nodes[node].role < Role::kBuilt) continue;
-      auto const best = IsAllowed(node, index) ? Search(team, node, index, feature) : Candidate::None();
+      auto const best =
+          IsAllowed(node, index) ? Search(team, node, index, feature) : Candidate::None();
       if (team.Lane() == 0) {
         tree.candidates[std::size_t{node - jobs.FirstNode()} * tree.n_features + index] = best;
       }

@@ -180,10 +180,10 @@ struct TreeView {
   Sum* histograms;
 
   // For each node of the current step.
-  Candidate* candidates;        ///< [node][feature]
-  std::uint64_t* column_keys;   ///< [node][feature]. Null without column sampling.
-  SortedCategory* sorted;       ///< [node][sorted bin]
-  Sum* sorted_sums;             ///< [node][target][sorted bin]
+  Candidate* candidates;       ///< [node][feature]
+  std::uint64_t* column_keys;  ///< [node][feature]. Null without column sampling.
+  SortedCategory* sorted;      ///< [node][sorted bin]
+  Sum* sorted_sums;            ///< [node][target][sorted bin]
 
   [[nodiscard]] SHARDWOOD_HD std::size_t TargetSize() const { return std::size_t{n_bins} + 1; }
   [[nodiscard]] SHARDWOOD_HD std::size_t SlotSize() const { return TargetSize() * nodes.n_targets; }

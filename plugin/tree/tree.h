@@ -17,9 +17,9 @@ struct Tree {
     float gain;
   };
 
-  std::size_t n_targets = 0;  ///< Of the gradients that chose the splits.
-  std::size_t n_outputs = 0;  ///< Of a leaf.
-  std::vector<Split> splits;  ///< Split i makes the nodes 2i + 1 and 2i + 2.
+  std::size_t n_targets = 0;       ///< Of the gradients that chose the splits.
+  std::size_t n_outputs = 0;       ///< Of a leaf.
+  std::vector<Split> splits;       ///< Split i makes the nodes 2i + 1 and 2i + 2.
   std::vector<double> covers;      ///< [node]: the sum of the hessians.
   std::vector<float> weights;      ///< [node][target], before the learning rate.
   std::vector<float> own_weights;  ///< The same within the node's own monotone bounds.

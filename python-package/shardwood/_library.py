@@ -2,13 +2,16 @@
 
 import ctypes
 import json
+import os
+import sys
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from xgboost.core import _LIB as HOST
 from xgboost.core import _check_call as check_call
 
-__all__ = ["HOST", "LIBRARY", "call_for_json", "check_call"]
+__all__ = ["HOST", "LIBRARY", "call_for_json", "check_call", "set_test_switch"]
 
 # The vtable of xgboost::gbm::GBTree, which the plugin subclasses.
 _NEEDED_SYMBOL = "_ZTVN7xgboost3gbm6GBTreeE"
@@ -35,8 +38,18 @@ def _check_host(host: ctypes.CDLL) -> None:
         )
 
 
+def _point_to_nccl() -> None:
+    """Name the NCCL that pip has installed, if any: its folder is not on the loader's path."""
+    for folder in sys.path:
+        library = Path(folder, "nvidia", "nccl", "lib", "libnccl.so.2")
+        if library.exists():
+            os.environ.setdefault("SHARDWOOD_NCCL_LIBRARY", str(library))
+            return
+
+
 def _load() -> ctypes.CDLL:
     _check_host(HOST)
+    _point_to_nccl()
     library = ctypes.CDLL(str(resources.files(__package__) / "libshardwood.so"))
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     HOST.XGBoosterUpdateOneIter = library.ShardwoodUpdateOneIter  # type: ignore[attr-defined]
@@ -52,3 +65,12 @@ def call_for_json(function: Any, *arguments: Any) -> Any:
     text = ctypes.c_char_p()
     check_call(function(*arguments, ctypes.byref(text)))
     return json.loads(text.value or b"")
+
+
+def set_test_switch(name: str, value: int) -> int:
+    """Set one of the switches of docs/testing.md, and return its old value."""
+    old = ctypes.c_int64()
+    check_call(
+        LIBRARY.ShardwoodSetTestSwitch(name.encode(), ctypes.c_int64(value), ctypes.byref(old))
+    )
+    return old.value

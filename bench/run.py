@@ -1,0 +1,68 @@
+"""Times a round of shard_hist beside stock `hist`, one after the other on the same device.
+
+Each runs in its own process, because the XGBoost wheel with CUDA cannot host a plugin.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from workloads import WORKLOADS
+
+
+def run_contender(contender: str, args: argparse.Namespace) -> list[dict[str, Any]]:
+    environment = dict(os.environ)
+    if contender == "stock" and args.stock_pythonpath:
+        environment["PYTHONPATH"] = args.stock_pythonpath
+    command = [sys.executable, str(Path(__file__).with_name("contender.py")), contender]
+    command += [f"--{name}={getattr(args, name)}" for name in ("device", "scale", "repeats")]
+    output = subprocess.check_output(command + args.workloads, env=environment, text=True)
+    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+
+def spread(result: dict[str, Any]) -> str:
+    low, high = min(result["slopes_ms"]), max(result["slopes_ms"])
+    return f"{result['round_ms']:.2f} ({low:.2f} to {high:.2f})"
+
+
+def report(ours: list[dict[str, Any]], stock: list[dict[str, Any]]) -> None:
+    print("| Workload | Stock, ms | Shardwood, ms | Speed-up | Stock's loss | Our loss |")
+    print("|---|---|---|---|---|---|")
+    for a, b in zip(ours, stock, strict=True):
+        cells = [a["workload"], spread(b), spread(a), f"{b['round_ms'] / a['round_ms']:.1f}x"]
+        print("|", " | ".join([*cells, f"{b['loss']:.4f}", f"{a['loss']:.4f}"]), "|")
+    for a in (result for result in ours if "reshard_ms" in result):
+        moves = {name: ms / a["round_ms"] for name, ms in a["reshard_ms"].items()}
+        print(
+            f"\n{a['workload']}: 4 shards on one GPU take "
+            f"{a['four_shards_round_ms'] / a['round_ms']:.2f} times as long as one. "
+            f"Going from 1 shard to 4 costs {moves['shards']:.1f} rounds on one GPU, "
+            f"and {moves['gpus']:.1f} onto 4 logical GPUs."
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), metavar="WORKLOAD")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--scale", type=float, default=1.0, help="a factor for the rows")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--stock-pythonpath", help="a folder that holds XGBoost with CUDA")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - set(WORKLOADS):
+        parser.error(f"unknown workloads {sorted(unknown)}: choose from {list(WORKLOADS)}")
+    if args.device == "cuda" and not args.stock_pythonpath:
+        parser.error("--device=cuda needs --stock-pythonpath; `make bench` sets it up")
+    results = {contender: run_contender(contender, args) for contender in ("shardwood", "stock")}
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=2))
+    report(results["shardwood"], results["stock"])
+
+
+if __name__ == "__main__":
+    main()
