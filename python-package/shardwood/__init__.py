@@ -5,7 +5,18 @@ Importing this package gives XGBoost the tree method ``"shard_hist"``.
 
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json
+from .sklearn import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 __version__: str = call_for_json(LIBRARY.ShardwoodBuildInfo)["version"]
 
-__all__ = ["Shard", "placement", "stats", "visible_gpus"]
+__all__ = [
+    "Shard",
+    "XGBClassifier",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
+    "placement",
+    "stats",
+    "visible_gpus",
+]

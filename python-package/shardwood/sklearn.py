@@ -1,0 +1,100 @@
+"""XGBoost's scikit-learn estimators, with ``shard_hist`` as the default tree method.
+
+A worker process, such as one of ``GridSearchCV(n_jobs=2)``, does not inherit imports. Unpickling
+one of these classes there imports Shardwood, which XGBoost's own classes would not.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import xgboost
+
+__all__ = ["XGBClassifier", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor"]
+
+# XGBoost's `get_params` climbs to the first base that has a `get_params`, so the mixin has none.
+if TYPE_CHECKING:
+    _Estimator = xgboost.XGBModel
+else:
+    _Estimator = object
+
+_PARAMETERS = """
+
+    Takes every parameter of XGBoost's class of the same name, and these.
+
+    Parameters
+    ----------
+    tree_method :
+        ``"shard_hist"``, unless another is given.
+    n_gpus :
+        How many GPUs to use. 0 is the CPU. By default, as many as pay off.
+    gpu_ids :
+        Which GPUs to use, as ``"0,2"`` or a list.
+    n_shards :
+        How many shards to cut the rows into. By default, one for each GPU.
+    bootstrap :
+        Whether each tree draws its rows with replacement.
+    """
+
+
+class _OnShards(_Estimator):
+    def __init__(
+        self,
+        *,
+        tree_method: str | None = "shard_hist",
+        n_gpus: int | None = None,
+        gpu_ids: str | Sequence[int] | None = None,
+        n_shards: int | None = None,
+        bootstrap: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(tree_method=tree_method, **kwargs)
+        self.n_gpus = n_gpus
+        self.gpu_ids = gpu_ids
+        self.n_shards = n_shards
+        self.bootstrap = bootstrap
+
+    def load_model(self, fname: Any) -> None:
+        """Load a model file, and predict with this estimator's tree method and GPUs."""
+        super().load_model(fname)
+        if self.booster != "gblinear":
+            names = ("tree_method", "n_gpus", "gpu_ids", "n_shards")
+            self.get_booster().set_param({name: getattr(self, name) for name in names})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An unpickled booster shrinks to this machine's GPUs. The estimator must follow it, or the
+        # next `set_params` or `fit` would ask for the missing ones again.
+        super().__setstate__(state)
+        asked = [name for name in ("n_gpus", "gpu_ids") if getattr(self, name) is not None]
+        if not asked or not self.__sklearn_is_fitted__():
+            return
+        config = json.loads(self.get_booster().save_config())["learner"]["gradient_booster"]
+        for name, text in config.get("shard_param", {}).items():
+            if name in asked and text != str(getattr(self, name)):
+                setattr(self, name, int(text) if name == "n_gpus" else text)
+
+    def __copy__(self) -> Self:
+        # `get_params` copies the estimator, and must see what was asked for, unshrunk.
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+
+class XGBClassifier(_OnShards, xgboost.XGBClassifier):
+    __doc__ = "A boosted classifier, trained on the shards." + _PARAMETERS
+
+
+class XGBRegressor(_OnShards, xgboost.XGBRegressor):
+    __doc__ = "A boosted regressor, trained on the shards." + _PARAMETERS
+
+
+class XGBRanker(_OnShards, xgboost.XGBRanker):
+    __doc__ = "A boosted ranker, trained on the shards." + _PARAMETERS
+
+
+class XGBRFClassifier(_OnShards, xgboost.XGBRFClassifier):
+    __doc__ = "A random forest classifier, trained on the shards." + _PARAMETERS
+
+
+class XGBRFRegressor(_OnShards, xgboost.XGBRFRegressor):
+    __doc__ = "A random forest regressor, trained on the shards." + _PARAMETERS

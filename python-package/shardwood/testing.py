@@ -1,0 +1,129 @@
+"""A pytest plugin that runs any XGBoost test on Shardwood: ``pytest -p shardwood.testing``.
+
+Every booster that asks for ``hist``, or for no tree method, gets ``shard_hist``. The summary says
+how many tests really grew trees with it.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import Any
+
+import pytest
+import xgboost
+
+from ._introspection import stats, visible_gpus
+
+__all__ = ["Replacement", "replace_hist"]
+
+type Pairs = list[tuple[str, Any]]
+
+_REPLACED = {
+    "tree_method": {"hist": "shard_hist", "auto": "shard_hist"},
+    "updater": {"grow_quantile_histmaker": "grow_shard_hist"},
+}
+
+
+def _as_pairs(params: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> Pairs:
+    pairs = params.items() if isinstance(params, Mapping) else params or ()
+    return [(name, value) for name, value in pairs if value is not None]
+
+
+@dataclasses.dataclass
+class Replacement:
+    """Where replaced boosters run, and how many times `hist` has been replaced."""
+
+    n_gpus: int
+    n_shards: int
+    count: int = 0
+
+    def rewrite(self, pairs: Pairs) -> Pairs:
+        """Return the parameters with Shardwood's names in place of stock's."""
+        ours = {
+            name: _REPLACED[name][str(value)]
+            for name, value in pairs
+            if name in _REPLACED and str(value) in _REPLACED[name]
+        }
+        if not ours or ("booster", "gblinear") in [(n, str(v)) for n, v in pairs]:
+            return pairs
+        self.count += 1
+        placement: Pairs = [("n_gpus", self.n_gpus), ("n_shards", self.n_shards)]
+        return placement + [(name, ours.get(name, value)) for name, value in pairs]
+
+
+@contextlib.contextmanager
+def replace_hist(n_gpus: int, n_shards: int = 0) -> Iterator[Replacement]:
+    """Inside this block, boosters that would use `hist` use `shard_hist`."""
+    replacement = Replacement(n_gpus, n_shards)
+    stock_init, stock_set_param = xgboost.Booster.__init__, xgboost.Booster.set_param
+
+    def init(self: Any, params: Any = None, cache: Any = None, model_file: Any = None) -> None:
+        pairs = _as_pairs(params)
+        given = dict(pairs)
+        # A booster that is continued brings its own tree method.
+        chosen = given.keys() & _REPLACED.keys() or isinstance(model_file, xgboost.Booster)
+        if not chosen and given.get("booster") != "gblinear":
+            default = ("tree_method", "hist")
+            params = dict([*pairs, default]) if len(given) == len(pairs) else [*pairs, default]
+        stock_init(self, params, cache, model_file)
+
+    def set_param(self: Any, params: Any, value: Any = None) -> None:
+        pairs = _as_pairs({params: value} if isinstance(params, str) else params)
+        stock_set_param(self, replacement.rewrite(pairs))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(xgboost.Booster, "__init__", init)
+        patch.setattr(xgboost.Booster, "set_param", set_param)
+        yield replacement
+
+
+class _Tally:
+    """Counts in the tests' own reports, which pytest-xdist carries back from its workers."""
+
+    def __init__(self, replacement: Replacement) -> None:
+        self.replacement = replacement
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        trees, replaced = stats()["trees_grown"], self.replacement.count
+        try:
+            yield
+        finally:
+            item.user_properties += [
+                ("shardwood_boosters", self.replacement.count - replaced),
+                ("shardwood_trees", stats()["trees_grown"] - trees),
+            ]
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        ran = [
+            report
+            for outcome in ("passed", "failed")
+            for report in terminalreporter.stats.get(outcome, [])
+            if report.when == "call"
+        ]
+        where = f"n_gpus={self.replacement.n_gpus}, n_shards={self.replacement.n_shards}"
+        terminalreporter.section(f"shardwood: {where}")
+        for name, deed in [
+            ("shardwood_boosters", "made a shard_hist booster"),
+            ("shardwood_trees", "grew trees with shard_hist"),
+        ]:
+            passed = [report.passed for report in ran if dict(report.user_properties).get(name)]
+            terminalreporter.line(
+                f"{len(passed)} of {len(ran)} tests {deed}, and {sum(passed)} of those passed"
+            )
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("shardwood")
+    group.addoption("--n-gpus", type=int, help="GPUs to use. Default: 1 if there is one, else 0.")
+    group.addoption("--n-shards", type=int, default=0, help="Default: one shard for each GPU.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    n_gpus = config.getoption("--n-gpus")
+    if n_gpus is None:
+        n_gpus = min(1, visible_gpus())
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    replacement = stack.enter_context(replace_hist(n_gpus, config.getoption("--n-shards")))
+    config.pluginmanager.register(_Tally(replacement), "shardwood-tally")

@@ -1,0 +1,208 @@
+"""It is still XGBoost: files load without the plugin, and other boosters do not notice it."""
+
+import ctypes
+import json
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import xgboost as xgb
+
+import shardwood
+from cases import CASES, dense
+from shardwood._library import HOST, _check_host
+from support import REFERENCE, STOCK, counting, in_child, model_of, on, shard_param, train
+
+
+def load_without_plugin(folder):
+    import pickle
+    import sys
+    from pathlib import Path
+
+    import xgboost as xgb
+
+    predictions = {}
+    for path in Path(folder).glob("*.model.*"):
+        dtest = xgb.DMatrix(Path(folder) / f"{path.name.split('.')[0]}.rows")
+        if path.suffix == ".pickle":
+            booster = pickle.loads(path.read_bytes())
+        else:
+            booster = xgb.Booster(model_file=path)
+        predictions[path.name] = booster.predict(dtest).tolist()
+        booster.update(dtest, 3)
+    assert "shardwood" not in sys.modules
+    return predictions
+
+
+def test_model_files_and_pickles_work_without_the_plugin(backend, tmp_path):
+    wanted = {}
+    for name in ["missing", "classes", "partitions", "dropout", "vector leaves", "bootstrap"]:
+        dtrain = CASES[name].matrix()
+        booster = train(CASES[name].params | on(backend, 3), dtrain, 3)
+        dtrain.save_binary(tmp_path / f"{name}.rows")
+        booster.save_model(tmp_path / f"{name}.model.json")
+        booster.save_model(tmp_path / f"{name}.model.ubj")
+        (tmp_path / f"{name}.model.pickle").write_bytes(pickle.dumps(booster))
+        wanted[name] = booster.predict(dtrain)
+
+    predictions = in_child(load_without_plugin, str(tmp_path))
+    assert len(predictions) == 3 * len(wanted)
+    for file, values in predictions.items():
+        np.testing.assert_allclose(values, wanted[file.split(".")[0]], rtol=1e-5, atol=1e-6)
+
+
+def train_stock_boosters(with_plugin):
+    import hashlib
+    import pickle
+    import sys
+
+    import numpy as np
+    import xgboost as xgb
+
+    if with_plugin:
+        import shardwood
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 5))
+    y = np.digitize(X[:, 0] + np.sin(3 * X[:, 1]), [-0.5, 0.5])
+    results = []
+    for params in [
+        {},
+        {"tree_method": "hist", "subsample": 0.7, "colsample_bynode": 0.5, "rate_drop": 0.3},
+        {"tree_method": "hist", "objective": "multi:softprob", "num_class": 3},
+        {"tree_method": "hist", "objective": "reg:absoluteerror", "eval_metric": ["mae", "mape"]},
+        {"tree_method": "hist", "objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]},
+        {"tree_method": "hist", "objective": "rank:ndcg", "eval_metric": ["ndcg@5", "auc"]},
+        {"tree_method": "approx", "objective": "count:poisson"},
+        {"tree_method": "exact", "n_gpus": 99, "n_shards": "many"},
+        {"booster": "gblinear"},
+    ]:
+        group = [20] * 30 if "rank" in params.get("objective", "") else None
+        dtrain = xgb.DMatrix(X, y, group=group)
+        booster = xgb.train(params | {"nthread": 1}, dtrain, 4)
+        outputs = [booster.save_raw(), pickle.dumps(booster), booster.predict(dtrain)]
+        results.append([booster.eval(dtrain), *(hashlib.sha256(o).hexdigest() for o in outputs)])
+    assert ("shardwood" in sys.modules) == with_plugin
+    assert not with_plugin or not any(shardwood.stats().values())
+    return results
+
+
+def test_stock_boosters_give_the_same_bytes_with_and_without_the_import():
+    assert in_child(train_stock_boosters, True) == in_child(train_stock_boosters, False)
+
+
+@pytest.mark.filterwarnings("ignore:.*updater")
+@pytest.mark.parametrize("name", ["dense", "classes", "subsample", "vector leaves"])
+def test_naming_the_updater_equals_naming_the_tree_method(backend, name):
+    case = CASES[name]
+    where = on(backend, 2) | {"tree_method": None, "updater": "grow_shard_hist"}
+    named = train(case.params | where, case.matrix())
+    assert model_of(named) == model_of(train(case.params | REFERENCE, case.matrix()))
+
+
+@pytest.mark.filterwarnings("ignore:.*updater")
+def test_the_updater_can_be_chained_with_stocks_pruner(backend):
+    where = on(backend, 2) | {"tree_method": None, "updater": "grow_shard_hist,prune"}
+    chained, plain = train(where, dense()), train(REFERENCE, dense())
+    np.testing.assert_allclose(chained.predict(dense()), plain.predict(dense()), atol=1e-5)
+
+
+def test_the_configuration_holds_stock_values_and_a_shard_param(backend):
+    where = on(backend, 5)
+    with warnings.catch_warnings(action="error"):  # Such as "parameters are not used".
+        booster = train(where | {"bootstrap": 1, "shard_timeout": 30}, dense())
+    config = json.loads(booster.save_config())["learner"]["gradient_booster"]
+    assert config["gbtree_train_param"]["tree_method"] == "hist"
+    assert [updater["name"] for updater in config["updater"]] == ["grow_quantile_histmaker"]
+    wanted = {"n_gpus": str(where["n_gpus"]), "n_shards": "5", "bootstrap": "1"}
+    assert shard_param(booster).items() >= (wanted | {"shard_timeout": "30"}).items()
+
+
+def test_the_tree_method_survives_pickles_copies_and_slices_but_not_model_files(backend):
+    dtrain = dense()
+    booster = train(on(backend, 2), dtrain)
+    configured = xgb.Booster(model_file=booster.save_raw())
+    assert shard_param(configured) is None
+    configured.load_config(booster.save_config())
+    for twin in [pickle.loads(pickle.dumps(booster)), booster.copy(), booster[:3], configured]:
+        assert shard_param(twin) == shard_param(booster)
+        with counting() as rise:
+            twin.update(dtrain, twin.num_boosted_rounds())
+        assert rise["trees_grown"] == 1
+
+
+def test_a_configuration_from_a_later_release_is_refused():
+    booster = train(REFERENCE, dense())
+    config = json.loads(booster.save_config())
+    config["learner"]["gradient_booster"]["shard_param"]["shard_format"] = "99"
+    with pytest.raises(xgb.core.XGBoostError, match="format 99"):
+        booster.load_config(json.dumps(config))
+
+
+def test_one_booster_can_switch_between_stock_and_the_plugin(backend):
+    dtrain = dense()
+    booster = xgb.Booster(STOCK, [dtrain])
+    for round_, where in enumerate([STOCK, on(backend, 2), STOCK, on(backend, 3), STOCK]):
+        booster.set_param(where)
+        with counting() as rise:
+            booster.update(dtrain, round_)
+        assert rise["trees_grown"] == (where is not STOCK)
+        uncached = xgb.Booster(model_file=booster.save_raw()).predict(dtrain)
+        np.testing.assert_allclose(booster.predict(dtrain), uncached, atol=1e-6)
+
+
+def test_placement_is_empty_until_the_plugin_has_used_the_matrix():
+    dtrain = dense()
+    xgb.train(STOCK, dtrain, 1)
+    assert shardwood.placement(dtrain) == []
+    train(REFERENCE, dtrain)
+    assert shardwood.placement(dtrain) == [{"device": "cpu", "begin": 0, "end": 1500}]
+    assert shardwood.placement(dtrain.slice([0, 1, 2])) == []
+
+
+class StandInHost:
+    """A libxgboost that has only the C API."""
+
+    _name = "/somewhere/libxgboost.so"
+
+    def __init__(self, *version):
+        self.version = version
+
+    def XGBoostVersion(self, *pointers):
+        for pointer, part in zip(pointers, self.version, strict=True):
+            ctypes.cast(pointer, ctypes.POINTER(ctypes.c_int))[0] = part
+
+
+@pytest.mark.parametrize("version", [(2, 1, 4), (3, 4, 0), (3, 5, 0), (4, 4, 1)])
+def test_a_host_of_another_version_is_refused(version):
+    found = ".".join(map(str, version))
+    with pytest.raises(ImportError, match=rf"(?s)3\.4\.1.*not {found}.*pip install"):
+        _check_host(StandInHost(*version))
+
+
+def test_a_host_with_hidden_symbols_is_refused():
+    _check_host(HOST)
+    with pytest.raises(ImportError, match=r"(?s)/somewhere/libxgboost.so hides.*xgboost-cpu"):
+        _check_host(StandInHost(3, 4, 1))
+
+
+def import_under_an_old_host():
+    import ctypes
+
+    import numpy as np
+    import xgboost as xgb
+
+    def old_version(major, minor, patch):
+        ctypes.cast(major, ctypes.POINTER(ctypes.c_int))[0] = 2
+
+    xgb.core._LIB.XGBoostVersion = old_version
+    try:
+        import shardwood  # noqa: F401
+    except ImportError as error:
+        return str(error), xgb.train({}, xgb.DMatrix(np.eye(3), [0, 1, 2]), 2).num_boosted_rounds()
+
+
+def test_xgboost_still_works_after_a_refused_import():
+    message, rounds = in_child(import_under_an_old_host)
+    assert "not 2.0.0" in message
+    assert rounds == 2

@@ -1,0 +1,92 @@
+"""The same data, parameters and seed give the same bytes, wherever they are computed."""
+
+import numpy as np
+import pytest
+import xgboost as xgb
+
+import shardwood
+from cases import CASES, Case, dense, expected, outcome
+from support import REFERENCE, counting, make_regression, on, switches
+
+NEVER = 1 << 60
+CODE_PATHS = [
+    {"planner": 1},
+    {"planner": 2},
+    {"histogram_bytes": 1},
+    {"histogram_bytes": 200_000},
+    {"scatter_bytes": 1, "overlap_bytes": NEVER},
+    {"scatter_bytes": NEVER, "overlap_bytes": 1},
+    {"scatter_bytes": 1, "overlap_bytes": 1, "histogram_bytes": 200_000, "planner": 1},
+]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_any_shard_count_gives_one_model(backend, name):
+    for n_shards in (1, 2, 3, 7):
+        dtrain = CASES[name].matrix()
+        assert outcome(CASES[name], on(backend, n_shards), dtrain) == expected(name), n_shards
+        devices = [shard["device"] for shard in shardwood.placement(dtrain)]
+        assert [device != "cpu" for device in devices] == [backend == "gpu"] * n_shards
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_code_path_gives_one_model(backend, name):
+    for n_shards, paths in [(1, CODE_PATHS[:3]), (4, CODE_PATHS)]:
+        dtrain = CASES[name].matrix()
+        for path in paths:
+            with switches(**path):
+                actual = outcome(CASES[name], on(backend, n_shards), dtrain)
+            assert actual == expected(name), (n_shards, path)
+
+
+@pytest.mark.parametrize("name", ["dense", "lossguide", "subsample", "weighted bootstrap"])
+def test_threads_and_reruns_give_one_model_on_many_rows(backend, name):
+    case = CASES[name]._replace(matrix=lambda: dense(120_000, 6, missing=0.1))
+    first = outcome(case, REFERENCE)
+    for nthread, n_shards in [(2, 1), (2, 1), (5, 1), (6, 2)]:
+        where = on(backend, n_shards) | {"nthread": nthread}
+        assert outcome(case, where) == first, where
+
+
+def test_the_two_fixed_point_widths_are_both_among_the_cases(backend):
+    for name, n_wide in [("dense", 0), ("wide fixed point", 3)]:
+        with counting() as rise:
+            outcome(CASES[name], on(backend))
+        assert rise["wide_trees"] == n_wide
+
+
+@pytest.mark.parametrize("name", ["columns", "subsample", "gradient based", "bootstrap"])
+def test_another_seed_gives_another_model(name):
+    assert outcome(CASES[name], REFERENCE | {"seed": 99})["model"] != expected(name)["model"]
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 5, 33])
+@pytest.mark.parametrize("params", [{}, {"bootstrap": True}, {"grow_policy": "lossguide"}], ids=str)
+def test_empty_shards_change_nothing(backend, n_rows, params):
+    case = Case(lambda: dense(n_rows), params | {"base_score": 0})
+    for n_shards in (7, 40):
+        assert outcome(case, on(backend, n_shards)) == outcome(case, REFERENCE)
+
+
+def test_a_feature_that_only_one_shard_has_is_found(backend):
+    X, y = make_regression(900)
+    X[:600, 0] = np.nan
+    case = Case(lambda: xgb.DMatrix(X, y), {})
+    assert outcome(case, on(backend, 3)) == outcome(case, REFERENCE)
+    assert "f0" in xgb.train(on(backend, 3), case.matrix(), 1).get_score()
+
+
+@pytest.mark.gpu
+@pytest.mark.nccl
+@pytest.mark.parametrize("n_gpus", [2, 3, 4])
+def test_nccl_ranks_give_one_model(n_gpus):
+    where = {"tree_method": "shard_hist", "n_gpus": n_gpus}
+    for name, path in [
+        ("missing", {}),
+        ("lossguide", {}),
+        ("vector leaves", {"overlap_bytes": 1}),
+        ("70 features", {"scatter_bytes": 1}),
+    ]:
+        with switches(shared_gpu_nccl=1, **path):
+            assert outcome(CASES[name], where) == expected(name), name
+        assert shardwood.stats()["nccl_ranks"] == n_gpus

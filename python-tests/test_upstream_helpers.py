@@ -1,0 +1,154 @@
+"""Every applicable helper of `xgboost.testing`, with `hist` replaced as the pytest plugin does."""
+
+import contextlib
+import importlib
+import inspect
+import itertools
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost as xgb
+from sklearn.datasets import load_breast_cancer, load_digits
+
+from shardwood.testing import replace_hist
+from support import counting, on
+
+MODULES = [
+    *("basic_models", "callbacks", "continuation", "data_iter", "interaction_constraints"),
+    *("intercept", "metrics", "monotone_constraints", "multi_target", "ordinal", "parse_tree"),
+    *("plotting", "predict", "quantile_dmatrix", "ranking", "updater", "with_skl"),
+]
+NOT_APPLICABLE = {
+    "check_cut": "is a part of check_get_quantile_cut",
+    "check_get_quantile_cut_device": "is a part of check_get_quantile_cut",
+}
+# These make no tree: they test the matrices, or errors.
+GROW_NOTHING = set()
+NEEDS = {"run_categorical": "graphviz"}
+STRATEGIES = ["one_output_per_tree", "multi_output_tree"]
+
+# The values of each argument, by its name. A helper runs on every combination.
+ARGUMENTS = {
+    "device": ["cpu"],  # The host's device. The plugin's follows n_gpus.
+    "tdevice": ["cpu"],
+    "tree_method": ["hist"],
+    "weighted": [False, True],
+    "grow_policy": ["depthwise", "lossguide"],
+    "multi_strategy": STRATEGIES,
+    "multi_target": [False, True],
+    "sampling_method": ["uniform", "gradient_based"],
+    "learning_rate": [None, 1.0],
+    "use_dart": [False, True],
+    "extmem": [False, True],
+    "is_cat": [False, True],
+    "on_host": [False],
+    "DMatrixT": [xgb.DMatrix, xgb.QuantileDMatrix],
+    "n_samples": [1000],
+    "n_samples_per_batch": [64],
+    "n_features": [4],
+    "n_batches": [3],
+    "n_bins": [16],
+    "n_targets": [1, 3],
+    "rows": [300],
+    "cols": [4],
+    "cats": [5],
+    "rounds": [2],
+    "impl": [pd],
+    "as_frame": [None],
+    "estimator": [xgb.XGBClassifier],
+}
+OWN_ARGUMENTS = {
+    "check_categorical_bitfield_boundaries": {"cats": [32, 64]},
+    "run_eta_decay_leaf_output": {"objective": ["binary:logistic", "reg:absoluteerror"]},
+    "run_predict_leaf": {"DMatrixT": [*ARGUMENTS["DMatrixT"], xgb.ExtMemQuantileDMatrix]},
+    "run_score_normalization": {"objective": ["rank:pairwise", "rank:ndcg", "rank:map"]},
+    "run_training_continuation_determinism": {
+        "subsample": [0.5],
+        "rate_drop": [0.0, 0.5],
+        "colsample_bylevel": [0.5],
+        "num_class": [1],
+        "seed_per_iteration": [False],
+        "learning_to_rank": [False, True],
+    },
+}
+
+
+def data_arguments(name, wanted):
+    if "dtrain" in wanted:
+        X, y = load_breast_cancer(return_X_y=True)
+        return {"dtrain": xgb.DMatrix(X[::2], y[::2]), "dtest": xgb.DMatrix(X[1::2], y[1::2])}
+    if "X" in wanted:
+        X, y = (load_breast_cancer if "binary" in name else load_digits)(return_X_y=True)
+        return {"X": X, "y": y}
+    return {}
+
+
+def helper_calls():
+    # The import makes ./cachedir.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        modules = [importlib.import_module(f"xgboost.testing.{name}") for name in MODULES]
+    for module in modules:
+        for name, helper in inspect.getmembers(module, inspect.isfunction):
+            if not name.startswith(("run_", "check_")) or name in NOT_APPLICABLE:
+                continue
+            if helper.__module__ != module.__name__:
+                continue
+            known = ARGUMENTS | OWN_ARGUMENTS.get(name, {})
+            choices = {p: known[p] for p in inspect.signature(helper).parameters if p in known}
+            for values in itertools.product(*choices.values()):
+                arguments = dict(zip(choices, values, strict=True))
+                varied = [getattr(v, "__name__", v) for p, v in arguments.items() if choices[p][1:]]
+                yield pytest.param(helper, arguments, id="-".join(map(str, [name, *varied])))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("helper", "arguments"), list(helper_calls()))
+def test_helper(backend, helper, arguments, tmp_path, monkeypatch):
+    name = helper.__name__
+    if name in NEEDS:
+        pytest.importorskip(NEEDS[name])
+    monkeypatch.chdir(tmp_path)
+    np.random.seed(0)
+    with replace_hist(on(backend, 2)["n_gpus"], n_shards=2), counting() as rise:
+        helper(**arguments, **data_arguments(name, inspect.signature(helper).parameters))
+    assert (rise["trees_grown"] == 0) == (name in GROW_NOTHING)
+
+
+SUITE = """
+import numpy as np, pytest, shardwood, xgboost as xgb
+
+X = np.arange(40.0).reshape(20, 2)
+
+@pytest.mark.parametrize("params", [{}, {"tree_method": "hist"}, [("tree_method", "auto")]])
+def test_replaced(params):
+    dtrain = xgb.DMatrix(X, X[:, 0])
+    xgb.train(params, dtrain, 1)
+    assert len(shardwood.placement(dtrain)) == 3
+
+@pytest.mark.parametrize("params", [{"tree_method": "approx"}, {"booster": "gblinear"}])
+def test_left_alone(params):
+    dtrain = xgb.DMatrix(X, X[:, 0])
+    xgb.train({}, dtrain, 1, xgb_model=xgb.train(params, dtrain, 1))
+    assert shardwood.placement(dtrain) == []
+
+def test_estimator_that_fails():
+    xgb.XGBRegressor(n_estimators=1).fit(X, X[:, 0])
+    assert False
+
+def test_no_tree():
+    xgb.Booster()
+"""
+
+
+def test_the_pytest_plugin_replaces_hist_and_counts_the_tests(tmp_path):
+    (tmp_path / "test_suite.py").write_text(SUITE)
+    options = ["-p", "shardwood.testing", "--n-gpus=0", "--n-shards=3", "-W", "error"]
+    command = [sys.executable, "-m", "pytest", *options, tmp_path / "test_suite.py"]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=240).stdout
+    assert "1 failed, 6 passed" in output
+    assert "5 of 7 tests made a shard_hist booster, and 4 of those passed" in output
+    assert "4 of 7 tests grew trees with shard_hist, and 3 of those passed" in output
