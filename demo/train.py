@@ -63,7 +63,7 @@ def typed(column: pd.Series) -> pd.Series:
     if len(unusable) > 0:
         raise BadData(
             f"Column '{column.name}' holds numbers, but data row {unusable.index[0] + 1} has "
-            f"'{unusable.iloc[0]}'. Write finite numbers like -1234.5, and leave missing ones empty."
+            f"'{unusable.iloc[0]}'. Write finite numbers like -1234.5, or leave the field empty."
         )
     return column
 

@@ -193,6 +193,7 @@ def test_each_split_is_the_best_one(backend, seed, penalties):
     X = rng.integers(0, [12, 12, 3, 5], (300, 4)).astype(np.float32)  # A bin for every value.
     X[rng.random(X.shape) < [0, 0.2, 0.5, 0.1]] = np.nan
     g, h = draw_gradients(rng, X, 1)
+    g -= g.mean()  # Or max_delta_step might clip every weight alike.
     params = dict(
         zip(["lambda", "alpha", "max_delta_step", "min_child_weight"], penalties, strict=True),
         max_depth=4,
