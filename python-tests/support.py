@@ -4,12 +4,10 @@ import contextlib
 import ctypes
 import gc
 import hashlib
-import inspect
 import json
 import os
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +43,12 @@ def switches(**values):
     finally:
         for name, value in old.items():
             set_switch(name, value)
+
+
+def pretend_several_devices():
+    """For a child process, which does not run conftest.py. This does not start CUDA."""
+    set_switch("cpu_devices", 3)
+    set_switch("logical_gpus", LOGICAL_GPUS)
 
 
 def on(backend, n_shards=1):
@@ -130,14 +134,14 @@ def shard_param(booster):
 
 
 def child_command(function, *args):
-    """A command that calls `function` in a new interpreter, and prints its result as JSON.
-
-    Only the function's own source goes there, so it must import what it needs.
-    """
-    source = textwrap.dedent(inspect.getsource(function))
-    path = f"import json, sys; sys.path.append({str(Path(__file__).parent)!r})"
-    call = f"print(json.dumps({function.__name__}(*{args!r})))"
-    return [sys.executable, "-c", f"{path}\n{source}\n{call}"]
+    """A command that calls `function` in a new interpreter, and prints its result as JSON."""
+    return [
+        sys.executable,
+        "-c",
+        f"import json, sys; sys.path.append({str(Path(__file__).parent)!r});"
+        f"from {function.__module__} import {function.__name__} as function;"
+        f"print(json.dumps(function(*{args!r})))",
+    ]
 
 
 def in_child(function, *args, **environment):

@@ -1,12 +1,16 @@
 """Only the chosen GPUs are used, and the caller's CUDA state is left as it was."""
 
+import ctypes
+import warnings
+from pathlib import Path
+
 import pytest
 import xgboost as xgb
 from xgboost.core import XGBoostError
 
 import shardwood
 from cases import CASES, dense, expected, outcome
-from support import in_child, on, train
+from support import in_child, make_regression, on, pretend_several_devices, switches, train
 
 SHARD_HIST = {"tree_method": "shard_hist"}
 
@@ -60,12 +64,6 @@ def test_counts_that_contradict_each_other_are_refused(params, message):
 
 
 def default_without_a_gpu():
-    import warnings
-
-    import xgboost as xgb
-
-    import shardwood
-    from cases import dense
 
     dtrain = dense()
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -82,12 +80,6 @@ def test_the_default_without_a_gpu_is_the_cpu_with_one_warning():
 
 
 def cuda_traces_after_cpu_work():
-    from pathlib import Path
-
-    import xgboost as xgb
-
-    import shardwood
-    from support import make_regression, on
 
     X, y = make_regression()
     dtrain = xgb.DMatrix(X, y)
@@ -106,11 +98,6 @@ def test_the_import_and_cpu_work_do_not_even_load_the_driver(backend):
 
 
 def contexts_around_each_call(own_context):
-    import ctypes
-
-    import xgboost as xgb
-
-    from support import make_regression, on, set_switch, switches
 
     cuda = ctypes.CDLL("libcuda.so.1")
     assert cuda.cuInit(0) == 0
@@ -130,7 +117,7 @@ def contexts_around_each_call(own_context):
                 return
         raise AssertionError("The fault did not fire.")
 
-    set_switch("logical_gpus", 3)
+    pretend_several_devices()
     X, y = make_regression()
     objects = {"dtrain": xgb.DMatrix(X, y)}
     objects["booster"] = xgb.Booster(on("gpu", 3), [objects["dtrain"]])
@@ -163,12 +150,6 @@ def test_every_call_leaves_the_callers_context_current(own_context):
 
 
 def gpus_with_a_context(gpu_ids):
-    import ctypes
-
-    import xgboost as xgb
-
-    import shardwood
-    from cases import dense
 
     n_gpus = shardwood.visible_gpus()
     if gpu_ids == "last":

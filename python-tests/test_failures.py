@@ -1,6 +1,8 @@
 """A failure is one XGBoostError. Nothing hangs or leaks, and a retry gives the unbroken bytes."""
 
+import builtins
 import itertools
+import multiprocessing
 import signal
 import subprocess
 
@@ -20,6 +22,7 @@ from support import (
     make_regression,
     model_of,
     on,
+    pretend_several_devices,
     set_switch,
     switches,
     train,
@@ -178,16 +181,9 @@ def test_a_stalled_rank_ends_in_a_timeout(backend, nccl):
 
 
 def train_until_interrupted(where):
-    import signal
-
-    import xgboost as xgb
-
-    from cases import dense
-    from support import model_of, set_switch
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    set_switch("cpu_devices", 3)
-    set_switch("logical_gpus", 3)
+    pretend_several_devices()
     dtrain = dense(50_000)
     booster = xgb.Booster(where, [dtrain])
     try:
@@ -217,15 +213,8 @@ def test_ctrl_c_ends_training_at_a_whole_round(backend):
 
 
 def train_in_a_fork(where):
-    import multiprocessing
 
-    import xgboost as xgb
-
-    from cases import dense
-    from support import model_of, set_switch
-
-    set_switch("cpu_devices", 3)
-    set_switch("logical_gpus", 3)
+    pretend_several_devices()
     # Stock's own OpenMP loops hang in a fork unless they have one thread.
     where = where | {"nthread": 1}
     inherited = dense(nthread=1)
@@ -256,16 +245,8 @@ def test_a_forked_child_works_or_says_why_not(backend):
 
 
 def exit_with_live_objects(where, nccl):
-    import builtins
 
-    import xgboost as xgb
-
-    import shardwood
-    from cases import dense
-    from support import set_switch
-
-    set_switch("cpu_devices", 3)
-    set_switch("logical_gpus", 3)
+    pretend_several_devices()
     set_switch("shared_gpu_nccl", nccl)
     dtrain = dense()
     booster = xgb.Booster(where, [dtrain])

@@ -3,6 +3,8 @@
 import concurrent.futures
 import json
 import pickle
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +14,14 @@ import shardwood
 from cases import CASES, dense, expected, mixed, outcome, queries
 from support import (
     REFERENCE,
+    bytes_held,
     counting,
     digest,
     in_child,
     make_regression,
     model_of,
     on,
+    pretend_several_devices,
     shard_param,
     train,
 )
@@ -154,14 +158,8 @@ def test_only_rows_that_change_device_are_moved(backend):
 
 
 def memory_around_a_reshard(backend):
-    import numpy as np
-    import xgboost as xgb
 
-    import shardwood
-    from support import bytes_held, on, set_switch
-
-    set_switch("cpu_devices", 3)
-    set_switch("logical_gpus", 3)
+    pretend_several_devices()
     X = np.random.default_rng(0).standard_normal((100_000, 32), dtype=np.float32)
     dtest = xgb.DMatrix(X, X[:, 0])
     booster = xgb.train({"max_depth": 1}, dtest.slice(range(100)), 1)
@@ -273,11 +271,6 @@ def test_a_count_from_a_larger_machine_shrinks_with_a_warning(stored):
 
 
 def unpickle_and_refit(path):
-    import pickle
-    import warnings
-    from pathlib import Path
-
-    from support import digest, make_regression, model_of
 
     X, y = make_regression()
     with warnings.catch_warnings(record=True) as caught:

@@ -1,6 +1,8 @@
 """The estimators are XGBoost's, with `shard_hist` as the default."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import shardwood
-from support import REFERENCE, counting, in_child, make_regression, model_of, on, shard_param
+from support import REFERENCE, counting, make_regression, model_of, on, shard_param
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated:FutureWarning")
 NAMES = ["XGBClassifier", "XGBRegressor", "XGBRanker", "XGBRFClassifier", "XGBRFRegressor"]
@@ -57,7 +59,7 @@ def test_fit_grows_on_the_shards_what_xgboosts_class_would(backend, name):
     assert rise["bootstrap_draws"] > 0
     plain = fit(getattr(xgb, name)(**params, **REFERENCE))
     assert model_of(ours.get_booster()) == model_of(plain.get_booster())
-    assert pickle.loads(pickle.dumps(ours)).get_params() == ours.get_params()
+    assert pickle.loads(pickle.dumps(ours)).get_xgb_params() == ours.get_xgb_params()
 
 
 def test_another_tree_method_can_be_chosen():
@@ -128,23 +130,18 @@ def test_a_grid_search_runs_in_worker_processes(backend):
     assert scores[0] == scores[1] < scores[2] == scores[3]
 
 
-def use_without_scikit_learn():
-    import sys
-
-    sys.modules["sklearn"] = None  # Importing it now fails.
-    import numpy as np
-    import xgboost as xgb
-
-    import shardwood
-
-    xgb.train({"tree_method": "shard_hist", "n_gpus": 0}, xgb.DMatrix(np.eye(3), [0, 1, 2]), 2)
-    try:
-        shardwood.XGBRegressor()
-    except ImportError as error:
-        return shardwood.stats()["trees_grown"], str(error)
+WITHOUT_SCIKIT_LEARN = """
+import sys
+sys.modules["sklearn"] = None  # Importing it now fails.
+import numpy as np, shardwood, xgboost as xgb
+xgb.train({"tree_method": "shard_hist", "n_gpus": 0}, xgb.DMatrix(np.eye(3), [0, 1, 2]), 2)
+print(shardwood.stats()["trees_grown"])
+shardwood.XGBRegressor()
+"""
 
 
 def test_scikit_learn_is_needed_only_for_the_estimators():
-    trees, message = in_child(use_without_scikit_learn)
-    assert trees == 2
-    assert "sklearn needs to be installed" in message
+    command = [sys.executable, "-c", WITHOUT_SCIKIT_LEARN]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert child.stdout == "2\n"
+    assert "ImportError: sklearn needs to be installed" in child.stderr

@@ -13,8 +13,10 @@ from support import (
     counting,
     in_child,
     make_regression,
+    make_sparse,
     on,
     rmse,
+    set_switch,
     train,
 )
 from trees import trees_of
@@ -57,10 +59,6 @@ def test_a_tree_without_limits_fits_every_row(where, policy):
 
 
 def peak_of_a_deep_tree(where, budget):
-    import numpy as np
-    import xgboost as xgb
-
-    from support import set_switch
 
     rng = np.random.default_rng(0)
     dtrain = xgb.DMatrix(rng.standard_normal((8000, 20)), rng.standard_normal(8000))
@@ -78,10 +76,6 @@ def test_histogram_memory_is_bounded_at_any_depth(backend):
 
 
 def train_wide_sparse(where, size):
-    import numpy as np
-    import xgboost as xgb
-
-    from support import make_sparse
 
     X, y = make_sparse(size, size, 50)
     dtrain = xgb.DMatrix(X, y)

@@ -1,0 +1,66 @@
+"""Work for child processes that must start with XGBoost alone. Nothing here imports the plugin."""
+
+import ctypes
+import hashlib
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import xgboost as xgb
+
+
+def load_without_plugin(folder):
+
+    predictions = {}
+    for path in Path(folder).glob("*.model.*"):
+        dtest = xgb.DMatrix(Path(folder) / f"{path.name.split('.')[0]}.rows")
+        if path.suffix == ".pickle":
+            booster = pickle.loads(path.read_bytes())
+        else:
+            booster = xgb.Booster(model_file=path)
+        predictions[path.name] = booster.predict(dtest).tolist()
+        booster.update(dtest, 3)
+    assert "shardwood" not in sys.modules
+    return predictions
+
+
+def train_stock_boosters(with_plugin):
+
+    if with_plugin:
+        import shardwood
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 5))
+    y = np.digitize(X[:, 0] + np.sin(3 * X[:, 1]), [-0.5, 0.5])
+    results = []
+    for params in [
+        {},
+        {"tree_method": "hist", "subsample": 0.7, "colsample_bynode": 0.5, "rate_drop": 0.3},
+        {"tree_method": "hist", "objective": "multi:softprob", "num_class": 3},
+        {"tree_method": "hist", "objective": "reg:absoluteerror", "eval_metric": ["mae", "mape"]},
+        {"tree_method": "hist", "objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]},
+        {"tree_method": "hist", "objective": "rank:ndcg", "eval_metric": ["ndcg@5", "auc"]},
+        {"tree_method": "approx", "objective": "count:poisson"},
+        {"tree_method": "exact", "n_gpus": 99, "n_shards": "many"},
+        {"booster": "gblinear"},
+    ]:
+        group = [20] * 30 if "rank" in params.get("objective", "") else None
+        dtrain = xgb.DMatrix(X, y, group=group)
+        booster = xgb.train(params | {"nthread": 1}, dtrain, 4)
+        outputs = [booster.save_raw(), pickle.dumps(booster), booster.predict(dtrain)]
+        results.append([booster.eval(dtrain), *(hashlib.sha256(o).hexdigest() for o in outputs)])
+    assert ("shardwood" in sys.modules) == with_plugin
+    assert not with_plugin or not any(shardwood.stats().values())
+    return results
+
+
+def import_under_an_old_host():
+
+    def old_version(major, minor, patch):
+        ctypes.cast(major, ctypes.POINTER(ctypes.c_int))[0] = 2
+
+    xgb.core._LIB.XGBoostVersion = old_version
+    try:
+        import shardwood  # noqa: F401
+    except ImportError as error:
+        return str(error), xgb.train({}, xgb.DMatrix(np.eye(3), [0, 1, 2]), 2).num_boosted_rounds()
