@@ -7,7 +7,19 @@ from . import _inplace  # noqa: F401
 from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json
+from .sklearn import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 __version__: str = call_for_json(LIBRARY.ShardwoodBuildInfo)["version"]
 
-__all__ = ["Shard", "from_sklearn", "placement", "stats", "visible_gpus"]
+__all__ = [
+    "Shard",
+    "XGBClassifier",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
+    "from_sklearn",
+    "placement",
+    "stats",
+    "visible_gpus",
+]
