@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <any>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "runtime/error.h"
@@ -21,17 +22,46 @@ Adapter const* As(std::any const& held) {
   return adapter != nullptr ? adapter->get() : nullptr;
 }
 
-template <typename Batch, typename Recode>
-void StreamDense(Batch const& batch, float missing, Recode const& recode,
+template <typename T>
+float ToValue(T cell, float missing) {
+  auto const value = static_cast<float>(cell);
+  return value == missing ? kMissing : value;
+}
+
+void StreamArray(data::ArrayAdapterBatch const& batch, float missing,
                  predict::Stream const& stream) {
-  stream.Run([&, missing](std::size_t begin, std::size_t end, float* out) {
-    auto const n_columns = batch.NumCols();
-    for (auto row = begin; row < end; ++row, out += n_columns) {
-      auto const line = batch.GetLine(row);
-      for (std::size_t column = 0; column < n_columns; ++column) {
-        auto const value = line.GetElement(column).value;
-        out[column] = value == missing ? kMissing : recode(column, value);
+  // The batch hands out its cells only one by one, looking up their type each time. Its one member
+  // has the same address.
+  using Array = xgboost::ArrayInterface<2>;
+  static_assert(std::is_standard_layout_v<data::ArrayAdapterBatch> &&
+                sizeof(batch) == sizeof(Array));
+  auto const& array = reinterpret_cast<Array const&>(batch);
+  array.DispatchCall([&](auto const* cells) {
+    stream.Run([cells, missing, n_columns = array.shape[1], down = array.strides[0],
+                across = array.strides[1]](std::size_t begin, std::size_t end, float* out) {
+      for (auto row = begin; row < end; ++row, out += n_columns) {
+        for (std::size_t column = 0; column < n_columns; ++column) {
+          out[column] = ToValue(cells[row * down + column * across], missing);
+        }
       }
+    });
+  });
+}
+
+void StreamFrame(data::ColumnarAdapter const& frame, float missing, Recoding const& recoding,
+                 predict::Stream const& stream) {
+  auto const columns = frame.Columns();
+  stream.Run([&](std::size_t begin, std::size_t end, float* out) {
+    for (std::size_t index = 0; index < columns.size(); ++index) {
+      auto const& column = columns[index];
+      column.DispatchCall([&](auto const* cells) {
+        for (auto row = begin; row < end; ++row) {
+          bool const present = column.valid.Data() == nullptr || column.valid.Check(row);
+          out[(row - begin) * columns.size() + index] =
+              present ? recoding(index, ToValue(cells[row * column.strides[0]], missing))
+                      : kMissing;
+        }
+      });
     }
   });
 }
@@ -45,8 +75,7 @@ void ReadSparseRow(Line const& line, std::size_t n_columns, float missing, std::
       Fail("Row ", cell.row_idx, " of the CSR matrix has the column index ",
            static_cast<std::int64_t>(cell.column_idx), ", but there are ", n_columns, " columns.");
     }
-    out[i] = {static_cast<std::uint32_t>(cell.column_idx),
-              cell.value == missing ? kMissing : cell.value};
+    out[i] = {static_cast<std::uint32_t>(cell.column_idx), ToValue(cell.value, missing)};
   }
   if (!std::ranges::is_sorted(out, {}, &Entry::column)) {
     std::ranges::stable_sort(out, {}, &Entry::column);
@@ -94,13 +123,12 @@ bool StreamHostArray(xgboost::Context const* ctx, xgboost::DMatrix const& proxy,
   auto const* borrower = dynamic_cast<data::DMatrixProxy const*>(&proxy);
   if (borrower == nullptr) Fail("In-place prediction takes only a proxy DMatrix.");
   auto const held = borrower->Adapter();
-  auto const unchanged = [](std::size_t, float value) { return value; };
   if (auto const* array = As<data::ArrayAdapter>(held)) {
-    StreamDense(array->Value(), missing, unchanged, stream);
+    StreamArray(array->Value(), missing, stream);
   } else if (auto const* csr = As<data::CSRArrayAdapter>(held)) {
     StreamSparse(csr->Value(), missing, stream);
   } else if (auto const* frame = As<data::ColumnarAdapter>(held)) {
-    StreamDense(frame->Value(), missing, RecodingOf(ctx, *frame, model_categories), stream);
+    StreamFrame(*frame, missing, RecodingOf(ctx, *frame, model_categories), stream);
   } else {
     return false;
   }

@@ -18,13 +18,19 @@ ForestView Model::On(Device& device) const {
           forest_.n_outputs};
 }
 
-std::shared_ptr<PaddedForest const> Model::Padded(TreeRange const& range) const {
+std::shared_ptr<PaddedForest const> Model::Padded(TreeRange const& range,
+                                                  std::size_t n_rows) const {
+  // Padding takes about as long as walking this many rows, so it waits until they have come.
+  constexpr std::size_t kRowsThatPay = 2048;
+  constexpr std::size_t kLeastTrees = 8;  // Most boosting rounds add fewer.
+  if (range.Size() < kLeastTrees) return nullptr;
   std::scoped_lock const lock{mutex_};
-  if (padded_range_ != range) {
-    padded_ = PaddedForest::Make(forest_, range);
-    padded_range_ = range;
+  if (padded_.range != range) padded_ = {range};
+  if (padded_.n_rows < kRowsThatPay && padded_.n_rows + n_rows >= kRowsThatPay) {
+    padded_.layout = PaddedForest::Make(forest_, range);
   }
-  return padded_;
+  padded_.n_rows += n_rows;
+  return padded_.layout;
 }
 
 ShapPlan const& Model::Plan() const {
@@ -51,16 +57,12 @@ Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work)
 }
 
 Job Model::Margins(TreeRange const& range, std::size_t n_rows) const {
-  // Padding takes about as long as walking a thousand rows, and a boosting round adds few trees.
-  constexpr std::size_t kLeastRows = 2048;
-  constexpr std::size_t kLeastTrees = 32;
-  auto const padded = n_rows >= kLeastRows && range.Size() >= kLeastTrees ? Padded(range) : nullptr;
-  auto job =
-      LinkedJob(range, forest_.n_outputs,
-                [padded](Device& device, LinkedView const& trees, RawView const& rows, float* out) {
-                  if (padded && AddPadded(device, padded->On(device), rows, out)) return;
-                  AddLinked(device, trees, rows, out);
-                });
+  auto const add = [padded = Padded(range, n_rows)](Device& device, LinkedView const& trees,
+                                                    RawView const& rows, float* out) {
+    if (padded && AddPadded(device, padded->On(device), rows, out)) return;
+    AddLinked(device, trees, rows, out);
+  };
+  auto job = LinkedJob(range, forest_.n_outputs, add);
   job.adds = true;
   return job;
 }

@@ -44,8 +44,9 @@ class Model {
 
   /// A job that runs `work` on the linked layout of `range`.
   [[nodiscard]] Job LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const;
-  /// Null if that layout does not fit. Only the last range's is kept.
-  [[nodiscard]] std::shared_ptr<PaddedForest const> Padded(TreeRange const& range) const;
+  /// Null if that layout does not fit, or has not paid off yet. Only the last range's is kept.
+  [[nodiscard]] std::shared_ptr<PaddedForest const> Padded(TreeRange const& range,
+                                                           std::size_t n_rows) const;
   [[nodiscard]] ShapPlan const& Plan() const;
 
   Forest forest_;
@@ -55,8 +56,11 @@ class Model {
   Mirror<float> leaf_vectors_;
 
   mutable std::mutex mutex_;
-  mutable TreeRange padded_range_;
-  mutable std::shared_ptr<PaddedForest const> padded_;
+  mutable struct {
+    TreeRange range;
+    std::size_t n_rows = 0;  ///< That have been predicted with it.
+    std::shared_ptr<PaddedForest const> layout;
+  } padded_;
   mutable ShapPlan plan_;
 };
 

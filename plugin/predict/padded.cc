@@ -17,6 +17,26 @@ constexpr std::uint32_t kAlwaysLeft = kTopRank << 16;
 /// Fills up an output's last group. Only this zero leaves the sign of every margin alone.
 constexpr auto kNothing = std::bit_cast<std::uint32_t>(-0.0F);
 
+/// A CPU needs this many walks under way to hide the time that a step takes.
+constexpr std::size_t kCpuWays = 8;
+
+/// Adds one tree to `kCpuWays` neighbouring rows of a tile.
+[[gnu::noinline]] void AddToNeighbours(std::uint32_t const* tree, std::uint32_t depth,
+                                       std::uint32_t const* ranks, float* margins,
+                                       std::size_t stride) {
+  std::uint32_t places[kCpuWays];
+  for (auto& place : places) place = 1;
+  for (; depth > 0; --depth) {
+    for (std::size_t i = 0; i < kCpuWays; ++i) {
+      places[i] = PaddedView::Child(tree, places[i], ranks + i);
+      asm("" : "+r"(places[i]));  // Moving the places in and out of vectors takes twice as long.
+    }
+  }
+  for (std::size_t i = 0; i < kCpuWays; ++i) {
+    margins[i * stride] += std::bit_cast<float>(tree[places[i]]);
+  }
+}
+
 void AddOnCpu(PaddedView const trees, RawView const rows, std::size_t begin, std::size_t end,
               float* margins) {
   std::vector<std::uint32_t> tiles(RoundUp(end - begin, kTileRows) * trees.n_slots);
@@ -25,14 +45,24 @@ void AddOnCpu(PaddedView const trees, RawView const rows, std::size_t begin, std
   };
   for (std::uint32_t index = 0; index < trees.n_slots; ++index) {
     auto const slot = trees.slots[index];
-    for (std::size_t i = 0; i < end - begin; ++i) {
-      ranks_of(i)[index * kTileRows] = trees.Ranks(slot, rows.At(begin + i, slot.feature));
+    for (auto first = begin; first < end; first += kCpuWays) {
+      float values[kCpuWays];
+      for (std::size_t i = 0; i < kCpuWays; ++i)
+        values[i] = rows.At(std::min(first + i, end - 1), slot.feature);
+      trees.Rank<kCpuWays>(slot, values, ranks_of(first - begin) + index * kTileRows);
     }
   }
   for (std::size_t group = 0; group < trees.n_groups; ++group) {
     auto const* words = trees.words + group * trees.GroupWords();
     auto* margin = margins + begin * trees.n_outputs + trees.group_outputs[group];
-    for (std::size_t i = 0; i < end - begin; ++i, margin += trees.n_outputs) {
+    std::size_t i = 0;
+    for (; i + kCpuWays <= end - begin; i += kCpuWays, margin += kCpuWays * trees.n_outputs) {
+      for (std::uint32_t tree = 0; tree < kGroupTrees; ++tree) {
+        AddToNeighbours(words + tree * trees.TreeWords(), trees.depth, ranks_of(i), margin,
+                        trees.n_outputs);
+      }
+    }
+    for (; i < end - begin; ++i, margin += trees.n_outputs) {
       *margin = trees.AddGroup(words, ranks_of(i), *margin);
     }
   }

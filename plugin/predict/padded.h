@@ -14,6 +14,7 @@
 #include "data/raw.h"
 #include "predict/forest.h"
 #include "predict/mirror.h"
+#include "predict/walk.h"
 
 namespace shardwood::predict {
 
@@ -45,30 +46,42 @@ struct PaddedView {
   [[nodiscard]] SHARDWOOD_HD std::uint32_t TreeWords() const { return 2U << depth; }
   [[nodiscard]] SHARDWOOD_HD std::uint32_t GroupWords() const { return kGroupTrees * TreeWords(); }
 
-  /// The rank for splits that send missing values left, and above it the one for the others.
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t Ranks(Slot const& slot, float value) const {
+  /// Writes a word for each of `kCount` values: the rank for splits that send missing values left,
+  /// and above it the one for the others. The searches take turns, as walks do.
+  template <std::size_t kCount>
+  SHARDWOOD_HD void Rank(Slot const& slot, float const* values, std::uint32_t* out) const {
     auto const* own = thresholds + slot.first_threshold;
-    std::uint32_t rank = 0;
+    std::uint32_t ranks[kCount] = {};
     for (auto size = slot.n_thresholds; size > 1; size -= size / 2) {
-      rank += (own[rank + size / 2 - 1] <= value) * (size / 2);
+      for (std::size_t i = 0; i < kCount; ++i) {
+        ranks[i] += MaskOf(own[ranks[i] + size / 2 - 1] <= values[i]) & size / 2;
+      }
     }
-    rank += own[rank] <= value;
-    return rank | (IsNan(value) ? kTopRank : rank) << 16;
+    for (std::size_t i = 0; i < kCount; ++i) {
+      auto const rank = ranks[i] + (own[ranks[i]] <= values[i]);
+      out[i] = rank | Pick(MaskOf(IsNan(values[i])), kTopRank, rank) << 16;
+    }
   }
 
-  /// Adds the group at `group` to `margin`. `ranks` points to the row's word in a tile's first
-  /// slot.
+  /// One step down `tree`. `ranks` points to the row's word in a tile's first slot.
+  [[nodiscard]] SHARDWOOD_HD static std::uint32_t Child(std::uint32_t const* tree,
+                                                        std::uint32_t place,
+                                                        std::uint32_t const* ranks) {
+    using Half [[gnu::may_alias]] = std::uint16_t;
+    auto const split = tree[place];
+    std::uint32_t const rank =
+        *reinterpret_cast<Half const*>(reinterpret_cast<char const*>(ranks) + (split & 0xFFFF));
+    return 2 * place + ((split - (rank << 16)) >> 31);
+  }
+
+  /// Adds the group at `group` to one row's `margin`.
   [[nodiscard]] SHARDWOOD_HD float AddGroup(std::uint32_t const* group, std::uint32_t const* ranks,
                                             float margin) const {
     std::uint32_t places[kGroupTrees];
     for (auto& place : places) place = 1;
     for (std::uint32_t level = 0; level < depth; ++level) {
       for (std::uint32_t way = 0; way < kGroupTrees; ++way) {
-        auto const split = (group + way * TreeWords())[places[way]];
-        using Half [[gnu::may_alias]] = std::uint16_t;
-        std::uint32_t const rank =
-            *reinterpret_cast<Half const*>(reinterpret_cast<char const*>(ranks) + (split & 0xFFFF));
-        places[way] = 2 * places[way] + ((split - (rank << 16)) >> 31);
+        places[way] = Child(group + way * TreeWords(), places[way], ranks);
       }
     }
     for (std::uint32_t way = 0; way < kGroupTrees; ++way) {
@@ -100,7 +113,7 @@ class PaddedForest {
 };
 
 /// Queues adding the trees to `margins`, [row][output], on `device`, which must be current.
-/// Returns false, and does nothing, if a GPU's shared memory is too small for them.
+/// Returns false, and does nothing, if a GPU has too little shared memory or too few rows for it.
 bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, float* margins);
 
 namespace gpu {

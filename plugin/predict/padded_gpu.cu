@@ -40,7 +40,8 @@ __global__ void __launch_bounds__(kMostThreads)
                       threadIdx.x / kTileRows * kTileRows * trees.n_slots + threadIdx.x % kTileRows;
   for (std::uint32_t index = 0; has_row && index < trees.n_slots; ++index) {
     auto const slot = trees.slots[index];
-    ranks[index * kTileRows] = trees.Ranks(slot, rows.At(row, slot.feature));
+    float const value = rows.At(row, slot.feature);
+    trees.Rank<1>(slot, &value, ranks + index * kTileRows);
   }
 
   auto* const own = margins + row * trees.n_outputs;
@@ -71,6 +72,8 @@ __global__ void __launch_bounds__(kMostThreads)
 bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, float* margins) {
   constexpr std::uint32_t kStageWords = 2048;
   constexpr std::size_t kLeastThreads = 128;
+  constexpr std::size_t kLeastRows = 256;  // Fewer are quicker with a thread for each tree.
+  if (rows.n_rows < kLeastRows) return false;
   auto const& gpu = PropertiesOf(device);
   auto const stage_groups = std::max(1U, kStageWords / trees.GroupWords());
   auto const bytes = [&](std::size_t threads) {

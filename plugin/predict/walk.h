@@ -79,13 +79,17 @@ SHARDWOOD_HD std::array<float, kWays> FindLeafValues(ForestView const& forest, s
   for (std::uint32_t unfinished = 1; unfinished != 0;) {
     unfinished = 0;
     for (int way = 0; way < kWays; ++way) {
-      Node const node = forest.nodes[places[way]];
+#ifdef __CUDA_ARCH__
+      Node const node = forest.nodes[places[way]];  // One wide load.
+#else
+      Node const& node = forest.nodes[places[way]];
+#endif
       auto const next = node.left + Side<kNumeric>(forest, node, row(node.feature));
       places[way] = Pick(MaskOf(node.IsLeaf()), places[way], next);
-      values[way] = node.value;
       unfinished |= node.left;
     }
   }
+  for (int way = 0; way < kWays; ++way) values[way] = forest.nodes[places[way]].value;
   return values;
 }
 
