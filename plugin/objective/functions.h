@@ -10,6 +10,9 @@
 
 #include "runtime/math.h"
 
+/// For a large function that a loop must inline in order to vectorise.
+#define SHARDWOOD_INLINE SHARDWOOD_HD __attribute__((always_inline)) inline
+
 namespace shardwood {
 
 /// XGBoost's `kRtEps`.
@@ -42,7 +45,7 @@ SHARDWOOD_HD constexpr T Square(T value) {
 }
 
 /// Within 1 unit in the last place, and free of branches.
-SHARDWOOD_HD inline float QuickExp(float x) {
+SHARDWOOD_INLINE float QuickExp(float x) {
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
   x = AtMost(AtLeast(x, -105), 89);
   float const shifted = x * std::numbers::log2e_v<float> + kRounder;
@@ -62,7 +65,7 @@ SHARDWOOD_HD inline float QuickExp(float x) {
 }
 
 /// Never zero, as in XGBoost.
-SHARDWOOD_HD inline float Sigmoid(float x) { return 1 / (QuickExp(AtMost(-x, 88.7F)) + 1); }
+SHARDWOOD_INLINE float Sigmoid(float x) { return 1 / (QuickExp(AtMost(-x, 88.7F)) + 1); }
 
 SHARDWOOD_HD inline double Log1p(double x) {
   double const sum = 1 + x;

@@ -4,106 +4,93 @@
 // A "position" is a row's index in its query as the user gave it.
 #pragma once
 
+#include <array>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 
 #include "objective/functions.h"
+#include "objective/loss.h"
 #include "objective/queries.h"
 #include "runtime/random.h"
 
 namespace shardwood {
 
-/// The metric whose change, if two rows swapped places, weighs their pair.
-enum class SwapMetric : std::uint8_t { kNone, kNdcg, kMap };
+/// What pairs add to one row: its gradient, its hessian and the sum of the gradients' magnitudes.
+using Pull = std::array<float, 3>;
+enum PullPart : std::uint8_t { kGrad, kHess, kStrength };
 
-struct RankedRow {
-  float margin;
-  float label;
-  std::uint32_t position;
-};
-
-/// What pairs add to one row.
-struct Pull {
-  double grad;
-  double hess;
-  double strength;  ///< The sum of the gradients' magnitudes.
-
-  SHARDWOOD_HD Pull operator+(Pull const& other) const {
-    return {grad + other.grad, hess + other.hess, strength + other.strength};
-  }
-};
-
-/// What one unit of `Pairs::precisions` is worth. A query's sum stays below 2^5.
-constexpr double kPrecisionUnit = 0x1p-57;
-
-/// One rank's rows in one round.
+/// One rank's rows in one round. The rule has no branches, so that the CPU's loops vectorise.
 struct Pairs {
   Query const* queries;
   std::uint32_t const* query_of;
-  RankedRow const* ranked;        ///< By place.
-  std::uint32_t const* place_of;  ///< By row.
-  bool by_margin_gap;             ///< `lambdarank_score_normalization`.
+  std::uint32_t* place_of;  ///< By row.
+  bool by_margin_gap;       ///< `lambdarank_score_normalization`.
+  bool graded;              ///< Whether it matters by how much two gains differ.
 
-  SwapMetric metric;
-  bool exp_gain;
-  double const* discounts;
-  double const* ideal_dcg;
-  std::int64_t const* hits;        ///< Before each place.
-  std::int64_t const* precisions;  ///< The sum of 1 / rank over those hits. It may wrap around.
+  // By place.
+  float* margins;
+  float* gains;
+  /// Swapping two rows changes the metric by their difference in gain, times the difference
+  /// between the earlier one's `as_earlier` and the later one's `as_later`.
+  float* as_earlier;
+  float* as_later;
+  /// Of the row's position. Zero if it has none.
+  float* relevant_bias;
+  float* irrelevant_bias;
 
-  std::uint32_t n_biased;  ///< Positions that have a bias.
-  float const* relevant_bias;
-  float const* irrelevant_bias;
+  [[nodiscard]] SHARDWOOD_HD bool ByGap(Query const& query) const {
+    return by_margin_gap && margins[query.begin] != margins[query.end - 1];
+  }
 
-  /// The weight of the pair at places `a` and `b` of query `q`, whose labels differ.
-  [[nodiscard]] SHARDWOOD_HD float Weight(std::uint32_t q, std::uint32_t a, std::uint32_t b) const {
-    auto const& query = queries[q];
-    double change = 1;
-    if (metric == SwapMetric::kNdcg) {
-      change = (Gain(ranked[a].label, exp_gain) - Gain(ranked[b].label, exp_gain)) *
-               (discounts[a - query.begin] - discounts[b - query.begin]);
-    } else if (metric == SwapMetric::kMap) {
-      change = PrecisionChange(query, std::min(a, b), std::max(a, b));
-    }
-    double divisor = metric == SwapMetric::kNdcg ? ideal_dcg[q] : 1;
-    if (by_margin_gap && ranked[query.begin].margin != ranked[query.end - 1].margin) {
-      divisor *= std::fabs(ranked[a].margin - ranked[b].margin) + 0.01;
-    }
-    return divisor != 0 ? static_cast<float>(std::fabs(change / divisor)) : 0;
+  /// The weight of the pair at places `a` and `b`, before any bias. Zero for equal labels.
+  [[nodiscard]] SHARDWOOD_INLINE float Weight(bool by_gap, std::size_t a, std::size_t b) const {
+    float const lead = std::fabs(gains[a] - gains[b]);
+    bool const a_is_earlier = static_cast<std::uint32_t>(a) < static_cast<std::uint32_t>(b);
+    float const change =
+        Choose(a_is_earlier, as_earlier[a] - as_later[b], as_earlier[b] - as_later[a]);
+    return Choose(graded, lead, Choose(lead > 0, 1, 0)) * std::fabs(change) /
+           Choose(by_gap, std::fabs(margins[a] - margins[b]) + 0.01F, 1);
   }
 
   /// What the pair adds to the row at `a`. That at `b` gets the opposite gradient.
-  [[nodiscard]] SHARDWOOD_HD Pull On(std::uint32_t q, std::uint32_t a, std::uint32_t b) const {
-    if (ranked[a].label == ranked[b].label) return {};
-    bool const a_is_better = ranked[a].label > ranked[b].label;
-    auto const better = ranked[a_is_better ? a : b];
-    auto const worse = ranked[a_is_better ? b : a];
-    double weight = Weight(q, a, b);
-    if (better.position < n_biased && worse.position < n_biased) {
-      double const relevant = relevant_bias[better.position];
-      double const irrelevant = irrelevant_bias[worse.position];
-      if (relevant >= kVanishing && irrelevant >= kVanishing) weight /= relevant * irrelevant;
-    }
-    float const wrong = Sigmoid(worse.margin - better.margin);
-    double const strength = wrong * weight;
-    return {a_is_better ? -strength : strength,
-            2 * AtLeast(wrong * (1 - wrong), kVanishing) * weight, strength};
+  [[nodiscard]] SHARDWOOD_INLINE Pull On(bool by_gap, std::size_t a, std::size_t b) const {
+    bool const a_is_better = gains[a] > gains[b];
+    float const sign = Choose(a_is_better, -1, 1);
+    float const bias = Choose(a_is_better, relevant_bias[a] * irrelevant_bias[b],
+                              relevant_bias[b] * irrelevant_bias[a]);
+    float const weight = Weight(by_gap, a, b) / Choose(bias > 0, bias, 1);
+    float const wrong = Sigmoid(sign * (margins[a] - margins[b]));
+    float const strength = wrong * weight;
+    return {sign * strength, 2 * AtLeast(wrong * (1 - wrong), kVanishing) * weight, strength};
   }
+};
+
+/// The metric whose change, if two rows swapped places, weighs their pair.
+enum class SwapMetric : std::uint8_t { kNone, kNdcg, kMap };
+
+/// How a loss weighs its pairs.
+struct PairWeighting {
+  SwapMetric metric;
+  bool exp_gain;
+  bool by_margin_gap;
+  double const* discounts;  ///< For NDCG, by rank in a query.
+  double const* ideal_dcg;  ///< For NDCG, by query.
+};
+
+/// Owns the arrays of `Pairs`.
+class PairTable {
+ public:
+  /// Queues sorting and describing one rank's rows.
+  PairTable(Device& device, LocalQueries const& local, float const* margins, float const* labels,
+            PairWeighting const& weighting, PositionBias const& bias);
+
+  [[nodiscard]] Pairs const& View() const { return pairs_; }
 
  private:
-  [[nodiscard]] SHARDWOOD_HD double PrecisionChange(Query const& query, std::uint32_t first,
-                                                    std::uint32_t last) const {
-    auto const hits_before = [&](std::uint32_t place) {
-      return static_cast<double>(hits[place] - hits[query.begin]);
-    };
-    // One hit moves between the two places, and each hit in between gains or loses one before it.
-    auto const between = static_cast<std::uint64_t>(precisions[last]) -
-                         static_cast<std::uint64_t>(precisions[first + 1]);
-    return ((hits_before(first) + 1) / (first - query.begin + 1) -
-            hits_before(last + 1) / (last - query.begin + 1) +
-            static_cast<double>(between) * kPrecisionUnit) /
-           hits_before(query.end);
-  }
+  Buffer<std::uint32_t> place_of_;
+  Buffer<float> by_place_;
+  Pairs pairs_;
 };
 
 /// The places that share a row's label, when its query is sorted by label.

@@ -6,6 +6,17 @@
 namespace shardwood {
 namespace {
 
+struct PullsFrom {
+  Pairs pairs;
+  bool by_gap;
+  std::size_t place;
+  std::size_t first;
+
+  SHARDWOOD_INLINE Pull operator()(std::size_t i) const {
+    return pairs.On(by_gap, place, first + i);
+  }
+};
+
 /// A top row pairs with its whole query, however long, so a team works on it.
 struct PullOnTopRow {
   Pairs pairs;
@@ -15,11 +26,9 @@ struct PullOnTopRow {
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t i) const {
     auto const place = places[i];
-    auto const q = pairs.query_of[place];
-    auto const query = pairs.queries[q];
-    auto const pull = TeamSum<Pull>(team, query.Size(), [&](std::uint32_t other) {
-      return pairs.On(q, place, query.begin + other);
-    });
+    auto const query = pairs.queries[pairs.query_of[place]];
+    auto const pull =
+        TeamSums(team, query.Size(), PullsFrom{pairs, pairs.ByGap(query), place, query.begin});
     if (team.Lane() == 0) out[place] = pull;
   }
 };
@@ -29,14 +38,11 @@ struct PullOnLowerRow {
   std::uint32_t top_k;
   Pull* out;
 
-  SHARDWOOD_HD void operator()(std::size_t i) const {
-    auto const place = static_cast<std::uint32_t>(i);
-    auto const q = pairs.query_of[place];
-    auto const begin = pairs.queries[q].begin;
-    if (place - begin < top_k) return;
-    Pull pull{};
-    for (auto top = begin; top < begin + top_k; ++top) pull = pull + pairs.On(q, place, top);
-    out[place] = pull;
+  SHARDWOOD_HD void operator()(std::size_t place) const {
+    auto const query = pairs.queries[pairs.query_of[place]];
+    if (place - query.begin < top_k) return;
+    out[place] =
+        TeamSums<8>(SoloTeam{}, top_k, PullsFrom{pairs, pairs.ByGap(query), place, query.begin});
   }
 };
 
@@ -62,21 +68,20 @@ struct ExchangePulls {
   Received* received;
   Pull* out;
 
-  SHARDWOOD_HD void operator()(std::size_t i) const {
-    auto const place = static_cast<std::uint32_t>(i);
-    auto const q = pairs.query_of[place];
-    auto const query = pairs.queries[q];
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    auto const place = pairs.place_of[row];
+    auto const query = pairs.queries[pairs.query_of[row]];
     if constexpr (kPass == Pass::kCollect) {
       auto const& own = received[place];
       double const unit = PowerOfTwo(own.UnitExponent(query, draws.per_row));
-      out[place].grad += static_cast<double>(own.grad) * unit;
-      out[place].hess += static_cast<double>(own.hess) * unit;
+      out[place][kGrad] += static_cast<float>(static_cast<double>(own.grad) * unit);
+      out[place][kHess] += static_cast<float>(static_cast<double>(own.hess) * unit);
     } else {
       Pull sum{};
-      draws.Of(query, pairs.ranked[place].position, [&](std::uint32_t partner) {
+      draws.Of(query, static_cast<std::uint32_t>(row - query.begin), [&](std::uint32_t partner) {
         auto const other = pairs.place_of[partner];
-        auto const pull = pairs.On(q, place, other);
-        sum = sum + pull;
+        auto const pull = pairs.On(pairs.ByGap(query), place, other);
+        sum = {sum[kGrad] + pull[kGrad], sum[kHess] + pull[kHess]};
         Deliver(pull, query, &received[other]);
       });
       if constexpr (kPass == Pass::kMeasure) out[place] = sum;
@@ -85,11 +90,12 @@ struct ExchangePulls {
 
   SHARDWOOD_HD void Deliver(Pull const& pull, Query const& query, Received* to) const {
     if constexpr (kPass == Pass::kMeasure) {
-      AtomicMax(&to->largest, std::bit_cast<std::int64_t>(std::max(pull.strength, pull.hess)));
+      double const size = std::max(pull[kStrength], pull[kHess]);
+      AtomicMax(&to->largest, std::bit_cast<std::int64_t>(size));
     } else {
       double const per_unit = PowerOfTwo(-to->UnitExponent(query, draws.per_row));
-      AtomicAdd(&to->grad, static_cast<std::int64_t>(-pull.grad * per_unit));
-      AtomicAdd(&to->hess, static_cast<std::int64_t>(pull.hess * per_unit));
+      AtomicAdd(&to->grad, static_cast<std::int64_t>(-pull[kGrad] * per_unit));
+      AtomicAdd(&to->hess, static_cast<std::int64_t>(pull[kHess] * per_unit));
     }
   }
 };

@@ -57,7 +57,7 @@ struct QueryDcg {
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t q) const {
     auto const query = queries[q];
-    auto const dcg = TeamSum<double>(team, std::min(query.Size(), top_k), [&](std::uint32_t i) {
+    auto const dcg = TeamSum(team, std::min(query.Size(), top_k), [&](std::size_t i) {
       double const gain = Gain(labels[rows[query.begin + i]], exp_gain);
       return gain != 0 ? gain * Discount(i) : 0;
     });

@@ -75,8 +75,10 @@ struct AveragePrecision {
   SHARDWOOD_HD void operator()(Team team, std::size_t q) const {
     auto const query = queries[q];
     auto const* hits = all_hits + query.begin;
-    auto const sum = TeamSum<double>(team, std::min(query.Size(), top_k), [&](std::uint32_t i) {
-      return hits[i + 1] > hits[i] ? static_cast<double>(hits[i + 1] - hits[0]) / (i + 1) : 0;
+    auto const sum = TeamSum(team, std::min(query.Size(), top_k), [&](std::size_t i) {
+      return hits[i + 1] > hits[i]
+                 ? static_cast<double>(hits[i + 1] - hits[0]) / static_cast<double>(i + 1)
+                 : 0;
     });
     auto const possible = std::min(static_cast<std::uint32_t>(hits[query.Size()] - hits[0]), top_k);
     double const score = possible > 0 ? sum / possible : without_hits;

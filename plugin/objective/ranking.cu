@@ -8,7 +8,6 @@
 #include "objective/pulls.h"
 #include "objective/sum.h"
 #include "objective/team_sum.h"
-#include "runtime/algorithms.h"
 
 namespace shardwood {
 namespace {
@@ -41,27 +40,6 @@ struct Prepared {
   Buffer<double> ideal_dcg;
 };
 
-struct RankRow {
-  Query const* queries;
-  std::uint32_t const* query_of;
-  std::uint32_t const* rows;
-  float const* margins;
-  float const* labels;
-  RankedRow* ranked;
-  std::uint32_t* place_of;
-  std::int64_t* precisions;  ///< May be null.
-
-  SHARDWOOD_HD void operator()(std::size_t place) const {
-    auto const row = rows[place];
-    auto const begin = queries[query_of[place]].begin;
-    ranked[place] = {margins[row], labels[row], row - begin};
-    place_of[row] = static_cast<std::uint32_t>(place);
-    if (precisions == nullptr) return;
-    double const precision = labels[row] / static_cast<double>(place - begin + 1);
-    precisions[place] = static_cast<std::int64_t>(precision / kPrecisionUnit);
-  }
-};
-
 struct FindQueryFactor {
   Query const* queries;
   Pull const* pulls;
@@ -72,9 +50,8 @@ struct FindQueryFactor {
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t q) const {
     auto const query = queries[q];
-    auto const strength =
-        TeamSum<double>(team, by_strength ? query.Size() : 0,
-                        [&](std::uint32_t i) { return pulls[query.begin + i].strength; });
+    auto const strength = TeamSum(team, by_strength ? query.Size() : 0,
+                                  [&](std::size_t i) { return pulls[query.begin + i][kStrength]; });
     double const damping = strength > 0 ? Log1p(strength) * std::numbers::log2e / strength : 1;
     if (team.Lane() == 0) factors[q] = common * query.weight * damping;
   }
@@ -89,7 +66,7 @@ struct WriteGradient {
   SHARDWOOD_HD void operator()(std::size_t row) const {
     auto const& pull = pulls[pairs.place_of[row]];
     double const factor = factors[pairs.query_of[row]];
-    out[row] = {static_cast<float>(pull.grad * factor), static_cast<float>(pull.hess * factor)};
+    out[row] = {static_cast<float>(pull[kGrad] * factor), static_cast<float>(pull[kHess] * factor)};
   }
 };
 
@@ -99,26 +76,27 @@ struct LossAtPosition {
   Pairs pairs;
   PartnerDraws draws;  ///< None a row: the pairs are the top rows'.
   std::uint32_t top_k;
+  std::uint32_t n_positions;
 
   SHARDWOOD_HD Terms<2> operator()(std::size_t q, std::size_t position) const {
     auto const query = pairs.queries[q];
-    auto const n = std::min(query.Size(), pairs.n_biased);
+    auto const n = std::min(query.Size(), n_positions);
     Terms<2> losses{};
     if (position >= n) return losses;
     auto const own = static_cast<std::uint32_t>(position);
     auto const a = pairs.place_of[query.begin + own];
     for (std::uint32_t other = 0; other < n; ++other) {
       auto const b = pairs.place_of[query.begin + other];
-      if (pairs.ranked[a].label == pairs.ranked[b].label) continue;
-      bool const better = pairs.ranked[a].label > pairs.ranked[b].label;
-      float const bias = (better ? pairs.irrelevant_bias : pairs.relevant_bias)[other];
+      bool const better = pairs.gains[a] > pairs.gains[b];
+      float const bias = (better ? pairs.irrelevant_bias : pairs.relevant_bias)[b];
+      if (pairs.gains[a] == pairs.gains[b] || bias == 0) continue;
       bool const at_top = std::min(a, b) - query.begin < top_k;
       double const times = draws.per_row == 0 ? (at_top ? 1 : 0)
                                               : Draws(query, own, other) + Draws(query, other, own);
-      if (times == 0 || bias < kVanishing) continue;
-      float const gap = pairs.ranked[a].margin - pairs.ranked[b].margin;
-      (better ? losses[0] : losses[1]) += times * SoftPlus(better ? gap : -gap) *
-                                          pairs.Weight(static_cast<std::uint32_t>(q), a, b) / bias;
+      if (times == 0) continue;
+      float const gap = pairs.margins[a] - pairs.margins[b];
+      (better ? losses[0] : losses[1]) +=
+          times * SoftPlus(better ? gap : -gap) * pairs.Weight(pairs.ByGap(query), a, b) / bias;
     }
     return losses;
   }
@@ -144,12 +122,18 @@ class RankingLoss final : public Loss {
 
  private:
   [[nodiscard]] bool TakesQueryWeights() const override { return true; }
+  [[nodiscard]] bool ExpGain() const {
+    return metric_ == SwapMetric::kNdcg && parameters_.ndcg_exp_gain;
+  }
+  [[nodiscard]] std::uint32_t BiasedPositions() const {
+    return static_cast<std::uint32_t>(next_bias_.relevant.size());
+  }
 
   std::size_t Prepare(Fields const& fields) override {
     if (metric_ == SwapMetric::kMap) {
       CheckBinaryLabels(fields, "map");
     } else {
-      CheckGainLabels(fields, metric_ == SwapMetric::kNdcg && parameters_.ndcg_exp_gain);
+      CheckGainLabels(fields, ExpGain());
     }
     arranged_for_ = nullptr;
     return 1;
@@ -172,17 +156,12 @@ class RankingLoss final : public Loss {
               round.For(Purpose::kRankingPairs), (gathers ? gathered : *out).On(rank), losses);
     };
     if (parameters_.unbiased) {
-      auto const n_positions =
-          std::min<std::size_t>(next_bias_.relevant.size(), queries_->Longest());
-      Learn(Sum<2>(devices, n_positions,
+      Learn(Sum<2>(devices, std::min(BiasedPositions(), queries_->Longest()),
                    [&](int rank, Summation<2> const& sum) { step(rank, sum.device, &sum); }));
     } else {
       devices.Run([&](int rank, Device& device) { step(rank, device, nullptr); });
     }
-    if (gathers) {
-      gathered.Reshard(fields.layout);
-      *out = std::move(gathered);
-    }
+    if (gathers) out->Upload(gathered.ToHost());
   }
 
   void Arrange(Fields const& fields) {
@@ -230,34 +209,14 @@ class RankingLoss final : public Loss {
     auto const& local = queries_->On(rank);
     auto const& prepared = prepared_[rank];
     auto const n_rows = local.Rows();
-    bool const is_map = metric_ == SwapMetric::kMap;
-
-    auto const sorted = local.Sort(device, margins);
-    Buffer<RankedRow> const ranked{device, n_rows};
-    Buffer<std::uint32_t> const place_of{device, n_rows};
-    Buffer<std::int64_t> const precisions{device, is_map ? n_rows : 0};
-    ForEach(device, n_rows,
-            RankRow{local.queries.Data(), local.query_of.Data(), sorted.rows.Data(), margins,
-                    labels, ranked.Data(), place_of.Data(), precisions.Data()});
-    ExclusiveSum(device, precisions.Span());
-    auto const hits = is_map ? local.CountHits(device, sorted, labels) : Buffer<std::int64_t>{};
-    Buffer<float> const relevant_bias{device, next_bias_.relevant};
-    Buffer<float> const irrelevant_bias{device, next_bias_.irrelevant};
-
-    Pairs const pairs{.queries = local.queries.Data(),
-                      .query_of = local.query_of.Data(),
-                      .ranked = ranked.Data(),
-                      .place_of = place_of.Data(),
-                      .by_margin_gap = parameters_.score_normalization,
-                      .metric = metric_,
-                      .exp_gain = parameters_.ndcg_exp_gain,
-                      .discounts = prepared.discounts.Data(),
-                      .ideal_dcg = prepared.ideal_dcg.Data(),
-                      .hits = hits.Data(),
-                      .precisions = precisions.Data(),
-                      .n_biased = static_cast<std::uint32_t>(relevant_bias.Size()),
-                      .relevant_bias = relevant_bias.Data(),
-                      .irrelevant_bias = irrelevant_bias.Data()};
+    PairTable const table{device,
+                          local,
+                          margins,
+                          labels,
+                          {metric_, ExpGain(), parameters_.score_normalization,
+                           prepared.discounts.Data(), prepared.ideal_dcg.Data()},
+                          next_bias_};
+    auto const& pairs = table.View();
     PartnerDraws const draws{key, parameters_.sampled_pairs ? parameters_.num_pair_per_sample : 0,
                              prepared.by_label.Data(), prepared.peers.Data()};
     Buffer<Pull> const pulls{device, n_rows};
@@ -276,7 +235,8 @@ class RankingLoss final : public Loss {
                 local.Grain());
     ForEach(device, n_rows, WriteGradient{pairs, pulls.Data(), factors.Data(), out});
     if (losses != nullptr) {
-      losses->Add(factors.Size(), LossAtPosition{pairs, draws, parameters_.TopK()});
+      losses->Add(factors.Size(),
+                  LossAtPosition{pairs, draws, parameters_.TopK(), BiasedPositions()});
     }
   }
 
