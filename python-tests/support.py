@@ -1,7 +1,6 @@
 """What the tests share."""
 
 import contextlib
-import ctypes
 import gc
 import hashlib
 import json
@@ -17,22 +16,13 @@ import xgboost as xgb
 from scipy import sparse
 
 import shardwood
-from shardwood._library import LIBRARY, check_call
+from shardwood._library import set_test_switch as set_switch
 
 LOGICAL_GPUS = 4
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # One shard on one CPU thread: what every other placement must equal.
 REFERENCE = {"tree_method": "shard_hist", "n_gpus": 0, "n_shards": 1, "nthread": 1}
 STOCK = {"tree_method": "hist", "nthread": 1}
-
-
-def set_switch(name, value):
-    """Set a test switch and return its old value."""
-    old = ctypes.c_int64()
-    check_call(
-        LIBRARY.ShardwoodSetTestSwitch(name.encode(), ctypes.c_int64(value), ctypes.byref(old))
-    )
-    return old.value
 
 
 @contextlib.contextmanager

@@ -96,10 +96,10 @@ def test_check_estimator_passes_what_it_passes_with_hist(backend, name):
         assert sum(result["status"] == "passed" for result in results) > 30
         return {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
 
-    stock = failures(getattr(xgb, name)(n_estimators=5, tree_method="hist", n_jobs=1))
+    stock = failures(getattr(xgb, name)(tree_method="hist", n_jobs=1))
     with counting() as rise:
-        ours = failures(getattr(shardwood, name)(n_estimators=5, n_jobs=1, **on(backend, 2)))
-    assert rise["trees_grown"] > 50
+        ours = failures(getattr(shardwood, name)(n_jobs=1, **on(backend, 2)))
+    assert rise["trees_grown"] > 1000
     assert {check: error for check, error in ours.items() if check not in stock} == {}
 
 

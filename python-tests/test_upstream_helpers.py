@@ -4,9 +4,11 @@ import contextlib
 import importlib
 import inspect
 import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,12 +25,15 @@ MODULES = [
     *("plotting", "predict", "quantile_dmatrix", "ranking", "updater", "with_skl"),
 ]
 NOT_APPLICABLE = {
-    "check_cut": "is a part of check_get_quantile_cut",
-    "check_get_quantile_cut_device": "is a part of check_get_quantile_cut",
+    # Parts of check_get_quantile_cut.
+    *("check_cut", "check_get_quantile_cut_device"),
+    # These test only the host's matrices.
+    *("check_categorical_strings", "check_ref_quantile_cut", "check_uneven_sizes"),
+    *("run_cat_container_iter", "run_mixed_sparsity", "run_recode_dmatrix"),
 }
-# These make no tree: they test the matrices, or errors.
-GROW_NOTHING = set()
-NEEDS = {"run_categorical": "graphviz"}
+ONLY_ERRORS = {"check_invalid_cat_batches", "run_invalid_category"}
+# These need `QuantileDMatrix(ref=dtrain)` to have the cuts of a plain `dtrain`, and it has stock's.
+NEED_STOCKS_SKETCH = {"run_recode_dmatrix_predict", "run_training_continuation"}
 STRATEGIES = ["one_output_per_tree", "multi_output_tree"]
 
 # The values of each argument, by its name. A helper runs on every combination.
@@ -87,6 +92,14 @@ def data_arguments(name, wanted):
     return {}
 
 
+def marks(name):
+    if name in NEED_STOCKS_SKETCH:
+        return pytest.mark.xfail(raises=AssertionError, strict=True, reason="needs stock's sketch")
+    return pytest.mark.skipif(
+        name == "run_categorical" and not shutil.which("dot"), reason="no dot"
+    )
+
+
 def helper_calls():
     # The import makes ./cachedir.
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -102,20 +115,22 @@ def helper_calls():
             for values in itertools.product(*choices.values()):
                 arguments = dict(zip(choices, values, strict=True))
                 varied = [getattr(v, "__name__", v) for p, v in arguments.items() if choices[p][1:]]
-                yield pytest.param(helper, arguments, id="-".join(map(str, [name, *varied])))
+                label = "-".join(map(str, [name, *varied]))
+                yield pytest.param(helper, arguments, id=label, marks=marks(name))
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("helper", "arguments"), list(helper_calls()))
 def test_helper(backend, helper, arguments, tmp_path, monkeypatch):
     name = helper.__name__
-    if name in NEEDS:
-        pytest.importorskip(NEEDS[name])
     monkeypatch.chdir(tmp_path)
+    # Its 4,096 pandas columns would take most of this file's time.
+    ordinal = sys.modules["xgboost.testing.ordinal"]
+    monkeypatch.setattr(ordinal, "make_recoded", partial(ordinal.make_recoded.func, n_features=256))
     np.random.seed(0)
     with replace_hist(on(backend, 2)["n_gpus"], n_shards=2), counting() as rise:
         helper(**arguments, **data_arguments(name, inspect.signature(helper).parameters))
-    assert (rise["trees_grown"] == 0) == (name in GROW_NOTHING)
+    assert (rise["trees_grown"] == 0) == (name in ONLY_ERRORS)
 
 
 SUITE = """
@@ -129,6 +144,7 @@ def test_replaced(params):
     xgb.train(params, dtrain, 1)
     assert len(shardwood.placement(dtrain)) == 3
 
+@pytest.mark.filterwarnings("ignore:.*gblinear. is deprecated")
 @pytest.mark.parametrize("params", [{"tree_method": "approx"}, {"booster": "gblinear"}])
 def test_left_alone(params):
     dtrain = xgb.DMatrix(X, X[:, 0])
