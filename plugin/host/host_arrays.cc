@@ -39,6 +39,11 @@ void StreamArray(data::ArrayAdapterBatch const& batch, float missing,
   array.DispatchCall([&](auto const* cells) {
     stream.Run([cells, missing, n_columns = array.shape[1], down = array.strides[0],
                 across = array.strides[1]](std::size_t begin, std::size_t end, float* out) {
+      if (across == 1 && down == n_columns) {  // One long loop is much quicker than many short.
+        std::transform(cells + begin * down, cells + end * down, out,
+                       [missing](auto cell) { return ToValue(cell, missing); });
+        return;
+      }
       for (auto row = begin; row < end; ++row, out += n_columns) {
         for (std::size_t column = 0; column < n_columns; ++column) {
           out[column] = ToValue(cells[row * down + column * across], missing);

@@ -14,23 +14,43 @@ struct AddToRow {
   float* margins;
 
   SHARDWOOD_HD void operator()(std::size_t row) const {
-    trees.Add<4, false>(trees.begin, trees.end, AnyRow{rows, row},
-                        margins + row * trees.forest.n_outputs);
+    trees.Add<4, Splits::kAny>(trees.begin, trees.end, AnyRow{rows, row},
+                               margins + row * trees.forest.n_outputs);
   }
 };
 
-/// A block of rows passes through a few trees at a time, so that both stay in the cache.
-template <bool kNumeric>
-void AddToFullRowsOnCpu(LinkedView const trees, RawView const rows, float* margins) {
+/// The rows pass through a few trees at a time, so that both stay in the cache.
+template <Splits kSplits>
+void AddToBlock(LinkedView const trees, RawView const rows, float* margins) {
   constexpr int kWays = 8;
-  ParallelRanges(rows.n_rows, 2048, [=](std::size_t begin, std::size_t end) {
-    for (auto first = trees.begin; first < trees.end; first += kWays) {
-      auto const last = std::min(first + kWays, trees.end);
-      for (auto row = begin; row < end; ++row) {
-        trees.Add<kWays, kNumeric>(first, last, FullRow{rows.dense + row * rows.n_columns},
-                                   margins + row * trees.forest.n_outputs);
-      }
+  for (auto first = trees.begin; first < trees.end; first += kWays) {
+    auto const last = std::min(first + kWays, trees.end);
+    for (std::size_t row = 0; row < rows.n_rows; ++row) {
+      trees.Add<kWays, kSplits>(first, last, FullRow{rows.dense + row * rows.n_columns},
+                                margins + row * trees.forest.n_outputs);
     }
+  }
+}
+
+/// Whether it is known that no value is missing. Looks only if that is quick beside the walks.
+bool IsKnownComplete(RawView const& rows, std::size_t n_trees) {
+  constexpr std::size_t kCellsPerWalk = 16;
+  if (rows.n_columns > kCellsPerWalk * n_trees) return false;
+  std::uint32_t missing = 0;
+  for (std::size_t i = 0; i < rows.n_rows * rows.n_columns; ++i)
+    missing |= MaskOf(IsNan(rows.dense[i]));
+  return missing == 0;
+}
+
+void AddToFullRowsOnCpu(LinkedView const& trees, RawView const& rows, float* margins) {
+  ParallelRanges(rows.n_rows, 2048, [&](std::size_t begin, std::size_t end) {
+    RawView const block{end - begin, rows.n_columns, rows.dense + begin * rows.n_columns};
+    auto* add = AddToBlock<Splits::kAny>;
+    if (trees.numeric) {
+      add = IsKnownComplete(block, trees.end - trees.begin) ? AddToBlock<Splits::kNumericAndPresent>
+                                                            : AddToBlock<Splits::kNumeric>;
+    }
+    add(trees, block, margins + begin * trees.forest.n_outputs);
   });
 }
 
@@ -77,7 +97,7 @@ void AddLinked(Device& device, LinkedView const& trees, RawView const& rows, flo
   bool const full = IsFull(rows, trees.forest);
   if (full && !device.IsGpu()) {
     device.BeginCpuLaunch();
-    (trees.numeric ? AddToFullRowsOnCpu<true> : AddToFullRowsOnCpu<false>)(trees, rows, margins);
+    AddToFullRowsOnCpu(trees, rows, margins);
     return;
   }
 #if SHARDWOOD_CUDA

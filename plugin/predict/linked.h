@@ -24,9 +24,9 @@ struct LinkedView {
   }
 
   /// Adds `kWays` trees from `first` on to a row's `margins`, which lie `kStride` apart.
-  template <int kWays, bool kNumeric, std::uint32_t kStride, typename Row>
+  template <int kWays, Splits kSplits, std::uint32_t kStride, typename Row>
   SHARDWOOD_HD void AddGroup(std::uint32_t first, Row const& row, float* margins) const {
-    auto const leaves = FindLeafValues<kWays, kNumeric>(forest, first, row);
+    auto const leaves = FindLeafValues<kWays, kSplits>(forest, first, row);
     for (int way = 0; way < kWays; ++way) {
       auto const output = forest.trees[first + way].output;
       auto const weight = Weight(first + way);
@@ -41,13 +41,13 @@ struct LinkedView {
   }
 
   /// Adds trees [first, last), in order.
-  template <int kWays, bool kNumeric, std::uint32_t kStride = 1, typename Row>
+  template <int kWays, Splits kSplits, std::uint32_t kStride = 1, typename Row>
   SHARDWOOD_HD void Add(std::uint32_t first, std::uint32_t last, Row const& row,
                         float* margins) const {
     for (; first + kWays <= last; first += kWays) {
-      AddGroup<kWays, kNumeric, kStride>(first, row, margins);
+      AddGroup<kWays, kSplits, kStride>(first, row, margins);
     }
-    for (; first < last; ++first) AddGroup<1, kNumeric, kStride>(first, row, margins);
+    if constexpr (kWays > 1) Add<kWays / 2, kSplits, kStride>(first, last, row, margins);
   }
 };
 

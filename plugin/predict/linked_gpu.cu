@@ -7,7 +7,7 @@ namespace {
 constexpr int kMostThreads = 512;
 
 /// Each warp keeps its rows and their margins as [column][lane], so every lane owns a bank.
-template <bool kNumeric>
+template <Splits kSplits>
 __global__ void __launch_bounds__(kMostThreads, 2)
     AddLinkedKernel(LinkedView const trees, RawView const rows, float* margins) {
   extern __shared__ float tiles[];
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     values[feature * kWarpSize] = rows.dense[row * rows.n_columns + feature];
   }
   for (std::uint32_t k = 0; k < n_outputs; ++k) sums[k * kWarpSize] = margins[row * n_outputs + k];
-  trees.Add<4, kNumeric, kWarpSize>(trees.begin, trees.end, FullRow<kWarpSize>{values}, sums);
+  trees.Add<4, kSplits, kWarpSize>(trees.begin, trees.end, FullRow<kWarpSize>{values}, sums);
   for (std::uint32_t k = 0; k < n_outputs; ++k) margins[row * n_outputs + k] = sums[k * kWarpSize];
 }
 
@@ -42,7 +42,7 @@ bool AddLinkedInTiles(Device& device, LinkedView const& trees, RawView const& ro
     threads /= 2;
   }
   if (threads * row_bytes > budget) return false;
-  Launch(device, trees.numeric ? AddLinkedKernel<true> : AddLinkedKernel<false>,
+  Launch(device, trees.numeric ? AddLinkedKernel<Splits::kNumeric> : AddLinkedKernel<Splits::kAny>,
          {static_cast<unsigned>(DivRoundUp(rows.n_rows, threads)), static_cast<int>(threads),
           static_cast<int>(threads * row_bytes)},
          trees, rows, margins);

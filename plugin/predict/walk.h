@@ -29,12 +29,19 @@ SHARDWOOD_HD inline bool IsInSet(std::uint32_t const* set, float value) {
   return code / 32 < set[0] && (set[1 + code / 32] << code % 32) >> 31 != 0;
 }
 
-/// 1 if `value` goes to the right child of the split `node`, and else 0. With `kNumeric`, the
-/// caller knows that the split is not categorical.
-template <bool kNumeric = false>
+/// What a caller knows that a walk will meet.
+enum class Splits : std::uint8_t {
+  kAny,
+  kNumeric,
+  kNumericAndPresent,  ///< And no value is missing.
+};
+
+/// 1 if `value` goes to the right child of the split `node`, and else 0.
+template <Splits kSplits = Splits::kAny>
 SHARDWOOD_HD std::uint32_t Side(ForestView const& forest, Node const& node, float value) {
+  if (kSplits == Splits::kNumericAndPresent) return !(value < node.value);
   std::uint32_t const missing_right = IsNan(value) & node.extra & Node::kMissingRight;
-  if (!kNumeric && (node.extra & Node::kCategorical) != 0 && !node.IsLeaf()) {
+  if (kSplits == Splits::kAny && (node.extra & Node::kCategorical) != 0 && !node.IsLeaf()) {
     return missing_right | IsInSet(forest.categories + (node.extra >> Node::kFlagBits), value);
   }
   return missing_right | (value >= node.value);
@@ -70,7 +77,7 @@ SHARDWOOD_HD Node FindLeaf(ForestView const& forest, std::uint32_t tree, Row con
 
 /// The leaf values of `kWays` trees from `first` on. The walks take turns, so that none has to wait
 /// for its next node.
-template <int kWays, bool kNumeric, typename Row>
+template <int kWays, Splits kSplits, typename Row>
 SHARDWOOD_HD std::array<float, kWays> FindLeafValues(ForestView const& forest, std::uint32_t first,
                                                      Row const& row) {
   std::array<float, kWays> values;
@@ -84,7 +91,7 @@ SHARDWOOD_HD std::array<float, kWays> FindLeafValues(ForestView const& forest, s
 #else
       Node const& node = forest.nodes[places[way]];
 #endif
-      auto const next = node.left + Side<kNumeric>(forest, node, row(node.feature));
+      auto const next = node.left + Side<kSplits>(forest, node, row(node.feature));
       places[way] = Pick(MaskOf(node.IsLeaf()), places[way], next);
       unfinished |= node.left;
     }

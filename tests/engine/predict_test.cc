@@ -29,7 +29,8 @@ std::vector<ForestRecipe> const kLinked{{.depth = 0},
 class Predict : public OnEachPlacement {
  protected:
   static void ExpectPlainMargins(RandomForest& forest, std::size_t n_rows) {
-    auto const rows = forest.Rows(n_rows);
+    auto const rows =
+        forest.Rows(n_rows, n_rows == 37 ? 0 : 0.1);  // Complete rows have a shortcut.
     auto const job = forest.model.Margins(forest.range, n_rows);
     EXPECT_TRUE(SameBits(RunDense(job, Lay(n_rows), rows, kStart),
                          forest.Margins(rows, std::vector(n_rows * job.width, kStart))));
