@@ -14,6 +14,8 @@ namespace {
 
 /// The most that a chunk's rows, and its results, may take, unless one row alone needs more.
 constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
+/// The most CPU work in a chunk. A GPU does it in about a second, far within any timeout.
+constexpr double kChunkNanoseconds = 1e12;
 /// While one chunk of a device is filled, the second is copied and the third is worked on.
 constexpr std::size_t kSlotsPerDevice = 3;
 
@@ -139,8 +141,10 @@ void Stream::RunStaged(Batch const& batch) const {
     return (end - begin + 1) * sizeof(std::uint64_t) + n_entries * sizeof(Entry);
   };
   auto const result_bytes = job_.width * sizeof(float);
-  auto const most_rows = std::min(DivRoundUp(batch.count, layout_->Shards().size()),
-                                  std::max<std::size_t>(1, kChunkBytes / (result_bytes + 1)));
+  auto const most_rows = std::max<std::size_t>(
+      1,
+      std::min({DivRoundUp(batch.count, layout_->Shards().size()), kChunkBytes / (result_bytes + 1),
+                static_cast<std::size_t>(kChunkNanoseconds / (job_.nanoseconds_per_row + 1))}));
   std::vector<Chunk> chunks;
   std::size_t most_bytes = 0;
   for (std::size_t begin = 0, end = 0; begin < batch.count; begin = end) {
