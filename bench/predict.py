@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import workloads
 import xgboost as xgb
+
+import workloads
 
 
 class Case(NamedTuple):

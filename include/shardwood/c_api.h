@@ -19,8 +19,14 @@ XGB_DLL int ShardwoodVisibleGpus(int* out_count);
 /* JSON: the process-wide counters, by name. */
 XGB_DLL int ShardwoodStats(char const** out_json);
 
-/* JSON: the matrix's shards, a list of {"device", "begin", "end"}. Empty before its first use. */
+/* JSON: the matrix's shards, a list of {"device", "begin", "end"}. Empty before its first use.
+ * A shard that lies in host memory also has "streamed": true. */
 XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json);
+
+/* For a worker of a distributed job: its matrix holds n_runs runs of rows, one after the other, and
+ * run i is the sizes[i] global rows from begins[i] on. Without this, rows count in rank order. */
+XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, uint64_t const* begins,
+                                   uint64_t const* sizes, bst_ulong n_runs);
 
 /* XGBoosterUpdateOneIter and XGBoosterEvalOneIter, with the same arguments and results, for any
  * booster. They are faster for "shard_hist", because the margins need not visit the host. */

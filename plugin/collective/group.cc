@@ -3,9 +3,12 @@
 #include <exception>
 #include <future>
 #include <map>
+#include <random>
 #include <utility>
 
+#include "collective/nccl_library.h"
 #include "collective/transport.h"
+#include "collective/world.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
 #include "runtime/test_seam.h"
@@ -27,17 +30,21 @@ Registry& Groups() {
   return *registry;
 }
 
-std::unique_ptr<Transport> MakeTransport(Group const& group) {
-#if SHARDWOOD_CUDA
+bool CanUseNccl(Group const& group) {
   bool const share_a_gpu = GetSwitch(Switch::kLogicalGpus) > 0;
-  if (group.IsGpu() && (!share_a_gpu || GetSwitch(Switch::kSharedGpuNccl) > 0)) {
-    if (auto nccl = MakeNcclTransport(group)) return nccl;
-  }
-#endif
-  return MakeCopyTransport(group);
+  return group.IsGpu() && !group.Streams() &&
+         (!share_a_gpu || GetSwitch(Switch::kSharedGpuNccl) > 0) && Nccl::Installed() != nullptr;
+}
+
+Transport* WorldLink() {
+  return World::Current() != nullptr ? World::Current()->link.transport.get() : nullptr;
 }
 
 }  // namespace
+
+#if !SHARDWOOD_CUDA
+std::unique_ptr<Transport> MakeNcclTransport(Group const&) { Fail(WhyNoGpu()); }
+#endif
 
 Group::Group(std::vector<Device*> devices) : devices_{std::move(devices)} {}
 
@@ -77,15 +84,17 @@ void Group::Run(std::function<void(int, Device&)> const& step) const {
 
 void Group::Exchange(RankData const& data, std::size_t bytes,
                      std::function<void(Transport&, std::span<std::int64_t* const>)> const& start) {
-  if (Size() == 1 || bytes == 0) return;
+  if ((Size() == 1 && WorldLink() == nullptr) || bytes == 0) return;
   std::vector<std::int64_t*> arrays;
   for (int rank = 0; rank < Size(); ++rank) {
     DeviceScope const scope{At(rank)};
     arrays.push_back(data(rank));
   }
   FaultPoint("collective");
-  if (!transport_) transport_ = MakeTransport(*this);
-  start(*transport_, arrays);
+  if (WorldLink() == nullptr && !transport_) {
+    transport_ = CanUseNccl(*this) ? MakeNcclTransport(*this) : MakeCopyTransport(*this);
+  }
+  start(WorldLink() != nullptr ? *WorldLink() : *transport_, arrays);
   AddStat(Stat::kExchanges);
   AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
@@ -94,6 +103,36 @@ void Group::AllReduce(Op op, RankData const& data, std::size_t count) {
   Exchange(data, count * sizeof(std::int64_t), [&](Transport& transport, Transport::Arrays arrays) {
     transport.AllReduce(op, arrays, count);
   });
+  if (World::Current() != nullptr && WorldLink() == nullptr) AllReduceOnHost(op, data, count);
+}
+
+void Group::AllReduceOnHost(Op op, RankData const& data, std::size_t count) {
+  auto const bytes = count * sizeof(std::int64_t);
+  Join();
+  DeviceScope const scope{At(0)};
+  std::vector<std::int64_t> copy(IsGpu() ? count : 0);
+  std::span const values{IsGpu() ? copy.data() : data(0), count};
+  if (IsGpu()) At(0).Download(values.data(), data(0), bytes);
+  World::Current()->AllReduce(op, values);
+  Run([&](int rank, Device& device) {
+    if (data(rank) != values.data()) device.Upload(data(rank), values.data(), bytes);
+  });
+  AddStat(Stat::kExchanges);
+  AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
+}
+
+void Group::ConnectToWorld() {
+  auto& world = *World::Current();
+  auto& link = world.link;
+  auto const id =
+      link.group == this && link.rank == world.Rank() && link.size == world.Size() ? link.id : 0;
+  auto const largest = world.Largest({id, ~id, CanUseNccl(*this) ? 0 : 1});
+  if (largest[0] != 0 && largest[0] == ~largest[1] && largest[2] == 0) return;
+  link = {};
+  if (largest[2] != 0) return;
+  std::random_device entropy;
+  auto const fresh = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(entropy));
+  link = {MakeNcclTransport(*this), fresh, this, world.Rank(), world.Size()};
 }
 
 void Group::ReduceScatter(RankData const& data, std::size_t count) {
@@ -104,7 +143,8 @@ void Group::ReduceScatter(RankData const& data, std::size_t count) {
 }
 
 void Group::Join() {
-  if (transport_) transport_->Join();
+  if (auto* const transport = WorldLink() != nullptr ? WorldLink() : transport_.get())
+    transport->Join();
 }
 
 Group::Turn::Turn(Group& group)
@@ -112,10 +152,13 @@ Group::Turn::Turn(Group& group)
       lock_{Groups().turn, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
   if (group_.Size() > 1) lock_.lock();
+  if (World::Current() != nullptr) group_.ConnectToWorld();
 }
 
 Group::Turn::~Turn() {
-  if (lock_ && std::uncaught_exceptions() > exceptions_) group_.transport_.reset();
+  if (std::uncaught_exceptions() == exceptions_) return;
+  if (lock_) group_.transport_.reset();
+  if (World::Current() != nullptr) World::Current()->link = {};
 }
 
 std::vector<std::int64_t> Group::Reduce(
@@ -130,6 +173,7 @@ std::vector<std::int64_t> Group::Reduce(
   for (auto const& part : parts) {
     for (std::size_t i = 0; i < count; ++i) result[i] = Combine(op, result[i], part[i]);
   }
+  if (World::Current() != nullptr) World::Current()->AllReduce(op, result);
   return result;
 }
 

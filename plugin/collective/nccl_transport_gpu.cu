@@ -7,6 +7,7 @@
 
 #include "collective/nccl_library.h"
 #include "collective/transport.h"
+#include "collective/world.h"
 #include "runtime/error.h"
 #include "runtime/gpu.cuh"
 #include "runtime/stats.h"
@@ -39,13 +40,23 @@ class NcclTransport final : public Transport {
           shares_a_gpu ? &Nccl::PrivateCopy(group_.At(rank).Ordinal()) : Nccl::Installed();
     }
     Nccl::UniqueId id{};
-    {
+    if (World::Current() == nullptr || World::Current()->Rank() == 0) {
       DeviceScope const scope{group_.At(0)};
       ranks_[0].nccl->Check(ranks_[0].nccl->get_unique_id(&id), "ncclGetUniqueId");
     }
+    id = GatherFromWorld(std::vector{id})[0][0];
+    int first_rank = 0;
+    int n_ranks = 0;
+    int process = 0;
+    for (auto const& size : GatherFromWorld(std::vector{group_.Size()})) {
+      if (World::Current() != nullptr && process++ == World::Current()->Rank())
+        first_rank = n_ranks;
+      n_ranks += size[0];
+    }
     CallOnEachRank("ncclCommInitRankConfig", [&](int rank, Device&) {
       Nccl::Config config;
-      return ranks_[rank].nccl->init_rank(&ranks_[rank].comm, group_.Size(), id, rank, &config);
+      return ranks_[rank].nccl->init_rank(&ranks_[rank].comm, n_ranks, id, first_rank + rank,
+                                          &config);
     });
     ranks_[0].nccl->Check(ranks_[0].nccl->count(ranks_[0].comm, &size_), "ncclCommCount");
   }
@@ -100,6 +111,7 @@ class NcclTransport final : public Transport {
 
   template <typename Collective>
   void Start(char const* name, Collective const& collective) {
+    if (World::Current() != nullptr) World::Current()->Largest({});  // NCCL has no roll call.
     bool const last_rank_stalls = CountDown(Switch::kStallAfter);
     CallOnEachRank(name, [&](int rank, Device& device) {
       FaultPoint("collective");
@@ -119,7 +131,6 @@ class NcclTransport final : public Transport {
 }  // namespace
 
 std::unique_ptr<Transport> MakeNcclTransport(Group const& group) {
-  if (Nccl::Installed() == nullptr) return nullptr;
   auto transport = std::make_unique<NcclTransport>(group);
   transport->Connect();
   return transport;

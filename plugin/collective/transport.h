@@ -25,7 +25,8 @@ class Transport {
 /// Copies between the devices: peer to peer where they are linked, and staged where not.
 std::unique_ptr<Transport> MakeCopyTransport(Group const& group);
 
-/// Null if NCCL is not installed. Destroying it aborts its communicators.
+/// Among the GPUs of the current world's processes, or else of this one. NCCL must be installed.
+/// Destroying it aborts its communicators.
 std::unique_ptr<Transport> MakeNcclTransport(Group const& group);
 
 }  // namespace shardwood

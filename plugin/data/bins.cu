@@ -36,31 +36,40 @@ struct CutsView {
   }
 };
 
-/// Bins 16 cells of one row. Neighbouring items are neighbouring rows, within tiles of 64.
 template <typename Code>
 struct BinDense {
-  static constexpr std::size_t kCells = 16;
-  static constexpr std::size_t kTileRows = 64;
   RawView raw;
   CutsView cuts;
   std::size_t stride;
   Code* by_row;
+
+  SHARDWOOD_HD void operator()(std::size_t cell) const {
+    auto const feature = static_cast<std::uint32_t>(cell % stride);
+    auto const value = raw.At(cell / stride, feature);
+    by_row[cell] = static_cast<Code>(IsNan(value) ? kMissingBin : cuts.Bin(feature, value));
+  }
+};
+
+/// Copies 16 cells of one row. Neighbouring items are neighbouring rows, within tiles of 64.
+template <typename Code>
+struct TransposeCells {
+  static constexpr std::size_t kCells = 16;
+  static constexpr std::size_t kTileRows = 64;
+  std::size_t n_rows;
+  std::size_t n_features;
+  std::size_t stride;
+  Code const* by_row;
   Code* by_feature;
 
-  [[nodiscard]] std::size_t Items() const {
-    return RoundUp(raw.n_rows, kTileRows) * stride / kCells;
-  }
+  [[nodiscard]] std::size_t Items() const { return RoundUp(n_rows, kTileRows) * stride / kCells; }
 
   SHARDWOOD_HD void operator()(std::size_t item) const {
     auto const tile = item / kTileRows;
     auto const row = tile / (stride / kCells) * kTileRows + item % kTileRows;
-    auto const first = static_cast<std::uint32_t>(tile % (stride / kCells) * kCells);
-    if (row >= raw.n_rows) return;
-    for (auto feature = first; feature < first + kCells; ++feature) {
-      auto const value = raw.At(row, feature);
-      auto const code = static_cast<Code>(IsNan(value) ? kMissingBin : cuts.Bin(feature, value));
-      by_row[row * stride + feature] = code;
-      if (feature < raw.n_columns) by_feature[feature * raw.n_rows + row] = code;
+    auto const first = tile % (stride / kCells) * kCells;
+    if (row >= n_rows) return;
+    for (auto feature = first; feature < std::min(n_features, first + kCells); ++feature) {
+      by_feature[feature * n_rows + row] = by_row[row * stride + feature];
     }
   }
 };
@@ -101,12 +110,14 @@ Ragged<std::uint32_t>::Starts RowStarts(RawMatrix const& raw) {
   return starts;
 }
 
-template <typename Code>
-void FillDense(Device& device, RawView raw, CutsView cuts, std::size_t stride, void* by_row,
-               void* by_feature) {
-  BinDense<Code> const body{raw, cuts, stride, static_cast<Code*>(by_row),
-                            static_cast<Code*>(by_feature)};
-  ForEach(device, body.Items(), body, 1024);
+/// Calls `work` with a value of the type of a dense format's cells.
+template <typename Work>
+void DispatchCode(BinFormat format, Work const& work) {
+  if (format == BinFormat::kBytes) {
+    work(std::uint8_t{});
+  } else {
+    work(std::uint16_t{});
+  }
 }
 
 }  // namespace
@@ -123,7 +134,6 @@ BinnedMatrix::BinnedMatrix(RawMatrix const& raw, FeatureSummary summary)
   } else {
     std::size_t const cell_bytes = format_ == BinFormat::kBytes ? 1 : 2;
     by_row_ = {layout_, stride_ * cell_bytes};
-    by_feature_ = {layout_, cell_bytes, raw.Columns()};
   }
   layout_->Devices().Run([&](int rank, Device& device) {
     Buffer<std::uint32_t> const starts{device, summary_.cuts.starts};
@@ -135,34 +145,67 @@ BinnedMatrix::BinnedMatrix(RawMatrix const& raw, FeatureSummary summary)
       ForEach(device, view.n_rows,
               BinSparse{view, cuts, sparse_.Offsets(rank), sparse_.Items(rank)}, 256);
     } else {
-      auto const fill =
-          format_ == BinFormat::kBytes ? FillDense<std::uint8_t> : FillDense<std::uint16_t>;
-      fill(device, view, cuts, stride_, by_row_.On(rank), by_feature_.On(rank));
+      DispatchCode(format_, [&]<typename Code>(Code) {
+        ForEach(device, view.n_rows * stride_,
+                BinDense<Code>{view, cuts, stride_, reinterpret_cast<Code*>(by_row_.On(rank))});
+      });
     }
   });
+  Transpose();
 }
 
-std::size_t BinnedMatrix::Bytes() const {
-  if (sparse_) return summary_.n_values * sizeof(std::uint32_t);
-  return layout_->Rows() * (by_row_.Width() + by_feature_.Width() * by_feature_.Planes());
+void BinnedMatrix::Transpose() {
+  if (!by_row_) return;
+  auto& group = layout_->Devices();
+  // A rank that has kept its rows has kept their buffer, and so finds its old copy.
+  decltype(by_feature_) kept;
+  std::vector<Buffer<std::uint8_t>*> copies;
+  for (int rank = 0; rank < group.Size(); ++rank) {
+    DeviceScope const scope{group.At(rank)};
+    std::pair const source{&group.At(rank), by_row_.On(rank)};
+    copies.push_back(&(kept[source] = std::move(by_feature_[source])));
+  }
+  by_feature_.clear();
+  group.Run([&](int rank, Device& device) {
+    if (device.IsOverflow() || copies[rank]->Size() > 0) return;
+    DispatchCode(format_, [&]<typename Code>(Code) {
+      auto const n_rows = layout_->RowsOn(rank);
+      *copies[rank] = {device, n_rows * summary_.cuts.Features() * sizeof(Code)};
+      TransposeCells<Code> const body{n_rows, summary_.cuts.Features(), stride_,
+                                      reinterpret_cast<Code const*>(by_row_.On(rank)),
+                                      reinterpret_cast<Code*>(copies[rank]->Data())};
+      ForEach(device, body.Items(), body, 1024);
+    });
+  });
+  by_feature_ = std::move(kept);
 }
 
 BinsView BinnedMatrix::On(Shard const& shard) const {
-  return {format_,
-          stride_,
-          layout_->RowsOn(shard.rank),
-          by_row_.On(shard),
-          by_feature_.On(shard),
-          sparse_ ? sparse_.Offsets(shard.rank) + shard.offset : nullptr,
-          sparse_.Items(shard.rank)};
+  BinsView view{.format = format_,
+                .stride = stride_,
+                .pitch = 1,
+                .step = stride_,
+                .rows = by_row_.On(shard),
+                .features = by_row_.On(shard)};
+  auto const& device = layout_->Devices().At(shard.rank);
+  if (sparse_) {
+    view.offsets = sparse_.Offsets(shard.rank) + shard.offset;
+    view.entries = sparse_.Items(shard.rank);
+  } else if (!device.IsOverflow()) {
+    view.pitch = layout_->RowsOn(shard.rank);
+    view.step = 1;
+    view.features = by_feature_.at({&device, by_row_.On(shard.rank)}).Data() +
+                    shard.offset * (by_row_.Width() / stride_);
+  }
+  return view;
 }
 
 void BinnedMatrix::Reshard(LayoutPtr const& layout) {
   version_ = NextVersion();
   by_row_.Reshard(layout);
-  by_feature_.Reshard(layout);
   sparse_.Reshard(layout);
   layout_ = layout;
+  Transpose();
 }
 
 }  // namespace shardwood

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "data/column.h"
@@ -26,8 +28,9 @@ struct BinsView {
   BinFormat format;
   std::uint32_t stride;  ///< Cells in a row of `rows`, padding included.
   std::size_t pitch;     ///< Cells from one feature to the next in `features`.
+  std::uint32_t step;    ///< Cells from one row to the next in `features`.
   void const* rows;      ///< [row][feature], for histograms.
-  void const* features;  ///< [feature][row], for routing rows.
+  void const* features;  ///< For routing rows: [feature][row], or `rows` again if streamed.
   std::uint64_t const* offsets;
   std::uint32_t const* entries;
 
@@ -37,9 +40,9 @@ struct BinsView {
                                               std::uint32_t first_bin, std::uint32_t n_bins) const {
     std::uint32_t bin = kMissingBin;
     if constexpr (kFormat == BinFormat::kBytes) {
-      bin = static_cast<std::uint8_t const*>(features)[feature * pitch + row];
+      bin = static_cast<std::uint8_t const*>(features)[feature * pitch + row * step];
     } else if constexpr (kFormat == BinFormat::kShorts) {
-      bin = static_cast<std::uint16_t const*>(features)[feature * pitch + row];
+      bin = static_cast<std::uint16_t const*>(features)[feature * pitch + row * step];
     } else {
       auto const end = offsets[row + 1];
       auto const found = PartitionPoint(offsets[row], end,
@@ -89,7 +92,7 @@ class BinnedMatrix {
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
   [[nodiscard]] FeatureSummary const& Summary() const { return summary_; }
   [[nodiscard]] BinFormat Format() const { return format_; }
-  [[nodiscard]] std::size_t Bytes() const;
+
   /// Process-wide unique, and new after each move. Views of another version are stale.
   [[nodiscard]] std::uint64_t Version() const { return version_; }
   /// The shard's device must be current.
@@ -98,13 +101,17 @@ class BinnedMatrix {
   void Reshard(LayoutPtr const& layout);
 
  private:
+  /// Makes the second copy of dense bins, on the devices that have not kept theirs.
+  void Transpose();
+
   LayoutPtr layout_;
   FeatureSummary summary_;
   BinFormat format_;
   std::uint32_t stride_;
   std::uint64_t version_;
   Column<std::uint8_t> by_row_;
-  Column<std::uint8_t> by_feature_;
+  std::map<std::pair<Device const*, void const*>, Buffer<std::uint8_t>>
+      by_feature_;  ///< By their source.
   Ragged<std::uint32_t> sparse_;
 };
 

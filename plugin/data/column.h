@@ -22,11 +22,11 @@ class Column {
       : layout_{std::move(layout)}, width_{width}, planes_{planes} {
     for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
       parts_.emplace_back(layout_->Devices().At(rank),
-                          layout_->RowsOn(rank) * width * planes * sizeof(T));
+                          layout_->RowsOn(rank) * width * planes * sizeof(T), Contents::kRows);
     }
   }
 
-  /// From [global row][width] values. Absent if `width` is 0.
+  /// From [row of this process][width] values. Absent if `width` is 0.
   static Column FromHost(LayoutPtr const& layout, std::span<T const> values, std::size_t width) {
     if (width == 0) return {};
     Column column{layout, width};
@@ -55,7 +55,7 @@ class Column {
     *this = Column{layout, width, planes};
   }
 
-  /// `values` holds [global row][width] values of one plane, from `first_row` on.
+  /// `values` holds [row of this process][width] values of one plane, from `first_row` on.
   void Upload(std::span<T const> values, std::size_t plane = 0, std::size_t first_row = 0) {
     auto const last_row = first_row + values.size() / width_;
     layout_->Devices().Run([&](int rank, Device& device) {
@@ -69,7 +69,7 @@ class Column {
     });
   }
 
-  /// Fills [global row][width] values from one plane. Waits for the devices.
+  /// Fills [row of this process][width] values from one plane. Waits for the devices.
   void Download(std::span<T> values, std::size_t plane = 0) const {
     layout_->Devices().Run([&](int rank, Device& device) {
       for (auto const& shard : layout_->ShardsOn(rank)) {

@@ -5,12 +5,18 @@
 #include <cmath>
 #include <string_view>
 
+#include "collective/world.h"
 #include "runtime/error.h"
 #include "runtime/random.h"
 #include "runtime/threads.h"
 
 namespace shardwood {
 namespace {
+
+std::uint64_t NextVersion() {
+  static std::atomic<std::uint64_t> last{0};
+  return ++last;
+}
 
 /// Zero only for an empty field.
 template <typename T>
@@ -63,6 +69,29 @@ FieldHashes FieldHashes::Of(HostFields const& host) {
           Hash(host.queries)};
 }
 
+void Fields::Agree() {
+  version = NextVersion();
+  bool const has_rows = layout->Rows() > 0;
+  std::array const columns{std::pair{&labels, "label"}, std::pair{&weights, "weight"},
+                           std::pair{&lower_bounds, "label_lower_bound"},
+                           std::pair{&upper_bounds, "label_upper_bound"},
+                           std::pair{&base_margins, "base_margin"}};
+  for (auto const& [column, name] : columns) {
+    std::size_t const width =
+        LargestInWorld(has_rows ? static_cast<std::int64_t>(column->Width()) : 0);
+    if (!has_rows) *column = width > 0 ? Column<float>{layout, width} : Column<float>{};
+    if (column->Width() == width) continue;
+    Fail("Its matrix has ", column->Width(), " column(s) of ", name, ", but another worker's has ",
+         width, ".");
+  }
+  auto const any = World::Current()->Largest(
+      {has_rows && !queries.empty(), has_rows && weights && !own_weights_zero});
+  if (!has_rows) queries.assign(any[0], 0);
+  if (queries.empty() != (any[0] == 0))
+    Fail("Its matrix has no query groups, but another worker's has.");
+  all_weights_zero = weights && any[1] == 0;
+}
+
 void Fields::Reshard(LayoutPtr const& to) {
   for (auto* column : {&labels, &weights, &lower_bounds, &upper_bounds, &base_margins}) {
     column->Reshard(to);
@@ -71,12 +100,11 @@ void Fields::Reshard(LayoutPtr const& to) {
 }
 
 void Fields::Update(LayoutPtr const& to, HostFields const& host, FieldHashes const& host_hashes) {
-  static std::atomic<std::uint64_t> last_version{0};
   Reshard(to);
   if (version != 0 && hashes == host_hashes) return;
 
   // Each hash changes together with its field, so a failure leaves them consistent.
-  version = ++last_version;
+  version = NextVersion();
   if (hashes.labels != host_hashes.labels) {
     labels = Load(to, host.labels, "labels", false);
     hashes.labels = host_hashes.labels;
@@ -89,7 +117,8 @@ void Fields::Update(LayoutPtr const& to, HostFields const& host, FieldHashes con
     queries.assign(host.queries.begin(), host.queries.end());
     query_weights.assign(host.weights.begin(),
                          by_query ? host.weights.end() : host.weights.begin());
-    all_weights_zero = weights && *std::max_element(host.weights.begin(), host.weights.end()) == 0;
+    all_weights_zero = own_weights_zero =
+        weights && *std::max_element(host.weights.begin(), host.weights.end()) == 0;
     hashes.weights = host_hashes.weights;
     hashes.queries = host_hashes.queries;
   }

@@ -44,6 +44,7 @@ struct Fields {
   Column<float> base_margins;
   std::vector<std::uint32_t> queries;
   std::vector<float> query_weights;  ///< Empty unless there are both queries and weights.
+  bool own_weights_zero = false;     ///< In this process.
   bool all_weights_zero = false;
 
   FieldHashes hashes;
@@ -52,6 +53,9 @@ struct Fields {
 
   /// Moves the rows to `to`, and uploads those fields of `host` that have changed.
   void Update(LayoutPtr const& to, HostFields const& host, FieldHashes const& host_hashes);
+  /// A collective, after `Update`. Checks that all processes have the same fields, gives one
+  /// without rows empty columns of the others' widths, and starts a new version everywhere.
+  void Agree();
   void Reshard(LayoutPtr const& to);
 };
 

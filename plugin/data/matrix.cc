@@ -1,9 +1,12 @@
 #include "data/matrix.h"
 
+#include <random>
 #include <utility>
 
+#include "collective/world.h"
 #include "data/sketch.h"
 #include "runtime/stats.h"
+#include "runtime/test_seam.h"
 
 namespace shardwood {
 
@@ -19,6 +22,7 @@ void ShardedMatrix::Reshard(LayoutPtr const& layout) {
   if (settled_ && *layout_ == *layout) return;
   bool const moves = raw_ || bins_ || fields_.version != 0;
   settled_ = false;
+  request_.reset();
   if (bins_) bins_->Reshard(layout);
   if (raw_) raw_->Reshard(layout);
   fields_.Reshard(layout);
@@ -28,6 +32,53 @@ void ShardedMatrix::Reshard(LayoutPtr const& layout) {
     AddStat(Stat::kReshards);
     TrimDevices();
   }
+}
+
+void ShardedMatrix::Place(Placement const& placement, HostFields const& host, std::size_t n_columns,
+                          Footprint footprint) {
+  Request request{placement, footprint, {host.queries.begin(), host.queries.end()}, numbering_};
+  for (auto const which :
+       {Switch::kCpuDevices, Switch::kCpuSpills, Switch::kLogicalGpus, Switch::kSharedGpuNccl}) {
+    request.switches.push_back(GetSwitch(which));
+  }
+  if (request_ == request) return;
+  footprint.current = bins_ ? layout_.get() : nullptr;
+  Reshard(shardwood::Place(placement, host.n_rows, n_columns, host.queries, footprint, numbering_));
+  request_ = std::move(request);
+}
+
+void ShardedMatrix::DeclareRuns(std::vector<RowRun> runs) {
+  declared_ = std::move(runs);
+  agreement_ = {};
+}
+
+bool ShardedMatrix::AgreeOnRows(std::size_t n_rows, FieldHashes const& hashes) {
+  auto& world = *World::Current();
+  auto const id =
+      agreement_.rank == world.Rank() && agreement_.hashes == hashes ? agreement_.id : 0;
+  auto const largest = world.Largest({id, ~id});
+  if (largest[0] != 0 && largest[0] == ~largest[1]) return false;
+  auto const last = std::exchange(agreement_, {}).id;
+  auto const old = std::exchange(numbering_, Numbering::Agree(n_rows, declared_));
+  // The cuts stand only if these very matrices made them together.
+  auto const same = world.Largest({last, ~last, old != numbering_ || !bins_});
+  if (same[0] == 0 || same[0] != ~same[1] || same[2] != 0) bins_.reset();
+  return true;
+}
+
+void ShardedMatrix::AgreeOnFields(FieldHashes const& hashes) {
+  fields_.Agree();
+  std::random_device entropy;
+  auto const id = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(entropy));
+  agreement_ = {id, World::Current()->Rank(), hashes};
+}
+
+void ShardedMatrix::StandAlone() {
+  if (numbering_ == Numbering{}) return;
+  numbering_ = {};
+  agreement_ = {};
+  fields_ = {};
+  bins_.reset();
 }
 
 void ShardedMatrix::UpdateFields(HostFields const& host, FieldHashes const& hashes) {
@@ -48,7 +99,7 @@ RawMatrix const& ShardedMatrix::Raw(RowSource const& source) {
 
 BinnedMatrix const& ShardedMatrix::Bins(RowSource const& source, int max_bin) {
   DropOtherVariant(source);
-  if (bins_ && max_bin_ == max_bin) return *bins_;
+  if (LargestInWorld(bins_ && max_bin_ == max_bin ? 0 : 1) == 0) return *bins_;
   auto const given = source.OwnCuts(max_bin);
   bins_.reset();
   {

@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "data/bins.h"
 #include "data/fields.h"
+#include "data/placement.h"
 #include "data/raw.h"
 #include "data/source.h"
 
@@ -27,6 +29,20 @@ class ShardedMatrix {
   /// Moves every part. After a failure, the next call moves what is left.
   void Reshard(LayoutPtr const& layout);
 
+  /// Reshards as `placement` asks. The same request keeps the same layout, although the free memory
+  /// that decided it has changed since.
+  void Place(Placement const& placement, HostFields const& host, std::size_t n_columns,
+             Footprint footprint);
+
+  /// This process's rows among those of a distributed job. See `Numbering::Agree`.
+  void DeclareRuns(std::vector<RowRun> runs);
+  /// A collective, before `Place`. Numbers the rows, and says whether any process's rows or fields
+  /// have changed since they last agreed. If so, `AgreeOnFields` must follow.
+  bool AgreeOnRows(std::size_t n_rows, FieldHashes const& hashes);
+  void AgreeOnFields(FieldHashes const& hashes);
+  /// For use outside any distributed job. Forgets what was made together with other processes.
+  void StandAlone();
+
   [[nodiscard]] Fields const& CurrentFields() const { return fields_; }
   void UpdateFields(HostFields const& host, FieldHashes const& hashes);
 
@@ -41,6 +57,23 @@ class ShardedMatrix {
   std::recursive_mutex mutex_;
   LayoutPtr layout_;
   bool settled_ = false;  ///< Whether every part has reached `layout_`.
+  struct Request {
+    Placement placement;
+    Footprint footprint;
+    std::vector<std::uint32_t> queries;
+    Numbering numbering;
+    std::vector<std::int64_t> switches;  ///< Those that change the devices behind a placement.
+
+    bool operator==(Request const&) const = default;
+  };
+  std::optional<Request> request_;  ///< That `layout_` answers.
+  std::vector<RowRun> declared_;
+  Numbering numbering_;
+  struct Agreement {
+    std::int64_t id = 0;  ///< The same in all processes that reached it together. 0: none.
+    int rank = 0;
+    FieldHashes hashes;
+  } agreement_;
   Fields fields_;
   std::size_t variant_ = 0;
   std::optional<RawMatrix> raw_;

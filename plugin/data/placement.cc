@@ -63,7 +63,8 @@ std::vector<int> AllowedGpus(Placement const& placement) {
 }
 
 LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_columns,
-                std::span<std::uint32_t const> queries) {
+                std::span<std::uint32_t const> queries, std::optional<Footprint> const& footprint,
+                Numbering const& numbering) {
   auto ordinals = AllowedGpus(placement);
   auto const n_allowed = static_cast<int>(ordinals.size());
   bool const has_choice = placement.n_gpus < 0 && placement.gpu_ids.empty();
@@ -87,7 +88,10 @@ LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_co
   auto const per_device = DivRoundUp(DivRoundUp(n_rows + 1, n_devices), kMaxShardRows);
   auto const n_shards =
       placement.n_shards > 0 ? placement.n_shards : n_devices * static_cast<int>(per_device);
-  return std::make_shared<Layout>(Group::Of(devices), n_shards, n_rows, queries);
+  auto deals = DealEvenly(n_devices, n_shards, n_rows);
+  if (footprint)
+    SpillWhatDoesNotFit(n_columns, *footprint, placement.max_gpu_memory, &devices, &deals);
+  return std::make_shared<Layout>(Group::Of(devices), deals, queries, numbering);
 }
 
 bool ShrinkToFit(Placement* placement) {

@@ -3,17 +3,20 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "data/layout.h"
+#include "data/residency.h"
 
 namespace shardwood {
 
 struct Placement {
-  int n_gpus = -1;           ///< -1: as many as pay off. 0: the CPU.
-  std::vector<int> gpu_ids;  ///< Empty: the first `n_gpus`.
-  int n_shards = 0;          ///< 0: one a device.
+  int n_gpus = -1;                 ///< -1: as many as pay off. 0: the CPU.
+  std::vector<int> gpu_ids;        ///< Empty: the first `n_gpus`.
+  int n_shards = 0;                ///< 0: one a device.
+  std::size_t max_gpu_memory = 0;  ///< Bytes on each GPU. 0: what is free.
 
   bool operator==(Placement const&) const = default;
 };
@@ -22,8 +25,10 @@ struct Placement {
 int GpusThatPayOff(std::size_t n_rows, std::size_t n_columns, int n_available);
 
 /// The layout of a matrix of this shape. Throws if the machine lacks what `placement` asks for.
+/// With a `footprint` the rows are to stay, and those that do not fit are streamed.
 LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_columns,
-                std::span<std::uint32_t const> queries = {});
+                std::span<std::uint32_t const> queries = {},
+                std::optional<Footprint> const& footprint = {}, Numbering const& numbering = {});
 
 /// The GPUs that `placement` allows, in order: none for the CPU. Creates no context.
 std::vector<int> AllowedGpus(Placement const& placement);

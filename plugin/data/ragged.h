@@ -25,7 +25,7 @@ class Ragged {
   Ragged(LayoutPtr layout, Starts starts)
       : layout_{std::move(layout)}, starts_{std::move(starts)}, offsets_{MakeOffsets(*layout_)} {
     for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
-      items_.emplace_back(layout_->Devices().At(rank), SizeOn(rank) * sizeof(T));
+      items_.emplace_back(layout_->Devices().At(rank), SizeOn(rank) * sizeof(T), Contents::kRows);
     }
   }
 
@@ -87,7 +87,7 @@ class Ragged {
           offsets.push_back(offsets.back() + (*starts_)[row + 1] - (*starts_)[row]);
         }
       }
-      result[rank] = {device, std::span<std::uint64_t const>{offsets}};
+      result[rank] = {device, std::span<std::uint64_t const>{offsets}, Contents::kRows};
     });
     return result;
   }

@@ -75,7 +75,7 @@ void MoveRows(Layout const& from, Layout const& to, BytesBefore const& bytes_bef
   for (int rank = 0; rank < to.Devices().Size(); ++rank) {
     predecessors.push_back(Predecessor(from, to, rank));
     if (predecessors[rank] < 0) {
-      moved[rank] = {to.Devices().At(rank), new_map.plane_bytes[rank] * planes};
+      moved[rank] = {to.Devices().At(rank), new_map.plane_bytes[rank] * planes, Contents::kRows};
     }
   }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "collective/world.h"
 #include "data/quantiles.h"
 #include "data/sketch.h"
 #include "data/sorted_features.h"
@@ -14,6 +15,7 @@ namespace {
 
 /// What needs no sorting. The extremes are over all rows, whatever their weight.
 struct Census {
+  std::size_t n_rows;
   std::vector<std::int64_t> counts;  ///< Of each feature's values, and then the weight of all rows.
   std::vector<std::int64_t> extremes;  ///< Each feature's largest `OrderedBits` of x and of -x.
 
@@ -85,7 +87,8 @@ Census CensusOf(RawMatrix const& raw, Column<float> const& weights, WeightUnits 
     TakeCensus<Op::kMax> const body{raw.On(rank), out};
     ForEach(device, body.Items(), body, 256);
   };
-  return {group.Reduce(Op::kSum, n + 1, count), group.Reduce(Op::kMax, 2 * n, bound)};
+  return {raw.Rows()->TotalRows(), group.Reduce(Op::kSum, n + 1, count),
+          group.Reduce(Op::kMax, 2 * n, bound)};
 }
 
 std::vector<float> CategoryCuts(Census const& census, std::size_t feature, std::size_t at_least) {
@@ -117,8 +120,11 @@ void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const&
   std::vector<QuantileRequest> requests;
   for (std::size_t i = 0; i < features.size(); ++i) {
     if (bin_starts[i].size() <= max_bin) continue;
-    // Giving up one bin for "missing" keeps the default's cells at one byte.
-    bool const reserves_a_code = max_bin == 256 && totals[i] < census.counts.back();
+    // Giving up one bin for "missing" keeps the default's cells at one byte. A small matrix has no
+    // need of that, and keeps the cuts that stock's sketch, which is then exact, gives it.
+    constexpr std::size_t kSmallRows = 1 << 15;
+    bool const reserves_a_code =
+        max_bin == 256 && census.n_rows > kSmallRows && totals[i] < census.counts.back();
     requests.push_back({i, totals[i], reserves_a_code ? max_bin - 1 : max_bin});
   }
   auto quantiles = Quantiles(sorted, requests);
@@ -146,11 +152,13 @@ void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const&
 std::vector<std::vector<std::uint32_t>> Batches(RawMatrix const& raw,
                                                 std::vector<std::uint8_t> const& categorical) {
   constexpr std::size_t kBatchCells = std::size_t{1} << 25;
-  auto const size =
-      raw.Sparse() ? raw.Columns() : DivRoundUp(kBatchCells, raw.Rows()->RowsOn(0) + 1);
+  bool const sparse = LargestInWorld(raw.Sparse() ? 1 : 0) != 0;
+  auto const n_rows =
+      LargestInWorld(static_cast<std::int64_t>(raw.Rows()->Rows() / raw.Rows()->Devices().Size()));
+  auto const size = sparse ? raw.Columns() : DivRoundUp(kBatchCells, n_rows + 1);
   std::vector<std::vector<std::uint32_t>> batches;
   for (std::uint32_t feature = 0; feature < raw.Columns(); ++feature) {
-    if (categorical[feature] != 0 && !raw.Sparse()) continue;
+    if (categorical[feature] != 0 && !sparse) continue;
     if (batches.empty() || batches.back().size() == size) batches.emplace_back();
     batches.back().push_back(feature);
   }
@@ -189,7 +197,7 @@ FeatureSummary Sketch(RawMatrix const& raw, Column<float> const& weights,
     all.insert(all.end(), own.begin(), own.end());
     summary.cuts.starts.push_back(static_cast<std::uint32_t>(all.size()));
     auto const count = static_cast<std::size_t>(census.counts[feature]);
-    summary.has_missing.push_back(count < raw.Rows()->Rows() ? 1 : 0);
+    summary.has_missing.push_back(count < raw.Rows()->TotalRows() ? 1 : 0);
     summary.n_values += count;
   }
   return summary;

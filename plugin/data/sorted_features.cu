@@ -2,6 +2,7 @@
 #include <bit>
 #include <numeric>
 
+#include "collective/world.h"
 #include "data/sorted_features.h"
 #include "runtime/algorithms.h"
 #include "runtime/for_each.h"
@@ -157,6 +158,18 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
             16);
     lists[rank] = out.ToHost();
   });
+
+  if (World::Current() != nullptr) {
+    std::vector<std::uint32_t> own;
+    for (auto const& list : lists) own.insert(own.end(), list.begin(), list.end());
+    lists.clear();
+    for (auto const& theirs : GatherFromWorld(std::move(own))) {
+      for (std::size_t at = 0; at < theirs.size(); at += starts.back()) {
+        lists.emplace_back(&theirs[at], &theirs[at] + starts.back());
+      }
+    }
+  }
+  if (starts.back() == 0) lists.clear();
 
   std::vector<std::vector<std::uint32_t>> result(limits.size());
   ParallelFor(limits.size(), 64, [&](std::size_t feature) {

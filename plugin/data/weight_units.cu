@@ -24,7 +24,7 @@ WeightUnits::WeightUnits(Column<float> const& weights) {
       layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
         Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank), WeightExponent{weights.On(rank)}, out);
       })[0];
-  scale_ = PowerOfTwo(61 - static_cast<int>(std::bit_width(layout.Rows()) + largest));
+  scale_ = PowerOfTwo(61 - static_cast<int>(std::bit_width(layout.TotalRows()) + largest));
 }
 
 }  // namespace shardwood

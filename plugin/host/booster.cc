@@ -3,19 +3,24 @@
 // `tree_method` is a closed enum, so this class takes over the registered factory. Stock sees
 // "hist", and its configuration gains only a `shard_param` object, which stock ignores.
 #include <xgboost/gbm.h>
+#include <xgboost/objective.h>
 
 #include <algorithm>
 #include <future>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "collective/world.h"
 #include "host/dmatrix.h"
 #include "host/margins.h"
 #include "host/predictor.h"
 #include "host/session.h"
 #include "host/updater.h"
+#include "host/world.h"
 #include "runtime/error.h"
 #include "runtime/worker.h"
 #include "src/data/cat_container.h"
@@ -37,7 +42,9 @@ constexpr char const* kStockUpdater = "grow_quantile_histmaker";
 class ShardBooster final : public GBTree {
  public:
   ShardBooster(xgboost::LearnerModelParam const* shape, xgboost::Context const* ctx)
-      : GBTree{shape, ctx}, session_{Session::Start(ctx)} {}
+      : GBTree{shape, ctx}, session_{Session::Start(ctx)} {
+    session_->shape = shape;
+  }
 
   ~ShardBooster() override {
     if (predictor_ == nullptr) return;
@@ -57,6 +64,7 @@ class ShardBooster final : public GBTree {
     session_->grows_on_shards = session_->active && !specified_updater_ &&
                                 tparam_.process_type == xgboost::TreeProcessType::kDefault;
     if (!session_->active) return;
+    session_->max_bin = tree_param_.max_bin;
     if (predictor_ == nullptr) Activate();
     if (session_->grows_on_shards) {
       // Stock's updater never runs, but it keeps the `hist` parameters in the configuration.
@@ -108,16 +116,19 @@ class ShardBooster final : public GBTree {
     if (!whole_model || !(stays || training || margins_.Has(ShardsOf(info)))) {
       return PredictOnce(matrix, out, begin, end, weights);
     }
-    auto const lease = session_->Open(info);
-    (void)lease.FreshFields();
-    auto const& margins = margins_.UpToDate(lease, Source(matrix), model_, weights, *predictor_);
-    if (stays) {
-      call->predictions = margins.values;
-      return LeaveEmpty(out);
-    }
-    out->version = 0;
-    out->predictions.Resize(info.num_row_ * margins.values->Width());
-    margins.values->Download(out->predictions.HostVector());
+    auto const predict = [&] {
+      auto const lease = session_->Open(info);
+      (void)lease.FreshFields();
+      auto const& margins = margins_.UpToDate(lease, Source(matrix), model_, weights, *predictor_);
+      if (stays) {
+        call->predictions = margins.values;
+        return LeaveEmpty(out);
+      }
+      out->version = 0;
+      out->predictions.Resize(info.num_row_ * margins.values->Width());
+      margins.values->Download(out->predictions.HostVector());
+    };
+    stays ? Together(predict) : predict();
   }
 
   void InplacePredict(std::shared_ptr<DMatrix> proxy, float missing, PredictionCacheEntry* out,
@@ -163,24 +174,30 @@ class ShardBooster final : public GBTree {
     }
     auto deferred = std::exchange(session_->deferred, {});
     if (deferred.host_gradients != &host_gradients->gpair) deferred.objective = nullptr;
-    CheckGradientKind(*host_gradients);
-    AdoptCategories(matrix);
 
-    auto const lease = session_->Open(matrix->Info());
-    auto const grow = [&] {
-      return GrowRound(lease, matrix, *host_gradients, deferred.objective.get());
-    };
-    auto round = std::exchange(trained_version_, 0) == lease.Matrix()->CurrentFields().version
-                     ? GrowUnlessFieldsChanged(lease, matrix->Info(), grow)
-                     : Round{};
-    if (round.trees.empty()) {
-      (void)lease.FreshFields();
+    std::optional<Lease> lease;
+    Round round;
+    Together([&] {
+      CheckGradientKind(*host_gradients);
+      AdoptCategories(matrix);
+      lease.emplace(session_->Limits(), session_->Where(), session_->FootprintOf(matrix->Info()),
+                    matrix->Info());
+      auto const grow = [&] {
+        return GrowRound(*lease, matrix, *host_gradients, deferred.objective.get());
+      };
+      if (World::Current() != nullptr) {
+        World::Current()->Agree(Facts(matrix, host_objective));
+      } else if (std::exchange(trained_version_, 0) == lease->Matrix()->CurrentFields().version) {
+        round = GrowUnlessFieldsChanged(*lease, matrix->Info(), grow);
+      }
+      if (!round.trees.empty()) return;
+      (void)lease->FreshFields();
       round = grow();
-    }
+    });
     CommitModel(std::move(round.trees));
     if (round.margins != nullptr) round.margins->n_trees = static_cast<int>(model_.trees.size());
     if (deferred.objective) deferred.objective->CommitRound();
-    trained_version_ = lease.Matrix()->CurrentFields().version;
+    trained_version_ = lease->Matrix()->CurrentFields().version;
   }
 
  private:
@@ -260,6 +277,26 @@ class ShardBooster final : public GBTree {
     if (!cacheable) out->version = 0;
   }
 
+  /// What must be the same on all workers of a round.
+  [[nodiscard]] std::map<std::string, std::string> Facts(
+      DMatrix* matrix, xgboost::ObjFunction const* objective) const {
+    auto facts = tree_param_.__DICT__();
+    facts.merge(dparam_.__DICT__());
+    facts.merge(model_.param.__DICT__());
+    Json config{xgboost::Object{}};
+    objective->SaveConfig(&config);
+    Json::Dump(config, &facts["objective"]);
+    updater_->SaveConfig(&(config = xgboost::Object{}));
+    Json::Dump(config, &facts["updater"]);
+    facts["seed"] = std::to_string(ctx_->seed);
+    facts["outputs"] = std::to_string(model_.learner_model_param->OutputLength());
+    facts["bootstrap"] = std::to_string(session_->Current().bootstrap ? 1 : 0);
+    facts["max_gpu_memory"] = std::to_string(session_->Current().placement.max_gpu_memory);
+    for (auto const flag : Source(matrix).Categorical())
+      facts["feature_types"] += flag != 0 ? 'c' : 'q';
+    return facts;
+  }
+
   void CheckGradientKind(xgboost::GradientContainer const& gradients) const {
     if (!gradients.HasValueGrad()) return;
     if (!model_.learner_model_param->IsVectorLeaf()) {
@@ -313,7 +350,7 @@ class ShardBooster final : public GBTree {
                   xgboost::GradientContainer const& host_gradients, Objective* objective) {
     auto const& fields = lease.Matrix()->CurrentFields();
     auto const& shape = *model_.learner_model_param;
-    CheckTrainable(matrix->Info(), fields);
+    CheckTrainable(fields);
     auto const source = Source(matrix);
 
     Round round;

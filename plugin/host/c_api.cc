@@ -39,11 +39,16 @@ int CallDirectly(Call const& call) {
   return call();
 }
 
+std::shared_ptr<ShardedMatrix> ShardsOfHandle(DMatrixHandle matrix) {
+  return ShardsOf(Deref(static_cast<std::shared_ptr<xgboost::DMatrix>*>(matrix))->Info());
+}
+
 Json Describe(Layout const* layout) {
   std::vector<Json> shards;
   for (auto const& shard : layout != nullptr ? layout->Shards() : std::vector<Shard>{}) {
     auto& entry = shards.emplace_back(xgboost::Object{});
     entry["device"] = layout->Devices().At(shard.rank).Name();
+    if (layout->Devices().At(shard.rank).IsOverflow()) entry["streamed"] = xgboost::Boolean{true};
     entry["begin"] = xgboost::Integer{static_cast<std::int64_t>(shard.begin)};
     entry["end"] = xgboost::Integer{static_cast<std::int64_t>(shard.end)};
   }
@@ -78,10 +83,21 @@ XGB_DLL int ShardwoodStats(char const** out_json) {
 
 XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json) {
   return Guarded([&] {
-    auto const& owner = Deref(static_cast<std::shared_ptr<xgboost::DMatrix>*>(matrix));
-    auto const shards = ShardsOf(owner->Info());
+    auto const shards = ShardsOfHandle(matrix);
     std::scoped_lock const lock{shards->Mutex()};
     Return(Describe(shards->Rows().get()), out_json);
+  });
+}
+
+XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* begins,
+                                   std::uint64_t const* sizes, bst_ulong n_runs) {
+  return Guarded([&] {
+    std::vector<RowRun> runs;
+    for (bst_ulong i = 0; i < n_runs; ++i)
+      runs.push_back({(&Deref(begins))[i], (&Deref(sizes))[i]});
+    auto const shards = ShardsOfHandle(matrix);
+    std::scoped_lock const lock{shards->Mutex()};
+    shards->DeclareRuns(std::move(runs));
   });
 }
 

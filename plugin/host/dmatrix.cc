@@ -97,7 +97,7 @@ void VisitBinned(xgboost::GHistIndexMatrix const& page,
     for (auto bin = starts[column]; bin < starts[column + 1]; ++bin) {
       of_bin[bin] = {column, categorical[column] != 0
                                  ? recoding(column, cuts[bin])
-                                 : xgboost::common::HistogramCuts::NumericBinValue(
+                                 : xgboost::common::HistogramCuts::NumericBinLowerBound(
                                        starts, cuts, column, static_cast<xgboost::bst_bin_t>(bin))};
     }
   }

@@ -1,13 +1,17 @@
 #include "host/session.h"
 
+#include <xgboost/learner.h>
 #include <xgboost/logging.h>
 
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <string>
 #include <utility>
 
+#include "collective/world.h"
 #include "host/dmatrix.h"
+#include "host/world.h"
 
 namespace shardwood::host {
 namespace {
@@ -33,12 +37,25 @@ std::shared_ptr<Session> Find(xgboost::Context const* ctx) {
 
 }  // namespace
 
-Lease::Lease(CallLimits limits, Placement const& placement, xgboost::MetaInfo const& info)
+Lease::Lease(CallLimits limits, Placement const& placement, Footprint footprint,
+             xgboost::MetaInfo const& info)
     : limits_{limits}, info_{info}, matrix_{ShardsOf(info)}, lock_{matrix_->Mutex()} {
-  matrix_->Reshard(Place(placement, info.num_row_, info.num_col_, info.group_ptr_));
+  auto const host = FieldsOf(info);
+
+  if (!IsDistributed()) matrix_->StandAlone();
+  auto* const world = World::Current();
+  auto const hashes = world != nullptr ? FieldHashes::Of(host) : FieldHashes{};
+  bool const must_agree = world != nullptr && matrix_->AgreeOnRows(host.n_rows, hashes);
+  matrix_->Place(placement, host, info.num_col_, footprint);
+  if (!must_agree) return;
+  world->Agree(
+      {{"Shardwood version", SHARDWOOD_VERSION}, {"columns", std::to_string(info.num_col_)}});
+  matrix_->UpdateFields(host, hashes);
+  matrix_->AgreeOnFields(hashes);
 }
 
 Fields const& Lease::FreshFields() const {
+  if (World::Current() != nullptr) return matrix_->CurrentFields();  // Checked on opening.
   auto* const call = DirectCall::Current();
   if (call == nullptr || std::count(call->fresh.begin(), call->fresh.end(), matrix_.get()) == 0) {
     auto const host = FieldsOf(info_);
@@ -76,7 +93,9 @@ void Session::Apply() {
   auto settings = param.Parse();
   auto const& placement = settings.placement;
   // The default is always met, and asking would start CUDA in a process that may yet fork.
-  if (placement.n_gpus > 0 || !placement.gpu_ids.empty()) AllowedGpus(placement);
+  // Workers check later, when they can tell each other.
+  if ((placement.n_gpus > 0 || !placement.gpu_ids.empty()) && !IsDistributed())
+    AllowedGpus(placement);
   settings_ = std::move(settings);
 }
 
@@ -89,6 +108,10 @@ Placement const& Session::Where() const {
         << ". The results are the same. Set n_gpus=0 to choose the CPU without this warning.";
   }
   return placement;
+}
+
+Footprint Session::FootprintOf(xgboost::MetaInfo const& info) const {
+  return {info.num_nonzero_, shape != nullptr ? shape->OutputLength() : 1, max_bin};
 }
 
 DirectCall::DirectCall() : outer_{std::exchange(current_call, this)} {}

@@ -14,12 +14,18 @@
 #include "objective/objective.h"
 #include "runtime/threads.h"
 
+namespace xgboost {
+struct LearnerModelParam;
+}
+
 namespace shardwood::host {
 
 /// Exclusive use of a matrix's shards, laid out as one session wants them.
 class Lease {
  public:
-  Lease(CallLimits limits, Placement const& placement, xgboost::MetaInfo const& info);
+  /// Inside `Together`, this is a collective: the workers check that their matrices fit together.
+  Lease(CallLimits limits, Placement const& placement, Footprint footprint,
+        xgboost::MetaInfo const& info);
 
   [[nodiscard]] std::shared_ptr<ShardedMatrix> const& Matrix() const { return matrix_; }
   [[nodiscard]] LayoutPtr const& Rows() const { return matrix_->Rows(); }
@@ -51,14 +57,19 @@ class Session {
   void Apply();
   [[nodiscard]] Settings const& Current() const { return settings_; }
   /// Every entry point opens a `LimitScope` with these, or a lease.
-  [[nodiscard]] CallLimits Limits() const { return {ctx_->Threads(), settings_.timeout_seconds}; }
+  [[nodiscard]] CallLimits Limits() const {
+    return {ctx_->Threads(), settings_.timeout_seconds, settings_.placement.max_gpu_memory};
+  }
   /// Warns, once per process, if the default finds no GPU.
   [[nodiscard]] Placement const& Where() const;
+  [[nodiscard]] Footprint FootprintOf(xgboost::MetaInfo const& info) const;
   [[nodiscard]] Lease Open(xgboost::MetaInfo const& info) const {
-    return {Limits(), Where(), info};
+    return {Limits(), Where(), FootprintOf(info), info};
   }
 
   ShardParam param;
+  xgboost::LearnerModelParam const* shape = nullptr;  ///< The booster's, if there is one.
+  int max_bin = Footprint{}.max_bin;
   bool active = false;           ///< The booster asked for `shard_hist`.
   bool grows_on_shards = false;  ///< And no stock updater, such as refresh, takes its place.
 

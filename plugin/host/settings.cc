@@ -88,10 +88,8 @@ Settings ShardParam::Parse() const {
   }
   settings.bootstrap = ParseFlag("bootstrap", text_.at("bootstrap"));
   settings.timeout_seconds = ParseNumber("shard_timeout", text_.at("shard_timeout"), 1e-3, 1e9);
-  if (text_.at("max_gpu_memory") != "0") {
-    Fail("shard_hist does not support max_gpu_memory yet: the shards must fit in GPU memory. ",
-         "Remove the parameter.");
-  }
+  placement.max_gpu_memory = static_cast<std::size_t>(
+      ParseNumber("max_gpu_memory", text_.at("max_gpu_memory"), 0.0, 1e18));
   return settings;
 }
 

@@ -6,8 +6,8 @@
 
 #include "host/dmatrix.h"
 #include "host/reg_tree.h"
+#include "host/world.h"
 #include "runtime/error.h"
-#include "src/collective/communicator-inl.h"
 #include "src/tree/hist/hist_param.h"
 #include "src/tree/param.h"
 #include "tree/grower.h"
@@ -67,11 +67,8 @@ void Upload(xgboost::GradientContainer const& host, LayoutPtr const& layout, Rou
   }
 }
 
-void CheckTrainable(xgboost::MetaInfo const& info, Fields const& fields) {
-  if (xgboost::collective::IsDistributed()) {
-    Fail("shard_hist does not support distributed training (Dask or xgboost.collective) yet.");
-  }
-  if (info.num_row_ == 0) Fail("shard_hist cannot train on a matrix with no rows.");
+void CheckTrainable(Fields const& fields) {
+  if (fields.layout->TotalRows() == 0) Fail("shard_hist cannot train on a matrix with no rows.");
   if (fields.all_weights_zero) Fail("All weights are zero, so there is nothing to train on.");
 }
 
@@ -109,24 +106,27 @@ void ShardUpdater::Update(
     TrainParam const* param, xgboost::GradientContainer* gradients, xgboost::DMatrix* matrix,
     xgboost::common::Span<xgboost::HostDeviceVector<xgboost::bst_node_t>> out_positions,
     std::vector<xgboost::RegTree*> const& trees) {
-  auto const lease = session_->Open(matrix->Info());
-  auto const& fields = lease.FreshFields();
-  CheckTrainable(matrix->Info(), fields);
-  auto const& bins = lease.Matrix()->Bins(DMatrixSource{ctx_, matrix, nullptr}, param->max_bin);
-  RoundGradients uploaded;
-  Upload(*gradients, lease.Rows(), &uploaded);
-  for (std::size_t i = 0; i < trees.size(); ++i) {
-    // An updater is not told the round, so its draws follow the booster's generator.
-    Grow(*param, matrix->Info(), bins, fields, uploaded,
-         {{trees[i]}, param->learning_rate, RandomKey{}.With(ctx_->Rng()())});
-    if (i < out_positions.size()) out_positions[i].HostVector() = LeafOfEachRow(grower_->Rows());
-  }
+  Together([&] {
+    auto const lease = session_->Open(matrix->Info());
+    auto const& fields = lease.FreshFields();
+    CheckTrainable(fields);
+    auto const& bins = lease.Matrix()->Bins(DMatrixSource{ctx_, matrix, nullptr}, param->max_bin);
+    RoundGradients uploaded;
+    Upload(*gradients, lease.Rows(), &uploaded);
+    for (std::size_t i = 0; i < trees.size(); ++i) {
+      // An updater is not told the round, so its draws follow the booster's generator.
+      Grow(*param, matrix->Info(), bins, fields, uploaded,
+           {{trees[i]}, param->learning_rate, RandomKey{}.With(ctx_->Rng()())});
+      if (i < out_positions.size()) out_positions[i].HostVector() = LeafOfEachRow(grower_->Rows());
+    }
+  });
 }
 
 void ShardUpdater::Grow(TrainParam const& param, xgboost::MetaInfo const& info,
                         BinnedMatrix const& bins, Fields const& fields,
                         RoundGradients const& gradients, TreeOrder const& order) {
   bool const vector_leaves = order.trees.front()->IsMultiTarget();
+  auto const budget = session_->Current().placement.max_gpu_memory;  // An overflow twin takes half.
   TreeParams const params{
       .split = {param.reg_lambda, param.reg_alpha, param.min_split_loss, param.min_child_weight,
                 param.max_delta_step, param.max_depth, param.max_cat_to_onehot,
@@ -139,6 +139,7 @@ void ShardUpdater::Grow(TrainParam const& param, xgboost::MetaInfo const& info,
       .subsample = param.subsample,
       .sampling = ReadSampling(param, session_->Current().bootstrap),
       .max_stored_histograms = hist_param_->MaxCachedHistNodes(xgboost::DeviceOrd::CPU()),
+      .max_histogram_bytes = budget > 0 ? budget / kHistogramShare / 2 : SIZE_MAX,
       .compare_ranks = hist_param_->debug_synchronize};
   GradientSlice const splits{&gradients.splits, order.output,
                              vector_leaves ? gradients.splits.Planes() : 1};

@@ -65,6 +65,6 @@ class ShardUpdater final : public xgboost::TreeUpdater {
 };
 
 /// Throws unless a tree can be grown on this matrix.
-void CheckTrainable(xgboost::MetaInfo const& info, Fields const& fields);
+void CheckTrainable(Fields const& fields);
 
 }  // namespace shardwood::host

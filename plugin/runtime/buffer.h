@@ -17,9 +17,12 @@ class Buffer {
 
  public:
   Buffer() = default;
-  Buffer(Device& device, std::size_t size)
-      : device_{&device}, data_{static_cast<T*>(device.Allocate(size * sizeof(T)))}, size_{size} {}
-  Buffer(Device& device, std::span<T const> values) : Buffer{device, values.size()} {
+  Buffer(Device& device, std::size_t size, Contents contents = Contents::kScratch)
+      : device_{&device},
+        data_{static_cast<T*>(device.Allocate(size * sizeof(T), contents))},
+        size_{size} {}
+  Buffer(Device& device, std::span<T const> values, Contents contents = Contents::kScratch)
+      : Buffer{device, values.size(), contents} {
     Upload(values);
   }
   Buffer(Buffer&& other) noexcept { Swap(other); }

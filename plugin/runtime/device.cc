@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -22,7 +23,7 @@ thread_local Device* current_device = nullptr;
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int index) : Device{false, index} {}
+  CpuDevice(int index, Device const* twin) : Device{false, index, twin} {}
 
   void Fill(void* to, int byte, std::size_t bytes) override {
     ParallelRanges(bytes, std::size_t{1} << 18, [&](std::size_t begin, std::size_t end) {
@@ -44,16 +45,19 @@ class CpuDevice final : public Device {
     FaultPoint("copy");
     ParallelCopy(to, from, bytes);
   }
-  void* TryAllocate(std::size_t bytes) override {
+  void* TryAllocate(std::size_t bytes, bool /*on_host*/) override {
     constexpr std::size_t kCacheLine = 64;
     return std::aligned_alloc(kCacheLine, RoundUp(bytes, kCacheLine));
   }
-  void Release(void* memory) noexcept override { std::free(memory); }
+  bool Release(void* memory) noexcept override {
+    std::free(memory);
+    return false;
+  }
 };
 
 struct Registry {
   std::mutex mutex;
-  std::map<std::pair<bool, int>, std::unique_ptr<Device>> devices;
+  std::map<std::tuple<bool, int, Device const*>, std::unique_ptr<Device>> devices;
 };
 
 // Never destroyed: Python may free a DMatrix after the static destructors have run.
@@ -62,19 +66,17 @@ Registry& Devices() {
   return *registry;
 }
 
-template <typename Make>
-Device& FindOrMake(bool is_gpu, int ordinal, Make const& make) {
+Device& FindOrMake(bool is_gpu, int ordinal, Device const* twin) {
   std::scoped_lock const lock{Devices().mutex};
-  auto& device = Devices().devices[{is_gpu, ordinal}];
-  if (!device) device = make();
+  auto& device = Devices().devices[{is_gpu, ordinal, twin}];
+  if (!device)
+    device = is_gpu ? MakeGpuDevice(ordinal, twin) : std::make_unique<CpuDevice>(ordinal, twin);
   return *device;
 }
 
 }  // namespace
 
-Device& Device::Cpu(int index) {
-  return FindOrMake(false, index, [&] { return std::make_unique<CpuDevice>(index); });
-}
+Device& Device::Cpu(int index) { return FindOrMake(false, index, nullptr); }
 
 Device& Device::Gpu(int ordinal) {
   auto const n_visible = VisibleGpus();
@@ -83,8 +85,10 @@ Device& Device::Gpu(int ordinal) {
     Fail("Shardwood cannot use GPU ", ordinal, ": this process sees ", n_visible,
          " GPU(s). Choose a lower ordinal or check CUDA_VISIBLE_DEVICES.");
   }
-  return FindOrMake(true, ordinal, [&] { return MakeGpuDevice(ordinal); });
+  return FindOrMake(true, ordinal, nullptr);
 }
+
+Device& Device::Overflow() const { return FindOrMake(is_gpu_, ordinal_, this); }
 
 std::string Device::Name() const { return is_gpu_ ? "cuda:" + std::to_string(ordinal_) : "cpu"; }
 
@@ -100,23 +104,40 @@ void Device::BeginCpuLaunch() const {
   FaultPoint("launch");
 }
 
-void* Device::Allocate(std::size_t bytes) {
+void* Device::Allocate(std::size_t bytes, Contents contents) {
   if (bytes == 0) return nullptr;
-  void* const memory = CountDown(Switch::kFailAfter) ? nullptr : TryAllocate(bytes);
-  if (memory == nullptr) {
-    Fail("Out of memory on ", Name(), ": Shardwood needed another ", bytes, " bytes, and holds ",
-         GetStat(Stat::kBytesHeld), " on all devices. ",
-         is_gpu_ ? "Raise n_gpus, train on the CPU with n_gpus=0, free" : "Free",
-         " the DMatrix objects that you no longer need, or lower max_bin.");
+  bool in_gpu = is_gpu_ && !(is_overflow_ && contents == Contents::kRows);
+  if (auto const limit = CurrentLimits().gpu_bytes;
+      in_gpu && (*held_ += bytes) > limit && limit > 0) {
+    *held_ -= bytes;
+    in_gpu = false;
   }
-  RaiseStat(Stat::kPeakBytesHeld, AddStat(Stat::kBytesHeld, static_cast<std::int64_t>(bytes)));
+  void* memory = nullptr;
+  try {
+    if (!CountDown(Switch::kFailAfter)) memory = TryAllocate(bytes, !in_gpu);
+    if (memory == nullptr) {
+      Fail("Out of memory on ", in_gpu || !is_gpu_ ? "" : "the host, for ", Name(),
+           ": Shardwood needed another ", bytes, " bytes, and holds ", GetStat(Stat::kBytesHeld),
+           " on all devices. ",
+           in_gpu ? "Raise n_gpus, set max_gpu_memory to stream from the host, free" : "Free",
+           " the DMatrix objects that you no longer need, or lower max_bin.");
+    }
+  } catch (Error const&) {
+    if (in_gpu) *held_ -= bytes;
+    throw;
+  }
+  auto const amount = static_cast<std::int64_t>(bytes);
+  RaiseStat(Stat::kPeakBytesHeld, AddStat(Stat::kBytesHeld, amount));
+  if (in_gpu) RaiseStat(Stat::kPeakGpuBytesHeld, AddStat(Stat::kGpuBytesHeld, amount));
   return memory;
 }
 
 void Device::Free(void* memory, std::size_t bytes) noexcept {
   if (memory == nullptr) return;
-  Release(memory);
   AddStat(Stat::kBytesHeld, -static_cast<std::int64_t>(bytes));
+  if (!Release(memory)) return;
+  *held_ -= bytes;
+  AddStat(Stat::kGpuBytesHeld, -static_cast<std::int64_t>(bytes));
 }
 
 DeviceScope::DeviceScope(Device& device) : device_{device}, outer_{current_device} {
@@ -157,7 +178,7 @@ void AwaitOrTimeOut(Device const& device, std::function<bool()> const& done) {
 #if !SHARDWOOD_CUDA
 int VisibleGpus() { return 0; }
 std::string WhyNoGpu() { return "it was built without CUDA, since no nvcc was found"; }
-std::unique_ptr<Device> MakeGpuDevice(int) { Fail(WhyNoGpu()); }
+std::unique_ptr<Device> MakeGpuDevice(int, Device const*) { Fail(WhyNoGpu()); }
 #endif
 
 }  // namespace shardwood

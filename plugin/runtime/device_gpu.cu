@@ -87,7 +87,7 @@ class PinnedPool {
 
 class GpuDevice final : public Device {
  public:
-  explicit GpuDevice(int ordinal) : Device{true, ordinal} {
+  GpuDevice(int ordinal, Device const* twin) : Device{true, ordinal, twin} {
     auto const physical = GetSwitch(Switch::kLogicalGpus) > 0 ? 0 : ordinal;
     auto const attribute = [&](cudaDeviceAttr which) {
       int value = 0;
@@ -127,7 +127,7 @@ class GpuDevice final : public Device {
     DeviceScope const scope{*this};
     FaultPoint("copy");
     if (bytes <= 1 << 20) {  // CUDA stages these itself before it returns.
-      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream));
+      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
       return;
     }
     auto const chunk = std::min(bytes, kTransferChunk);
@@ -137,8 +137,8 @@ class GpuDevice final : public Device {
       auto* const block = staging[done / chunk % 2].get();
       ParallelCopy(block, static_cast<char const*>(from) + done, size);
       Synchronize();  // The other block is free from here on.
-      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(static_cast<char*>(to) + done, block, size,
-                                           cudaMemcpyHostToDevice, stream));
+      SHARDWOOD_CUDA_CHECK(
+          cudaMemcpyAsync(static_cast<char*>(to) + done, block, size, cudaMemcpyDefault, stream));
     }
     Synchronize();
   }
@@ -153,7 +153,7 @@ class GpuDevice final : public Device {
     auto const fetch = [&](std::size_t offset) {
       SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(
           staging[offset / chunk % 2].get(), static_cast<char const*>(from) + offset,
-          std::min(chunk, bytes - offset), cudaMemcpyDeviceToHost, stream));
+          std::min(chunk, bytes - offset), cudaMemcpyDefault, stream));
     };
     fetch(0);
     for (std::size_t done = 0; done < bytes; done += chunk) {
@@ -176,8 +176,30 @@ class GpuDevice final : public Device {
     FaultPoint("copy");
     auto& peer = static_cast<GpuDevice&>(source);
     peer.OpenTo(properties.physical_ordinal);
-    SHARDWOOD_CUDA_CHECK(cudaMemcpyPeerAsync(to, properties.physical_ordinal, from,
-                                             peer.properties.physical_ordinal, bytes, stream));
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+  }
+
+  void Prefetch(void* to, void const* from, std::size_t bytes) override {
+    FaultPoint("copy");
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, SideStreamOf(*this)));
+  }
+
+  void JoinPrefetches() override {
+    OrderStreams(SideStreamOf(*this), stream);
+    OrderStreams(stream, side_stream);
+  }
+
+  std::size_t FreeBytes() override {
+    DeviceScope const scope{*this};
+    std::size_t free = 0;
+    std::size_t total = 0;
+    std::uint64_t reserved = 0;
+    std::uint64_t used = 0;
+    SHARDWOOD_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+    SHARDWOOD_CUDA_CHECK(
+        cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrReservedMemCurrent, &reserved));
+    SHARDWOOD_CUDA_CHECK(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrUsedMemCurrent, &used));
+    return free + (reserved - std::min(reserved, used));
   }
 
   void WaitFor(Device& other) override {
@@ -224,7 +246,7 @@ class GpuDevice final : public Device {
 
   /// Lets GPU `physical` read this one's memory. Without a link, CUDA stages copies on the host.
   void OpenTo(int physical) {
-    std::scoped_lock const lock{peers_mutex_};
+    std::scoped_lock const lock{mutex_};
     if (physical == properties.physical_ordinal || !peers_.insert(physical).second) return;
     int linked = 0;
     SHARDWOOD_CUDA_CHECK(cudaDeviceCanAccessPeer(&linked, physical, properties.physical_ordinal));
@@ -233,20 +255,37 @@ class GpuDevice final : public Device {
     if (linked != 0) SHARDWOOD_CUDA_CHECK(cudaMemPoolSetAccess(pool_, &access, 1));
   }
 
-  void* TryAllocate(std::size_t bytes) override {
+  void* TryAllocate(std::size_t bytes, bool on_host) override {
     DeviceScope const scope{*this};
     void* memory = nullptr;
-    auto const status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream);
-    if (status != cudaErrorMemoryAllocation) {
-      CheckCuda(status, "cudaMallocFromPoolAsync");
-      return memory;
+    auto const status =
+        on_host ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)
+                : cudaMallocFromPoolAsync(&memory, bytes, pool_, stream);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // Clears it.
+      return nullptr;
     }
-    cudaGetLastError();  // Clears it.
-    return nullptr;
+    CheckCuda(status, "an allocation");
+    if (on_host) {
+      std::scoped_lock const lock{mutex_};
+      on_host_.insert(memory);
+    }
+    return memory;
   }
 
-  void Release(void* memory) noexcept override {
-    Quietly([&] { cudaFreeAsync(memory, stream); });
+  bool Release(void* memory) noexcept override {
+    std::unique_lock lock{mutex_};
+    bool const in_gpu = on_host_.erase(memory) == 0;
+    lock.unlock();
+    Quietly([&] {
+      if (in_gpu) {
+        cudaFreeAsync(memory, stream);
+      } else {
+        Synchronize();
+        cudaFreeHost(memory);
+      }
+    });
+    return in_gpu;
   }
 
   // The caller's state is saved as a driver context. Going back with `cudaSetDevice` would create
@@ -267,8 +306,9 @@ class GpuDevice final : public Device {
       DriverFunction<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
   cudaMemPool_t pool_ = nullptr;
   PinnedPool pinned_;
-  std::mutex peers_mutex_;
+  std::mutex mutex_;
   std::set<int> peers_;
+  std::set<void*> on_host_;
 };
 
 }  // namespace
@@ -284,7 +324,9 @@ std::string WhyNoGpu() {
   return std::string{"CUDA found no GPU ("} + cudaGetErrorString(PhysicalGpus().status) + ")";
 }
 
-std::unique_ptr<Device> MakeGpuDevice(int ordinal) { return std::make_unique<GpuDevice>(ordinal); }
+std::unique_ptr<Device> MakeGpuDevice(int ordinal, Device const* twin) {
+  return std::make_unique<GpuDevice>(ordinal, twin);
+}
 
 void CheckCuda(cudaError_t status, char const* call) {
   if (status == cudaSuccess) return;
@@ -295,8 +337,12 @@ void CheckCuda(cudaError_t status, char const* call) {
            : "");
 }
 
-GpuProperties const& PropertiesOf(Device const& gpu) {
-  return static_cast<GpuDevice const&>(gpu).properties;
+GpuProperties PropertiesOf(Device const& gpu) {
+  auto properties = static_cast<GpuDevice const&>(gpu).properties;
+  if (auto const pretended = static_cast<int>(GetSwitch(Switch::kSharedBytes)); pretended > 0) {
+    properties.shared_bytes_per_block = properties.shared_bytes_per_multiprocessor = pretended;
+  }
+  return properties;
 }
 
 cudaStream_t StreamOf(Device const& gpu) {

@@ -7,6 +7,6 @@
 namespace shardwood {
 
 /// For `Device::Gpu`, which checks the ordinal and keeps the result.
-std::unique_ptr<Device> MakeGpuDevice(int ordinal);
+std::unique_ptr<Device> MakeGpuDevice(int ordinal, Device const* twin);
 
 }  // namespace shardwood

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/device.h"
+#include "runtime/error.h"
 #include "runtime/test_seam.h"
 
 #define SHARDWOOD_CUDA_CHECK(call) ::shardwood::CheckCuda((call), #call)
@@ -24,7 +25,7 @@ struct GpuProperties {
   int shared_bytes_per_multiprocessor;
 };
 
-GpuProperties const& PropertiesOf(Device const& gpu);
+GpuProperties PropertiesOf(Device const& gpu);
 
 /// The queue of `gpu`, which must be current.
 cudaStream_t StreamOf(Device const& gpu);
@@ -48,6 +49,10 @@ void Launch(Device const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
   auto* const stream = StreamOf(gpu);
   if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return;
   FaultPoint("launch");
+  if (shape.shared_bytes > PropertiesOf(gpu).shared_bytes_per_block) {
+    Fail("A kernel needs ", shape.shared_bytes, " bytes of shared memory, more than ", gpu.Name(),
+         " has.");
+  }
   if (shape.shared_bytes > 32 << 10) {
     // Always the most there is: another thread may be about to launch this kernel with more.
     cudaFuncAttributes attributes{};

@@ -23,6 +23,10 @@ enum class Stat : std::uint8_t {
   kBytesExchanged,
   kNcclRanks,
   kBootstrapDraws,
+  kGpuBytesHeld,
+  kPeakGpuBytesHeld,
+  kBytesStreamed,
+  kWorldCalls,
   kCount,
 };
 

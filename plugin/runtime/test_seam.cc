@@ -5,13 +5,15 @@
 #include <atomic>
 
 #include "runtime/error.h"
+#include "runtime/stats.h"
 
 namespace shardwood {
 namespace {
 
-constexpr auto kNames = std::to_array<std::string_view>(
-    {"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after", "stall_after",
-     "histogram_bytes", "planner", "scatter_bytes", "overlap_bytes"});
+constexpr auto kNames =
+    std::to_array<std::string_view>({"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after",
+                                     "stall_after", "histogram_bytes", "planner", "scatter_bytes",
+                                     "overlap_bytes", "cpu_spills", "shared_bytes", "reset_peaks"});
 static_assert(kNames.size() == static_cast<std::size_t>(Switch::kCount));
 
 std::atomic<std::int64_t>& Cell(Switch which) {
@@ -21,7 +23,12 @@ std::atomic<std::int64_t>& Cell(Switch which) {
 
 }  // namespace
 
-void SetSwitch(Switch which, std::int64_t value) { Cell(which) = value; }
+void SetSwitch(Switch which, std::int64_t value) {
+  Cell(which) = value;
+  if (which != Switch::kResetPeaks) return;
+  SetStat(Stat::kPeakBytesHeld, GetStat(Stat::kBytesHeld));
+  SetStat(Stat::kPeakGpuBytesHeld, GetStat(Stat::kGpuBytesHeld));
+}
 
 std::int64_t GetSwitch(Switch which) { return Cell(which); }
 

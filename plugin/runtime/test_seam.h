@@ -17,6 +17,9 @@ enum class Switch : std::uint8_t {
   kPlanner,         ///< 1: plan on the host. 2: plan on the device where the parameters allow.
   kScatterBytes,    ///< Histograms from this size on are scattered by feature.
   kOverlapBytes,    ///< Exchanges from this size on overlap with histogram building.
+  kCpuSpills,    ///< 1: max_gpu_memory also applies to the CPU, which then streams as a GPU would.
+  kSharedBytes,  ///< Pretend that a block may have only this much shared memory.
+  kResetPeaks,   ///< Setting it starts the peak counters again.
   kCount,
 };
 

@@ -30,7 +30,8 @@ int CpuThreads() { return forked ? 1 : std::max(1, current_limits.threads); }
 
 void RunThreads(int n_threads, std::function<void(int)> const& work) {
   std::vector<std::exception_ptr> errors(n_threads);
-  CallLimits const inner{.threads = 1, .timeout_seconds = current_limits.timeout_seconds};
+  auto inner = current_limits;
+  inner.threads = 1;
   auto const guarded = [&](int thread) {
     try {
       LimitScope const scope{inner};

@@ -14,6 +14,7 @@ namespace shardwood {
 struct CallLimits {
   int threads = 1;
   double timeout_seconds = 600;  ///< The longest wait for a GPU or for another rank.
+  std::size_t gpu_bytes = 0;     ///< What Shardwood may hold on each GPU. 0: no limit.
 };
 
 CallLimits const& CurrentLimits();

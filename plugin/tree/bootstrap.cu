@@ -2,6 +2,7 @@
 #include <bit>
 #include <vector>
 
+#include "collective/world.h"
 #include "data/weight_units.h"
 #include "runtime/algorithms.h"
 #include "runtime/for_each.h"
@@ -22,19 +23,29 @@ struct Piece {
   std::size_t first_row;
   std::size_t size;
   std::size_t offset;  ///< Among its rank's rows.
-  int rank;
+  std::int64_t rank;   ///< -1 in another process.
   std::int64_t draws;
 };
 
+/// Those of all processes, in row order.
 std::vector<Piece> PiecesOf(Layout const& layout) {
-  std::vector<Piece> pieces;
+  std::vector<Piece> own;
   for (auto const& shard : layout.Shards()) {
-    for (auto row = shard.begin; row < shard.end; row += pieces.back().size) {
+    auto const end = shard.global_begin + shard.Size();
+    for (auto row = shard.global_begin; row < end; row += own.back().size) {
       auto const aligned = std::size_t{1} << std::countr_zero(row | std::size_t{1} << 62);
-      pieces.push_back({row, std::min(aligned, std::bit_floor(shard.end - row)),
-                        shard.offset + row - shard.begin, shard.rank, 0});
+      own.push_back({row, std::min(aligned, std::bit_floor(end - row)),
+                     shard.offset + row - shard.global_begin, shard.rank, 0});
     }
   }
+  std::vector<Piece> pieces;
+  int process = 0;
+  for (auto const& theirs : GatherFromWorld(std::move(own))) {
+    bool const is_own = World::Current() == nullptr || process++ == World::Current()->Rank();
+    for (auto const& piece : theirs) pieces.emplace_back(piece).rank = is_own ? piece.rank : -1;
+  }
+  std::sort(pieces.begin(), pieces.end(),
+            [](Piece const& a, Piece const& b) { return a.first_row < b.first_row; });
   return pieces;
 }
 
@@ -106,10 +117,10 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
         });
       });
   ExclusiveSum(Device::Cpu(), piece_sums);
-  SplitAbovePieces(key, std::bit_width(layout.Rows() - 1), pieces, piece_sums.data(), n_draws);
+  SplitAbovePieces(key, std::bit_width(layout.TotalRows() - 1), pieces, piece_sums.data(), n_draws);
 
   auto const mean_weight = static_cast<double>(piece_sums.back()) / units.PerWeight() /
-                           static_cast<double>(layout.Rows());
+                           static_cast<double>(layout.TotalRows());
   auto const n_binomials =
       group.Reduce(Op::kSum, 1, [&](int rank, Device& device, std::int64_t* out) {
         auto const row_counts = Buffer<std::int64_t>::Zeros(device, layout.RowsOn(rank));
@@ -121,10 +132,10 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
         });
         for (auto const& shard : layout.ShardsOn(rank)) {
           for (int level = static_cast<int>(std::bit_width(shard.Size())) - 1; level > 0; --level) {
-            auto const first = RoundUp(shard.begin, std::size_t{1} << level);
+            auto const first = RoundUp(shard.global_begin, std::size_t{1} << level);
             Accumulate<Op::kSum, 1>(
-                device, (shard.end - first) >> level,
-                SplitLevel{key, level, first, shard.offset + first - shard.begin,
+                device, (shard.global_begin + shard.Size() - first) >> level,
+                SplitLevel{key, level, first, shard.offset + first - shard.global_begin,
                            row_sums[rank].Data(), counts},
                 out, 1024);
           }

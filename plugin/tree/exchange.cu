@@ -1,14 +1,19 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collective/world.h"
 #include "runtime/for_each.h"
 #include "tree/exchange.h"
-#include "tree/histogram.h"
 
 namespace shardwood {
 namespace {
 
 constexpr std::size_t kWordsPerSum = sizeof(Sum) / sizeof(std::int64_t);
+
+/// Whether exchanges are worth scattering and halving. Streamed rows would be fetched twice.
+bool IsSplittable(Group const& group) {
+  return group.Size() > 1 && !group.Streams() && World::Current() == nullptr;
+}
 
 /// Copies one rank's bins between consecutive histograms and their packets. A packet's last cell
 /// carries the root's total.
@@ -70,7 +75,7 @@ struct AdoptBestOffer {
 HistogramExchange::HistogramExchange(Group& group, Workspaces const& spaces, Cuts const& cuts)
     : group_{group}, spaces_{spaces} {
   auto const slot_bytes = static_cast<std::int64_t>(spaces[0]->view.SlotSize() * sizeof(Sum));
-  if (group.Size() == 1 || slot_bytes < GetSwitchOr(Switch::kScatterBytes, 1 << 20)) return;
+  if (!IsSplittable(group) || slot_bytes < GetSwitchOr(Switch::kScatterBytes, 1 << 20)) return;
   std::uint32_t first = 0;
   first_bins_.push_back(0);
   for (int rank = 0; rank < group.Size(); ++rank) {
@@ -85,13 +90,13 @@ HistogramExchange::HistogramExchange(Group& group, Workspaces const& spaces, Cut
   }
 }
 
-void HistogramExchange::Build(Step const& step,
+void HistogramExchange::Build(Step const& step, Routing routing,
                               std::function<void(Workspace&, Device&)> const& before) {
   auto const& shape = spaces_[0]->view;
   std::size_t const n_slots = step.slots.back() - step.slots.front();
   auto const bytes = static_cast<std::int64_t>(n_slots * shape.SlotSize() * sizeof(Sum));
   std::vector<std::uint32_t> bounds{0, step.jobs.count};
-  if (group_.Size() > 1 && step.jobs.count > 1 &&
+  if (IsSplittable(group_) && step.jobs.count > 1 &&
       bytes >= GetSwitchOr(Switch::kOverlapBytes, 2 << 20)) {
     bounds = {0, step.jobs.count / 2, step.jobs.count};
   }
@@ -120,8 +125,8 @@ void HistogramExchange::Build(Step const& step,
         before(space, device);
         space.packets.Reserve(device, n_slots * slot_cells * group_.Size() * kWordsPerSum);
       }
-      BuildHistograms(device, space.view,
-                      {step.jobs.first + bounds[part], bounds[part + 1] - bounds[part]});
+      space.Sweep(part == 0 ? routing : Routing::kNone, step.jobs,
+                  {step.jobs.first + bounds[part], bounds[part + 1] - bounds[part]});
       for (int owner = 0; IsScattered() && owner < group_.Size(); ++owner) {
         copy(device, space, part, owner, true);
       }

@@ -23,9 +23,11 @@ class HistogramExchange {
   /// For one tree. Sets the features that each workspace searches.
   HistogramExchange(Group& group, Workspaces const& spaces, Cuts const& cuts);
 
-  /// Builds the step's histograms, after `before(workspace, device)` on each device. Large steps go
-  /// in two halves, so that the first is exchanged while the second is built.
-  void Build(Step const& step, std::function<void(Workspace&, Device&)> const& before);
+  /// Moves the rows and builds the step's histograms, after `before(workspace, device)` on each
+  /// device. Large steps go in two halves, so that the first is exchanged while the second is
+  /// built.
+  void Build(Step const& step, Routing routing,
+             std::function<void(Workspace&, Device&)> const& before);
 
   /// Searches the step's nodes. With `then_split`, also splits all that are worth it.
   void Search(Jobs jobs, bool then_split);

@@ -8,6 +8,7 @@
 #include "data/gradient.h"
 #include "runtime/math.h"
 #include "runtime/portable.h"
+#include "tree/params.h"
 
 namespace shardwood {
 
@@ -99,16 +100,16 @@ struct Magnitudes {
   }
 };
 
-/// `cushion` is lambda + min_child_weight, the least that a leaf's gradient is divided by.
+/// Takes the narrow width unless the counts show that it would lose something that matters.
 template <typename Team>
-SHARDWOOD_HD Scale ChooseScale(Team team, std::int64_t const* counts, double cushion,
-                               bool force_wide) {
+SHARDWOOD_HD Scale ChooseScale(Team team, std::int64_t const* counts, SplitParams const& params) {
   auto const grad = Magnitudes::Of(team, counts);
   auto const hess = Magnitudes::Of(team, counts + kMagnitudeClasses);
   // Hessians below one unit are all rounded up, while the errors of the coarse ones cancel.
   auto const drift = (static_cast<double>(hess.lost) + sqrt(static_cast<double>(hess.coarse))) *
                      PowerOfTwo(-hess.narrow_shift);
-  bool const wide = force_wide || grad.coarse > grad.non_zero / 32 || drift > cushion * 0x1p-14;
+  double const cushion = params.lambda + params.min_child_weight;  // A leaf's least divisor.
+  bool const wide = grad.coarse > grad.non_zero / 32 || drift > cushion * 0x1p-14;
   auto const grad_shift = wide ? grad.wide_shift : grad.narrow_shift;
   auto const hess_shift = wide ? hess.wide_shift : hess.narrow_shift;
   return {{PowerOfTwo(grad_shift), PowerOfTwo(hess_shift)},

@@ -6,35 +6,39 @@
 #include <tuple>
 #include <utility>
 
+#include "collective/world.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
 #include "runtime/test_seam.h"
 #include "tree/histogram.h"
-#include "tree/route.h"
 
 namespace shardwood {
 namespace {
 
 Step RootStep() { return {{0, 1}, {0, 1}}; }
 
-/// Histograms may take as much memory as the bins, and half a gigabyte in any case.
+/// Histograms may take as much memory as dense bins do, and half a gigabyte in any case.
 std::size_t SlotBudget(BinnedMatrix const& bins, TreeView const& view, TreeParams const& params) {
-  auto const bytes =
+  std::size_t const n_processes = World::Current() != nullptr ? World::Current()->Size() : 1;
+  auto const wanted = std::max(2 * bins.Summary().n_values / n_processes, std::size_t{1} << 29);
+  std::size_t const bytes =
       GetSwitchOr(Switch::kHistogramBytes,
-                  std::max(static_cast<std::int64_t>(bins.Bytes()), std::int64_t{1} << 29));
-  auto const slots = static_cast<std::size_t>(bytes) / (view.SlotSize() * sizeof(Sum));
-  return std::max<std::size_t>(2, std::min(slots, params.max_stored_histograms));
+                  static_cast<std::int64_t>(std::min(wanted, params.max_histogram_bytes)));
+  return std::max<std::size_t>(
+      2, std::min(bytes / (view.SlotSize() * sizeof(Sum)), params.max_stored_histograms));
 }
 
 /// Whether the devices can grow the tree alone, with a job for each node of a complete tree.
-/// The CPU gains nothing from that, since asking the host costs it nothing.
+/// Only GPUs that never wait for the host gain from that.
 bool GrowsByLevels(Group const& group, TreeParams const& params, std::size_t n_slots) {
   constexpr int kDeepest = 12;
   static_assert(1 << (kDeepest - 2) == kMaxJobsPerStep);
   auto const depth = params.split.max_depth;
   if (depth == 0 || depth > kDeepest || std::size_t{1} << (depth - 1) > n_slots) return false;
   if (params.max_leaves > 0 && params.max_leaves < 1 << depth) return false;
-  return GetSwitchOr(Switch::kPlanner, group.IsGpu() ? 2 : 1) == 2;
+  bool const stays_on_gpus =
+      World::Current() != nullptr ? World::Current()->link.id != 0 : group.IsGpu();
+  return GetSwitchOr(Switch::kPlanner, stays_on_gpus ? 2 : 1) == 2;
 }
 
 }  // namespace
@@ -91,6 +95,11 @@ void Grower::Begin(Group& group, TreeInput const& input, TreeParams const& param
   group.Join();
 }
 
+Routing Grower::NextRouting(Step const& step) {
+  if (step.jobs.IsRoot()) return Routing::kNone;
+  return std::exchange(rows_.have_moved, true) ? Routing::kLater : Routing::kFirst;
+}
+
 void Grower::StartRoot(Workspace& space, Device& device) const {
   StartTree(device, space.view, space.magnitudes.Data());
   SumRoot(device, space.view, space.Rows());
@@ -99,7 +108,7 @@ void Grower::StartRoot(Workspace& space, Device& device) const {
 std::size_t Grower::GrowByLevels(Group& group, HistogramExchange& exchange, int depth) {
   auto const n_slots = 1U << (depth - 1);
   auto step = RootStep();
-  exchange.Build(step, [&](Workspace& space, Device& device) {
+  exchange.Build(step, Routing::kNone, [&](Workspace& space, Device& device) {
     space.ReserveNodes(std::size_t{4} * n_slots);
     space.ReserveSlots(n_slots, n_slots);
     space.ReserveStep(std::max(2U, n_slots));
@@ -111,10 +120,8 @@ std::size_t Grower::GrowByLevels(Group& group, HistogramExchange& exchange, int 
     step.jobs = {width, width};
     step.slots.resize(width + 1);
     std::iota(step.slots.begin(), step.slots.end(), width);
-    exchange.Build(step, [&](Workspace& space, Device& device) {
-      RouteRows(device, space.view, step.jobs, !rows_.have_moved);
-    });
-    rows_.have_moved = true;
+    exchange.Build(step, NextRouting(step), [](Workspace&, Device&) {});
+
     exchange.Search(step.jobs, true);
   }
   AddStat(Stat::kGrowthSteps, depth);
@@ -133,16 +140,15 @@ std::size_t Grower::GrowByPlan(Group& group, HistogramExchange& exchange, TreePa
     SplitSome(device, space.view, space.orders.Span().first(step.orders.size()));
   };
   while (step.jobs.count > 0) {
-    exchange.Build(step, [&](Workspace& space, Device& device) {
+    exchange.Build(step, NextRouting(step), [&](Workspace& space, Device& device) {
       auto const slot_size = space.view.SlotSize();
       space.ReserveSlots(step.slots.back(), n_slots);
       space.histograms.Zero(step.slots.front() * slot_size,
                             (step.slots.back() - step.slots.front()) * slot_size);
       split(space, device);
-      if (step.jobs.IsRoot()) return StartRoot(space, device);
-      RouteRows(device, space.view, step.jobs, !rows_.have_moved);
+      if (step.jobs.IsRoot()) StartRoot(space, device);
     });
-    rows_.have_moved = !step.jobs.IsRoot();
+
     exchange.Search(step.jobs, false);
     AddStat(Stat::kGrowthSteps);
     step = planner.Next(Fetch(group, step.jobs), step.jobs);

@@ -36,6 +36,7 @@ class Grower {
   std::size_t GrowByLevels(Group& group, HistogramExchange& exchange, int depth);
   std::size_t GrowByPlan(Group& group, HistogramExchange& exchange, TreeParams const& params,
                          std::size_t n_slots);
+  Routing NextRouting(Step const& step);
   void StartRoot(Workspace& space, Device& device) const;
   /// Waits for the devices, and copies the records of these jobs' nodes to the host.
   Records Fetch(Group& group, Jobs jobs);

@@ -90,7 +90,7 @@ void BuildThroughTable(TreeView const& tree, Task const& task, Sum* histogram) {
     auto* const to = histogram + tree.features[index].first_bin;
     for (std::uint32_t bin = 0; bin < tree.features[index].n_bins; ++bin) {
       if (task.n_pieces == 1) {
-        to[bin] = from[bin];
+        to[bin] = to[bin] + from[bin];
       } else {
         AtomicAdd(&to[bin].grad, from[bin].grad);
         AtomicAdd(&to[bin].hess, from[bin].hess);

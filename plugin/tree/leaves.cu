@@ -113,14 +113,14 @@ void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const
                                               });
   std::vector<Scale> scales;
   for (std::size_t target = 0; target < gradients.count; ++target) {
-    scales.push_back(ChooseScale(SoloTeam{}, &counts[target * kClassesPerTarget], 0, true));
+    scales.push_back(ChooseScale(SoloTeam{}, &counts[target * kClassesPerTarget], params.split));
     if (!scales.back().finite)
       Fail("A gradient or hessian for the leaf values is NaN or infinite.");
   }
 
   auto const size = tree->Nodes() * gradients.count;
   auto const n_copies = std::min<std::size_t>(DivRoundUp(std::size_t{1} << 16, size),
-                                              DivRoundUp(layout.Rows(), kDefaultGrain));
+                                              DivRoundUp(layout.TotalRows(), kDefaultGrain));
   auto const words = layout.Devices().Reduce(
       Op::kSum, 2 * size * n_copies, [&](int rank, Device& device, std::int64_t* out) {
         Buffer<int> const leaves{device, rows.leaves};

@@ -36,8 +36,8 @@ struct MakeRoot {
   SHARDWOOD_HD void operator()(Team team, std::size_t /*only*/) const {
     Node root{.key = tree.key.For(Purpose::kNodeColumns), .role = Role::kBuilt, .finite = true};
     for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
-      auto const scale = ChooseScale(team, counts + std::size_t{target} * kClassesPerTarget,
-                                     tree.params.lambda + tree.params.min_child_weight, false);
+      auto const scale =
+          ChooseScale(team, counts + std::size_t{target} * kClassesPerTarget, tree.params);
       if (team.Lane() == 0) tree.scales[target] = scale;
       root.wide = root.wide || scale.wide;
       root.finite = root.finite && scale.finite;

@@ -43,6 +43,7 @@ struct TreeParams {
   float subsample = 1;
   RowSampling sampling = RowSampling::kUniform;
   std::size_t max_stored_histograms = SIZE_MAX;
+  std::size_t max_histogram_bytes = SIZE_MAX;
   bool compare_ranks = false;  ///< Check that every device has grown the same tree.
 };
 

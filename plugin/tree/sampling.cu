@@ -115,7 +115,7 @@ void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
   factors_.Reserve(layout, 1);
   // The user means 0.7, not the float nearest to it.
   auto const expected =
-      std::round(params.subsample * 1e7) / 1e7 * static_cast<double>(layout->Rows());
+      std::round(params.subsample * 1e7) / 1e7 * static_cast<double>(layout->TotalRows());
   if (params.sampling == RowSampling::kBootstrap) {
     return DrawBootstrap(std::llround(expected), weights, key.For(Purpose::kBootstrap), &factors_);
   }
@@ -129,7 +129,7 @@ void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
     for (auto const& shard : layout->ShardsOn(rank)) {
       ForEach(device, shard.Size(),
               DrawRows{key.For(Purpose::kRows),
-                       shard.begin,
+                       shard.global_begin,
                        shard.offset,
                        rate,
                        {gradients.On(rank)},

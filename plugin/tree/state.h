@@ -165,7 +165,8 @@ struct TreeView {
   std::uint32_t n_searched;
 
   std::uint32_t n_shards;
-  std::uint32_t most_rows;  ///< Of one shard.
+  std::uint32_t range_pitch;  ///< The device's shards, even where this views only one of them.
+  std::uint32_t most_rows;    ///< Of one shard.
   ShardView const* shards;
   GradientView gradients;
   std::uint32_t* positions;  ///< Each row's node.
@@ -191,7 +192,7 @@ struct TreeView {
     return histograms + slot * SlotSize() + target * TargetSize();
   }
   [[nodiscard]] SHARDWOOD_HD RowRange& Range(std::uint32_t node, std::uint32_t shard) const {
-    return ranges[std::size_t{node} * n_shards + shard];
+    return ranges[std::size_t{node} * range_pitch + shard];
   }
 };
 

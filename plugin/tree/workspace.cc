@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "runtime/error.h"
+#include "tree/histogram.h"
+#include "tree/route.h"
 
 namespace shardwood {
 
@@ -12,8 +14,8 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
       bins_version_{bins.Version()},
       constraints_{params.constraints},
       max_cat_to_onehot_{params.split.max_cat_to_onehot},
-      positions_{device, bins.Rows()->RowsOn(rank)},
-      lists_{device, bins.Rows()->RowsOn(rank)} {
+      positions_{device, bins.Rows()->RowsOn(rank), Contents::kRows},
+      lists_{device, device.IsOverflow() ? 0 : Rows()} {
   view.format = bins.Format();
   view.positions = positions_.Data();
   view.lists = lists_.Data();
@@ -27,7 +29,24 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
   }
   shards_ = {device, std::span<ShardView const>{shards}};
   view.shards = shards_.Data();
-  view.n_shards = static_cast<std::uint32_t>(shards.size());
+  view.n_shards = view.range_pitch = static_cast<std::uint32_t>(shards.size());
+  if (device.IsOverflow() && !shards.empty()) {
+    device.Synchronize();
+    pages_.emplace(device, std::move(shards));
+  }
+}
+
+void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
+  auto const work = [&](TreeView const& tree) {
+    if (tree.most_rows == 0) return;
+    if (routing != Routing::kNone) RouteRows(device_, tree, routed, routing == Routing::kFirst);
+    BuildHistograms(device_, tree, built);
+  };
+  if (pages_) {
+    pages_->ForEachPage(view, work);
+  } else {
+    work(view);
+  }
 }
 
 void Workspace::DescribeFeatures(FeatureSummary const& summary) {

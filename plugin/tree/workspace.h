@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "data/bins.h"
 #include "data/gradient.h"
 #include "runtime/buffer.h"
+#include "tree/pages.h"
 #include "tree/state.h"
 #include "tree/steps.h"
 
@@ -24,6 +26,9 @@ struct GradientSlice {
   }
 };
 
+/// Whether a step begins by moving rows, and whether that is their first move.
+enum class Routing : std::uint8_t { kNone, kFirst, kLater };
+
 /// One device's memory for growing trees on one matrix. It grows as needed, and is kept from tree
 /// to tree. The device must be current in every call.
 class Workspace {
@@ -40,6 +45,9 @@ class Workspace {
   void ReserveSlots(std::size_t n_slots, std::size_t most_slots);
   /// Scratch for searching this many nodes at once.
   void ReserveStep(std::size_t n_nodes);
+
+  /// Queues moving the rows into the nodes of `routed`, and building the histograms of `built`.
+  void Sweep(Routing routing, Jobs routed, Jobs built);
 
   [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
 
@@ -66,6 +74,7 @@ class Workspace {
   Buffer<ShardView> shards_;
   Buffer<std::uint32_t> positions_;
   Buffer<std::uint32_t> lists_;
+  std::optional<PageStream> pages_;  ///< For an overflow device.
   Buffer<Scale> scales_;
   Buffer<Rule> rules_;
   Buffer<RowRange> ranges_;

@@ -1,7 +1,7 @@
 """Where the shards are, and what the plugin has done."""
 
 import ctypes
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import xgboost
 
@@ -14,6 +14,7 @@ class Shard(TypedDict):
     device: str
     begin: int
     end: int
+    streamed: NotRequired[bool]  # Present if the shard lies in host memory.
 
 
 def placement(dmatrix: xgboost.DMatrix) -> list[Shard]:
@@ -23,8 +24,7 @@ def placement(dmatrix: xgboost.DMatrix) -> list[Shard]:
     """
     if not isinstance(dmatrix, xgboost.DMatrix):
         raise TypeError(f"placement() takes a DMatrix, not {type(dmatrix).__name__}.")
-    shards = call_for_json(LIBRARY.ShardwoodPlacement, dmatrix.handle)
-    return [Shard(device=s["device"], begin=s["begin"], end=s["end"]) for s in shards]
+    return call_for_json(LIBRARY.ShardwoodPlacement, dmatrix.handle)
 
 
 def stats() -> dict[str, int]:
