@@ -128,7 +128,7 @@ def test_every_kind_of_dmatrix_is_predicted(backend, tmp_path):
 
 def test_a_million_sparse_columns_stay_sparse(backend):
     rng = np.random.default_rng(0)
-    columns = np.c_[rng.integers(999_000, size=3000), np.full(3000, 999_999), np.full(3000, 5)]
+    columns = np.c_[rng.integers(6, 999_000, size=3000), np.full(3000, 999_999), np.full(3000, 5)]
     X = scipy.sparse.csr_matrix(  # With unsorted indices.
         (rng.random(9000), columns.ravel(), np.arange(3001) * 3), shape=(3000, 1_000_000)
     )
@@ -235,6 +235,9 @@ def test_bad_input_is_refused_before_any_row_is_predicted(backend):
         with pytest.raises(xgb.core.XGBoostError, match="Complex floating point"):
             booster.inplace_predict(X.astype(np.complex64))
         with pytest.raises(xgb.core.XGBoostError, match="column index 5"):
+            booster.inplace_predict(outside)
+        outside.indices[4] = 1
+        with pytest.raises(xgb.core.XGBoostError, match="two entries for column 1"):
             booster.inplace_predict(outside)
     assert rise["rows_predicted"] == 0
     assert_same(booster.inplace_predict(X), stock.inplace_predict(X))

@@ -71,7 +71,7 @@ void StreamFrame(data::ColumnarAdapter const& frame, float missing, Recoding con
   });
 }
 
-/// Fills `out` with a row's entries by ascending column. Of two for one column, the later counts.
+/// Fills `out` with a row's entries by ascending column.
 template <typename Line>
 void ReadSparseRow(Line const& line, std::size_t n_columns, float missing, std::span<Entry> out) {
   for (std::size_t i = 0; i < out.size(); ++i) {
@@ -82,11 +82,10 @@ void ReadSparseRow(Line const& line, std::size_t n_columns, float missing, std::
     }
     out[i] = {static_cast<std::uint32_t>(cell.column_idx), ToValue(cell.value, missing)};
   }
-  if (!std::ranges::is_sorted(out, {}, &Entry::column)) {
-    std::ranges::stable_sort(out, {}, &Entry::column);
-  }
-  for (auto i = out.size(); i > 1; --i) {
-    if (out[i - 2].column == out[i - 1].column) out[i - 2] = out[i - 1];
+  if (!std::ranges::is_sorted(out, {}, &Entry::column)) std::ranges::sort(out, {}, &Entry::column);
+  if (auto const twice = std::ranges::adjacent_find(out, {}, &Entry::column); twice != out.end()) {
+    Fail("Row ", line.GetElement(0).row_idx, " of the CSR matrix has two entries for column ",
+         twice->column, ". Call sum_duplicates() on it.");
   }
 }
 

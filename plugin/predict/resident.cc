@@ -45,7 +45,7 @@ class Dealer {
     try {
       for (int rank = 0; rank < devices_.Size(); ++rank) devices_.At(rank).Synchronize();
       call_.owner->Synchronize();
-    } catch (std::exception const&) {
+    } catch (std::exception const&) {  // NOLINT(bugprone-empty-catch)
       // The first failure is the one to report.
     }
   }

@@ -131,6 +131,7 @@ TEST_P(Predict, ThreadsShareOneModel) {
   auto const rows = forest.Rows(2100);
   std::vector<std::jthread> threads;
   std::vector<std::vector<float>> results(4);
+  threads.reserve(results.size());
   for (std::uint32_t i = 0; i < results.size(); ++i) {
     threads.emplace_back([&, i, layout = Lay(2100)] {
       results[i] = RunDense(forest.model.Margins({0, 40 - i}, 2100), layout, rows);
