@@ -44,7 +44,7 @@ SHARDWOOD_HD double Score(float label, float prediction, double parameter) {
     case Kind::kPseudoHuber:
       return Square(y - p) / (std::sqrt(1 + Square((y - p) / parameter)) + 1);
     case Kind::kLogLoss:
-      if (y == 0 || y == 1) return Surprise(y == 1 ? prediction : 1 - prediction);
+      if (y * (1 - y) == 0) return Surprise(Choose(y == 1, prediction, 1 - prediction));
       return y * Surprise(prediction) + (1 - y) * Surprise(1 - prediction);
     case Kind::kError:
       return p > parameter ? 1 - y : y;
