@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -117,6 +118,22 @@ def test_aft_pulls_far_margins_back(noise, margin, backend):
     moved = fit({**params, **on(backend)}, matrix, 1).predict(matrix, output_margin=True) - margin
     assert np.isfinite(moved).all()
     assert (moved * margin < 0).all()
+
+
+@pytest.mark.parametrize("objective", ["count:poisson", "reg:tweedie"])
+def test_counts_that_are_all_zero_predict_zero(objective, backend):
+    matrix = make_matrix("count", label=np.zeros(N_ROWS))
+    booster = fit({"objective": objective, **on(backend, 2)}, matrix)
+    assert not booster.predict(matrix).any()
+    assert float(booster.eval(matrix).rsplit(":", 1)[1]) == pytest.approx(0, abs=1e-12)
+
+
+def test_the_cases_cover_every_objective_of_the_host():
+    with pytest.raises(xgb.core.XGBoostError) as unknown:
+        xgb.train({"objective": "none"}, make_matrix("real"), 1)
+    offered = set(re.findall(r"Objective candidate: (\S+)", str(unknown.value)))
+    elsewhere = {"reg:linear", "rank:ndcg", "rank:map", "rank:pairwise"}
+    assert offered == {objective for objective, _, _ in CASES} | elsewhere
 
 
 def test_new_parameters_and_labels_take_effect(backend):

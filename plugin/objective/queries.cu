@@ -104,7 +104,7 @@ Queries::Queries(Fields const& fields)
   std::vector<std::uint32_t> const one_query{0, static_cast<std::uint32_t>(n_rows)};
   auto const& starts = fields.queries.empty() ? one_query : fields.queries;
   if (fields.queries.empty()) {
-    if (fields.weights) {
+    if (fields.weights && n_rows > 1) {
       Fail("Size of weight must equal to the number of query groups when ranking group is used. ",
            "This matrix has a weight for each row, and no query groups.");
     }

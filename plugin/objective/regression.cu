@@ -80,7 +80,8 @@ struct TweedieRule {
   float power;
 
   SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
-    float const observed = label * QuickExp((1 - power) * margin);
+    // Labels that are all zero give margins of minus infinity.
+    float const observed = Choose(label > 0, label * QuickExp((1 - power) * margin), 0);
     float const expected = QuickExp((2 - power) * margin);
     return {(expected - observed) * weight,
             ((2 - power) * expected + (power - 1) * observed) * weight};

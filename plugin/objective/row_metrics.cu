@@ -59,7 +59,7 @@ SHARDWOOD_HD double Score(float label, float prediction, double parameter) {
     case Kind::kTweedie: {
       double const log_p = Log(p);
       return Exp((2 - parameter) * log_p) / (2 - parameter) -
-             y * Exp((1 - parameter) * log_p) / (1 - parameter);
+             (y != 0 ? y * Exp((1 - parameter) * log_p) / (1 - parameter) : 0);
     }
     case Kind::kQuantile:
       return (y - p) * (y >= p ? parameter : parameter - 1);

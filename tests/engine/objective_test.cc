@@ -52,8 +52,11 @@ struct Problem {
   /// The gradient and hessian of each row, output after output.
   [[nodiscard]] std::vector<float> Derive(Loss& loss, Placement const& placement) const {
     auto const fields = FieldsOn(placement);
-    Gradients gradients{fields.layout, 1, margins.size() / kRows};
-    loss.Gradient(fields, MarginsOn(fields), RandomKey::ForRound(1, 2), &gradients);
+    return Derive(loss, fields, MarginsOn(fields));
+  }
+  static std::vector<float> Derive(Loss& loss, Fields const& fields, Column<float> const& at) {
+    Gradients gradients{fields.layout, 1, at.Width()};
+    loss.Gradient(fields, at, RandomKey::ForRound(1, 2), &gradients);
     std::vector<float> values;
     for (std::size_t output = 0; output < gradients.Planes(); ++output) {
       for (auto const pair : gradients.ToHost(output))
@@ -148,6 +151,28 @@ TEST_P(ObjectiveTest, RefusesLabelsThatAreNotFinite) {
       }
     }
   }
+}
+
+TEST_P(ObjectiveTest, ARankingRoundSurvivesAFaultAtAnyPoint) {
+  auto const problem = Problem::Make(1, true);
+  LossParameters const parameters{.num_pair_per_sample = 1, .unbiased = true};
+  auto const expected = problem.Derive(*MakeLoss("rank:map", parameters), GetParam());
+  int n_faults = 0;
+  for (std::int64_t point = 1;; point += 3) {
+    auto const loss = MakeLoss("rank:map", parameters);
+    auto const fields = problem.FieldsOn(GetParam());
+    auto const margins = problem.MarginsOn(fields);
+    SetSwitch(Switch::kFailAfter, point);
+    try {
+      (void)Problem::Derive(*loss, fields, margins);
+      SetSwitch(Switch::kFailAfter, 0);
+      break;
+    } catch (Error const&) {
+      ++n_faults;
+    }
+    ASSERT_TRUE(Problem::Derive(*loss, fields, margins) == expected) << point;
+  }
+  EXPECT_GT(n_faults, 5);
 }
 
 TEST_P(ObjectiveTest, SoftmaxDependsOnlyOnDifferences) {
