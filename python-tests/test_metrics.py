@@ -70,6 +70,13 @@ def test_one_order_over_all_rows(metric, backend):
     assert_like_stock_everywhere({"eval_metric": metric}, *make_fields("binary"), margins, backend)
 
 
+def test_unweighted_auc_has_stocks_bits(backend):
+    for seed in range(10):
+        job = (*make_fields("binary", seed=seed), make_margins(1))
+        stock = evaluate({"eval_metric": "auc", "tree_method": "hist"}, *job)
+        assert evaluate({"eval_metric": "auc", **on(backend, 3)}, *job) == stock
+
+
 def test_auc_with_weights_over_twelve_decades(backend):
     X, fields = make_fields("binary")
     weights = np.where(fields["label"], 1e-6, np.logspace(-6, 6, N_ROWS)).astype(np.float32)

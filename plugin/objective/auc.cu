@@ -201,7 +201,8 @@ double AreaOfOutput(Curve curve, Fields const& fields, Column<float> const& pred
     }
     sum.Add(own.size, AreaOfRow{curve, own, elsewhere.Data(), units});
   })[0];
-  return std::min(area / width / (curve == Curve::kRoc ? totals[0] : 1), 1.0);
+  // One division, so that an unweighted ROC area is rounded only once.
+  return std::min(area / (width * (curve == Curve::kRoc ? totals[0] : 1)), 1.0);
 }
 
 constexpr LabelRange kShares{"AUC and AUCPR need labels from 0 to 1, or one prediction a class.", 0,
