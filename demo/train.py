@@ -46,7 +46,7 @@ def read_table(path: Path) -> pd.DataFrame:
         raise BadData(f"It is not a CSV table with the column names on line 1: {error}") from error
     if not isinstance(table.index, pd.RangeIndex):
         raise BadData("The rows have more fields than line 1, which must name every column.")
-    return table.rename(columns=str.strip).dropna(how="all").dropna(how="all", axis="columns")
+    return table.rename(columns=str.strip).dropna(how="all")
 
 
 def typed(column: pd.Series) -> pd.Series:
@@ -56,7 +56,7 @@ def typed(column: pd.Series) -> pd.Series:
     else:
         column = column.astype("string").str.strip().replace("", None)
         present = column.dropna()
-        if present.str.fullmatch(NUMBER_LIKE).mean() <= 0.5:
+        if 2 * present.str.fullmatch(NUMBER_LIKE).sum() <= len(present):
             return column.astype("category")
         column = pd.to_numeric(column, errors="coerce").astype(float)
         unusable = present[~np.isfinite(column[present.index])]
@@ -71,10 +71,10 @@ def typed(column: pd.Series) -> pd.Series:
 def load(path: Path, label: str | None) -> tuple[pd.DataFrame, pd.Series]:
     table = read_table(path)
     if label not in table.columns:
-        problem = f"It has no values in a column '{label}'." if label else "Name the label column."
+        problem = f"It has no column '{label}'." if label else "Name the label column."
         raise BadData(f"{problem} Line 1 names these: {', '.join(map(repr, table.columns))}.")
     table = pd.DataFrame({name: typed(column) for name, column in table.items()})
-    labelled = table.dropna(subset=label)
+    labelled = table.dropna(subset=label).dropna(how="all", axis="columns")
     if len(labelled) < len(table):
         print(f"Leaving out {len(table) - len(labelled):,} rows that have no label.")
     if len(labelled) < FEWEST_ROWS or len(labelled.columns) < 2:

@@ -120,11 +120,12 @@ ROWS = "".join(f"{i},{i % 3}\n" for i in range(200))
         (f"x,y\n{ROWS}oops,1\n", "y", "Column 'x'.*row 201 has 'oops'"),
         (f"x,y\n{ROWS}1,inf\n", "y", "Column 'y'.*row 201 has 'inf'"),
         (table().to_csv(index=False, sep=";", decimal=","), "y", "holds numbers.*-1234.5"),
+        ("x,y\n", "y", "needs 10 labelled rows"),
         ("x,y\n1,2\n3,4\n", "y", "needs 10 labelled rows"),
         ("x,y\n" + "1,a\n" * 20, "y", "'a' in every row"),
         ("x,y\n" + "".join(f"1,id{i}\n" for i in range(200)), "y", "200 different values"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_file_that_cannot_be_used_gets_a_message(run_on, text, label, message):
     with pytest.raises(SystemExit, match=message):

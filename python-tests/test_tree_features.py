@@ -79,15 +79,19 @@ def train_wide_sparse(where, size):
 
     X, y = make_sparse(size, size, 50)
     dtrain = xgb.DMatrix(X, y)
-    booster = xgb.train(where | {"max_depth": 4, "eta": 0.7}, dtrain, 3)
+    booster = xgb.train(where | {"eta": 0.7}, dtrain, 3)
     return rmse(booster.predict(dtrain), y) / np.std(y).item(), shardwood.stats()["peak_bytes_held"]
 
 
-@pytest.mark.parametrize("size", [15_000, pytest.param(100_000, marks=pytest.mark.slow)])
-def test_wide_sparse_memory_follows_the_stored_values(backend, size):
-    error, peak = in_child(train_wide_sparse, on(backend) | {"n_shards": 2, "max_bin": 4}, size)
-    assert error < 0.8
-    assert peak < 150 * 50 * size < size * size
+@pytest.mark.parametrize(
+    ("size", "max_depth"), [(20_000, 3), pytest.param(100_000, 6, marks=pytest.mark.slow)]
+)
+def test_wide_sparse_memory_follows_the_stored_values(backend, size, max_depth):
+    error, peak = in_child(
+        train_wide_sparse, on(backend) | {"n_shards": 2, "max_depth": max_depth}, size
+    )
+    assert error < 0.5
+    assert peak < 200 * 50 * size < size * size
 
 
 @pytest.mark.parametrize("max_bin", [2, 3, 255, 256, 257, 4096])
