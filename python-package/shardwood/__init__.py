@@ -3,6 +3,8 @@
 Importing this package gives XGBoost the tree method ``"shard_hist"``.
 """
 
+from . import _inplace  # noqa: F401
+from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json
 from .sklearn import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
@@ -16,6 +18,7 @@ __all__ = [
     "XGBRFRegressor",
     "XGBRanker",
     "XGBRegressor",
+    "from_sklearn",
     "placement",
     "stats",
     "visible_gpus",
