@@ -148,15 +148,20 @@ def test_replaced(params):
 @pytest.mark.parametrize("params", [{"tree_method": "approx"}, {"booster": "gblinear"}])
 def test_left_alone(params):
     dtrain = xgb.DMatrix(X, X[:, 0])
-    xgb.train({}, dtrain, 1, xgb_model=xgb.train(params, dtrain, 1))
+    booster = xgb.train(params, dtrain, 1)
+    xgb.train({}, dtrain, 1, xgb_model=booster)
+    xgb.train(params, dtrain, 1, xgb_model=booster.save_raw())
     assert shardwood.placement(dtrain) == []
 
 def test_estimator_that_fails():
     xgb.XGBRegressor(n_estimators=1).fit(X, X[:, 0])
     assert False
 
-def test_no_tree():
-    xgb.Booster()
+def test_loaded_model(tmp_path):
+    xgb.train({"tree_method": "exact"}, xgb.DMatrix(X, X[:, 0]), 1).save_model(tmp_path / "m.json")
+    before = shardwood.stats()["rows_predicted"]
+    xgb.Booster(model_file=tmp_path / "m.json").inplace_predict(X)
+    assert shardwood.stats()["rows_predicted"] == before + len(X)
 """
 
 
@@ -166,5 +171,5 @@ def test_the_pytest_plugin_replaces_hist_and_counts_the_tests(tmp_path):
     command = [sys.executable, "-m", "pytest", *options, tmp_path / "test_suite.py"]
     output = subprocess.run(command, capture_output=True, text=True, timeout=240).stdout
     assert "1 failed, 6 passed" in output
-    assert "5 of 7 tests made a shard_hist booster, and 4 of those passed" in output
+    assert "6 of 7 tests made a shard_hist booster, and 5 of those passed" in output
     assert "4 of 7 tests grew trees with shard_hist, and 3 of those passed" in output

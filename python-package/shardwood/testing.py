@@ -6,6 +6,7 @@ how many tests really grew trees with it.
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ _REPLACED = {
     "tree_method": {"hist": "shard_hist", "auto": "shard_hist"},
     "updater": {"grow_quantile_histmaker": "grow_shard_hist"},
 }
+# The default, named by its updater so that the stored `tree_method` stays "auto".
+_DEFAULT = {"updater": "grow_quantile_histmaker"}
 
 
 def _as_pairs(params: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> Pairs:
@@ -55,17 +58,23 @@ class Replacement:
 def replace_hist(n_gpus: int, n_shards: int = 0) -> Iterator[Replacement]:
     """Inside this block, boosters that would use `hist` use `shard_hist`."""
     replacement = Replacement(n_gpus, n_shards)
-    stock_init, stock_set_param = xgboost.Booster.__init__, xgboost.Booster.set_param
+    stock_init, stock_load_model = xgboost.Booster.__init__, xgboost.Booster.load_model
+    stock_set_param = xgboost.Booster.set_param
 
     def init(self: Any, params: Any = None, cache: Any = None, model_file: Any = None) -> None:
-        pairs = _as_pairs(params)
-        given = dict(pairs)
-        # A booster that is continued brings its own tree method.
-        chosen = given.keys() & _REPLACED.keys() or isinstance(model_file, xgboost.Booster)
-        if not chosen and given.get("booster") != "gblinear":
-            default = ("tree_method", "hist")
-            params = dict([*pairs, default]) if len(given) == len(pairs) else [*pairs, default]
         stock_init(self, params, cache, model_file)
+        given = dict(_as_pairs(params))
+        chosen = given.keys() & _REPLACED.keys() or given.get("booster") == "gblinear"
+        # Without a matrix to train on, it waits for a model, which may be a linear one.
+        if cache and model_file is None and not chosen:
+            self.set_param(_DEFAULT)
+
+    def load_model(self: Any, fname: Any) -> None:
+        stock_load_model(self, fname)
+        config = json.loads(self.save_config())["learner"]["gradient_booster"]
+        if config.get("gbtree_train_param", {}).get("tree_method") == "auto":
+            self.set_param(_DEFAULT)
+            self.save_config()  # Applies it now, so that a tree method set later overrides it.
 
     def set_param(self: Any, params: Any, value: Any = None) -> None:
         pairs = _as_pairs({params: value} if isinstance(params, str) else params)
@@ -73,6 +82,7 @@ def replace_hist(n_gpus: int, n_shards: int = 0) -> Iterator[Replacement]:
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(xgboost.Booster, "__init__", init)
+        patch.setattr(xgboost.Booster, "load_model", load_model)
         patch.setattr(xgboost.Booster, "set_param", set_param)
         yield replacement
 
