@@ -5,8 +5,9 @@ PYTHON := $(BIN)/python
 PIP := $(PYTHON) -m pip install --quiet --root-user-action=ignore
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+PYTEST_JOBS ?= 2
 
-.PHONY: build tests-built demo test test-gpu test-sanitizers bench lint format clean
+.PHONY: build tests-built demo demo-reshard test test-gpu test-gpu-sanitizers test-sanitizers bench lint format clean
 
 $(PYTHON):
 	cmake/make_venv.sh .venv
@@ -29,12 +30,23 @@ tests-built: build .venv/has-demo .venv/has-test
 demo: build .venv/has-demo
 	$(PYTHON) demo/train.py $(if $(DATA),--data "$(DATA)") $(if $(LABEL),--label "$(LABEL)")
 
+demo-reshard: build .venv/has-demo
+	$(PYTHON) demo/reshard.py
+
 test: tests-built
 	ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest -q
+	$(PYTHON) -m pytest -q --numprocesses=$(PYTEST_JOBS)
 
 test-gpu: export SHARDWOOD_TEST_REQUIRE_GPU = 1
 test-gpu: test
+
+# The engine's tests launch every kernel on small data.
+test-gpu-sanitizers: export SHARDWOOD_TEST_REQUIRE_GPU = 1
+test-gpu-sanitizers: tests-built
+	for tool in memcheck racecheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 build/tests/engine_tests \
+	    --gtest_filter='*Gpu2-*Fault*' --gtest_brief=1 || exit; \
+	done
 
 test-sanitizers: sanitize-address sanitize-thread
 sanitize-address: SANITIZERS = address,undefined
@@ -64,7 +76,8 @@ lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint
 	cmake -S . -B build-lint -G Ninja -DSHARDWOOD_CUDA=OFF -DSHARDWOOD_TESTS=ON \
 	  -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
 	echo $(filter-out %.h %.cuh %_gpu.cu,$(SOURCES)) | \
-	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint
+	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint \
+	  --extra-arg=-include$(CURDIR)/cmake/tidy_prelude.h
 
 format: .venv/has-lint
 	clang-format -i $(SOURCES)

@@ -5,79 +5,93 @@ import importlib
 import json
 import statistics
 import time
+from dataclasses import dataclass, replace
 from typing import Any
 
 import xgboost as xgb
 
-from workloads import make
-
-SHORT, LONG = 10, 100
+from workloads import WORKLOADS, make, matrix_arguments
 
 
-def timed_train(params: dict[str, Any], dtrain: xgb.DMatrix, rounds: int) -> tuple[float, Any]:
-    start = time.perf_counter()
-    booster = xgb.train(params, dtrain, rounds)
-    return time.perf_counter() - start, booster
+@dataclass
+class Job:
+    params: dict[str, Any]
+    dtrain: xgb.DMatrix
+    evals: list[tuple[xgb.DMatrix, str]]
+    rounds: int
+
+    def train(self, rounds: int) -> tuple[float, xgb.Booster]:
+        start = time.perf_counter()
+        booster = xgb.train(self.params, self.dtrain, rounds, evals=self.evals, verbose_eval=False)
+        return time.perf_counter() - start, booster
 
 
-def time_rounds(params: dict[str, Any], dtrain: xgb.DMatrix, repeats: int) -> dict[str, Any]:
-    """Milliseconds a round, as the slope between a short and a long training."""
-    first_call, _ = timed_train(params, dtrain, 1)
+def time_rounds(job: Job, repeats: int) -> dict[str, Any]:
+    """Milliseconds a round, as the slope between a training and one a tenth as long."""
+    first_call, _ = job.train(1)
     slopes = []
     for _ in range(repeats):
-        short, _ = timed_train(params, dtrain, SHORT)
-        long, booster = timed_train(params, dtrain, LONG)
-        slopes.append(1000 * (long - short) / (LONG - SHORT))
+        short, _ = job.train(job.rounds // 10)
+        long, booster = job.train(job.rounds)
+        slopes.append(1000 * (long - short) / (job.rounds - job.rounds // 10))
+    metric, _, score = booster.eval(job.dtrain).partition("eval-")[2].rpartition(":")
     return {
         "round_ms": statistics.median(slopes),
         "slopes_ms": slopes,
         "first_call_s": first_call,
-        "booster": booster,
+        "metric": metric,
+        "score": float(score),
     }
 
 
-def time_resharding(params: dict[str, Any], dtrain: xgb.DMatrix, repeats: int) -> dict[str, Any]:
-    """The cost of 4 shards on one GPU, and of moving from 1 shard to 4 logical GPUs."""
+def time_resharding(job: Job, repeats: int) -> dict[str, Any]:
+    """The cost of 4 shards on one GPU, and of moving from 1 shard to 4."""
     from shardwood._library import set_test_switch
 
     def extra_ms(change: dict[str, int]) -> float:
-        booster = xgb.Booster(params, [dtrain])
-        for iteration in range(3):
-            booster.update(dtrain, iteration)
-        booster.set_param(change)
+        booster = xgb.Booster(job.params, [job.dtrain])
         times = []
-        for iteration in range(3, 6):
+        for iteration in range(6):
+            if iteration == 3:
+                booster.set_param(change)
             start = time.perf_counter()
-            booster.update(dtrain, iteration)
+            booster.update(job.dtrain, iteration)
             times.append(1000 * (time.perf_counter() - start))
-        return times[0] - times[-1]
+        return times[3] - times[-1]
 
-    four_shards = time_rounds(params | {"n_shards": 4}, dtrain, repeats)["round_ms"]
+    four_shards = time_rounds(replace(job, params=job.params | {"n_shards": 4}), repeats)
     set_test_switch("logical_gpus", 4)
     moves = {
         name: statistics.median(extra_ms(change) for _ in range(3))
         for name, change in {"shards": {"n_shards": 4}, "gpus": {"n_gpus": 4}}.items()
     }
     set_test_switch("logical_gpus", 0)
-    return {"four_shards_round_ms": four_shards, "reshard_ms": moves}
+    return {"four_shards_round_ms": four_shards["round_ms"], "reshard_ms": moves}
 
 
-def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
+def prepare(name: str, args: argparse.Namespace) -> Job:
     on_gpu = args.device == "cuda"
     X, y, params = make(name, importlib.import_module("cupy" if on_gpu else "numpy"), args.scale)
+    rows = len(y) - int(WORKLOADS[name].eval_rows * args.scale)
+    extra = matrix_arguments(name, rows)
     if args.contender == "stock":
-        # Its quickest way in. The time of a round does not depend on the kind of matrix.
-        dtrain: xgb.DMatrix = xgb.QuantileDMatrix(X, y, max_bin=params["max_bin"])
         params |= {"tree_method": "hist", "device": args.device}
     else:
         importlib.import_module("shardwood")
-        dtrain = xgb.DMatrix(*((X.get(), y.get()) if on_gpu else (X, y)))
         params |= {"tree_method": "shard_hist", "n_gpus": int(on_gpu)}
-    del X, y
-    result = time_rounds(params, dtrain, args.repeats)
-    result["loss"] = float(result.pop("booster").eval(dtrain).rpartition(":")[2])
-    if name == "higgs" and args.contender == "shardwood" and on_gpu:
-        result |= time_resharding(params, dtrain, args.repeats)
+        X, y = (part.get() if hasattr(part, "get") else part for part in (X, y))
+    # A QuantileDMatrix is stock's quickest way in, and makes no difference to its rounds.
+    matrix = xgb.QuantileDMatrix if args.contender == "stock" else xgb.DMatrix
+    dtrain = matrix(X[:rows], y[:rows], **extra)
+    evals = [(xgb.DMatrix(X[rows:], y[rows:]), "test")] if rows < len(y) else []
+    return Job(params, dtrain, evals, WORKLOADS[name].rounds)
+
+
+def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
+    job = prepare(name, args)
+    result = time_rounds(job, args.repeats)
+    if name == "higgs" and args.contender == "shardwood" and args.device == "cuda":
+        result |= time_resharding(job, args.repeats)
     return {"workload": name} | result
 
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from workloads import WORKLOADS
+from workloads import REAL_DATA, WORKLOADS
 
 
 def run_contender(contender: str, args: argparse.Namespace) -> list[dict[str, Any]]:
@@ -30,11 +30,11 @@ def spread(result: dict[str, Any]) -> str:
 
 
 def report(ours: list[dict[str, Any]], stock: list[dict[str, Any]]) -> None:
-    print("| Workload | Stock, ms | Shardwood, ms | Speed-up | Stock's loss | Our loss |")
-    print("|---|---|---|---|---|---|")
+    print("| Workload | Stock, ms | Shardwood, ms | Speed-up | Metric | Stock's | Ours |")
+    print("|---" * 7 + "|")
     for a, b in zip(ours, stock, strict=True):
         cells = [a["workload"], spread(b), spread(a), f"{b['round_ms'] / a['round_ms']:.1f}x"]
-        print("|", " | ".join([*cells, f"{b['loss']:.4f}", f"{a['loss']:.4f}"]), "|")
+        print("|", " | ".join([*cells, a["metric"], f"{b['score']:.5g}", f"{a['score']:.5g}"]), "|")
     for a in (result for result in ours if "reshard_ms" in result):
         moves = {name: ms / a["round_ms"] for name, ms in a["reshard_ms"].items()}
         print(
@@ -46,8 +46,9 @@ def report(ours: list[dict[str, Any]], stock: list[dict[str, Any]]) -> None:
 
 
 def main() -> None:
+    at_hand = [name for name, w in WORKLOADS.items() if not w.real or (REAL_DATA / w.real).exists()]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), metavar="WORKLOAD")
+    parser.add_argument("workloads", nargs="*", default=at_hand, metavar="WORKLOAD")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the rows")
     parser.add_argument("--repeats", type=int, default=3)

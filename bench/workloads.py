@@ -1,11 +1,16 @@
-"""Synthetic data in the shapes of well-known public data sets."""
+"""Synthetic data in the shapes of well-known public data sets, and two real sets enlarged."""
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
+REAL_DATA = Path(os.environ.get("SHARDWOOD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 BASE_PARAMS = {"max_depth": 8, "max_bin": 256, "learning_rate": 0.1}
 
 
@@ -17,6 +22,13 @@ class Workload:
     missing: float = 0.0
     few_valued: int = 0  # trailing columns that hold only a handful of values
     params: dict[str, Any] = field(default_factory=dict)
+    eval_rows: int = 0  # the last rows, evaluated after each round
+    heavy_tails: bool = False
+    categorical: bool = False
+    group_size: int = 0
+    values_per_row: int = 0  # if set, the matrix is sparse
+    real: str = ""  # a file in the folder of real data, repeated with jitter
+    rounds: int = 100
 
 
 WORKLOADS = {
@@ -30,6 +42,15 @@ WORKLOADS = {
     "higgs-lossguide": Workload(
         11_000_000, 28, params={"grow_policy": "lossguide", "max_leaves": 255, "max_depth": 0}
     ),
+    "higgs-sampled": Workload(11_000_000, 28, params={"subsample": 0.5, "colsample_bytree": 0.5}),
+    "higgs-auc": Workload(12_000_000, 28, params={"eval_metric": "auc"}, eval_rows=1_000_000),
+    "higgs-deep": Workload(11_000_000, 28, params={"max_depth": 12}),
+    "heavy-tails": Workload(11_000_000, 28, classes=0, heavy_tails=True),
+    "categorical": Workload(5_000_000, 20, categorical=True),
+    "ranking": Workload(2_000_000, 136, classes=0, group_size=100),
+    "sparse": Workload(1_000_000, 20_000, values_per_row=50, rounds=10),
+    "letter": Workload(2_000_000, 16, classes=26, real="letter.csv.gz", rounds=30),
+    "housing": Workload(2_000_000, 8, classes=0, real="housing.csv.gz"),
 }
 
 
@@ -39,8 +60,15 @@ def make(
     """Return `(X, y, params)`. `xp` is NumPy or CuPy, which draw different numbers."""
     shape = WORKLOADS[name]
     rows, columns = int(shape.rows * scale), shape.columns
+    if shape.values_per_row or shape.real:
+        X, y, own = (_sparse if shape.values_per_row else _real)(shape, rows, seed)
+        return X, y, BASE_PARAMS | own
     rng = xp.random.default_rng(seed)
     X = rng.standard_normal((rows, columns), dtype=xp.float32)
+    if shape.categorical:  # The score below is of each category's random effect.
+        levels = xp.asarray(np.geomspace(10, 1000, columns).round())
+        codes = (rng.random(X.shape, dtype=xp.float32) * levels).astype(xp.int32)
+        X = rng.standard_normal((1000, columns), dtype=xp.float32)[codes, xp.arange(columns)]
     if shape.few_valued:
         X[:, -shape.few_valued :] = xp.floor(X[:, -shape.few_valued :])
 
@@ -58,6 +86,50 @@ def make(
     else:
         y = xp.stack([noisy_score() for _ in range(shape.classes)]).argmax(axis=0)
         params.update(objective="multi:softprob", num_class=shape.classes)
+    if shape.heavy_tails:
+        y = y + 1 / (rng.random(rows) - 0.5)
+    if shape.group_size:
+        y, params["objective"] = xp.clip(xp.round(y), 0, 4), "rank:ndcg"
+    if shape.categorical:
+        X = codes.astype(xp.float32)
     if shape.missing:
         X[rng.random(X.shape, dtype=xp.float32) < shape.missing] = xp.nan
     return X, y.astype(xp.float32), params
+
+
+def matrix_arguments(name: str, rows: int) -> dict[str, Any]:
+    """What a DMatrix of this workload needs beside `X` and `y`."""
+    shape = WORKLOADS[name]
+    if shape.categorical:
+        return {"feature_types": ["c"] * shape.columns, "enable_categorical": True}
+    if shape.group_size:
+        rng = np.random.default_rng(0)
+        return {"qid": np.sort(rng.integers(rows // shape.group_size, size=rows))}
+    return {}
+
+
+def _sparse(shape: Workload, rows: int, seed: int) -> tuple[Any, Any, dict[str, Any]]:
+    rng = np.random.default_rng(seed)
+    # One value in each band of columns. The first columns of a band are the commonest.
+    band = shape.columns // shape.values_per_row
+    columns = (band * rng.random((rows, shape.values_per_row)) ** 3).astype(np.int32)
+    columns += band * np.arange(shape.values_per_row, dtype=np.int32)
+    values = rng.standard_normal(columns.size, dtype=np.float32)
+    starts = np.arange(rows + 1) * shape.values_per_row
+    X = sparse.csr_matrix((values, columns.ravel(), starts), (rows, shape.columns))
+    score = X @ rng.standard_normal(shape.columns) + rng.standard_normal(rows)
+    return X, (score > 0).astype(np.float32), {"objective": "binary:logistic"}
+
+
+def _real(shape: Workload, rows: int, seed: int) -> tuple[Any, Any, dict[str, Any]]:
+    rng = np.random.default_rng(seed)
+    frame = pd.read_csv(REAL_DATA / shape.real)
+    if shape.classes:
+        y = frame.pop("letter").astype("category").cat.codes
+        params = {"objective": "multi:softprob", "num_class": shape.classes}
+    else:
+        y, params = frame.pop("median_house_value"), {"objective": "reg:squarederror"}
+    X = frame.select_dtypes("number").to_numpy(np.float32)
+    picks = rng.integers(len(X), size=rows)
+    jitter = 0.05 * np.nanstd(X, axis=0) * rng.standard_normal((rows, X.shape[1]), dtype=np.float32)
+    return X[picks] + jitter, y.to_numpy(np.float32)[picks], params

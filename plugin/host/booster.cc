@@ -370,13 +370,14 @@ class ShardBooster final : public GBTree {
 
     if (round.margins != nullptr) round.margins->n_trees = -1;
     round.trees.resize(shape.IsVectorLeaf() ? 1 : shape.OutputLength());
+    TreeOrder order{.learning_rate = tree_param_.learning_rate /
+                                     static_cast<float>(model_.param.num_parallel_tree),
+                    .key = RoundKey(),
+                    .margins = round.margins != nullptr ? round.margins->values.get() : nullptr};
     for (std::size_t output = 0; output < round.trees.size(); ++output) {
-      auto trees = InitNewTrees(output, &round.trees[output]);
-      auto const learning_rate = tree_param_.learning_rate / static_cast<float>(trees.size());
-      updater_->Grow(tree_param_, matrix->Info(), bins, fields, gradients_,
-                     {std::move(trees), learning_rate, RoundKey(), output,
-                      round.margins != nullptr ? round.margins->values.get() : nullptr});
+      order.trees.push_back(InitNewTrees(output, &round.trees[output]));
     }
+    updater_->Grow(tree_param_, matrix->Info(), bins, fields, gradients_, order);
     return round;
   }
 

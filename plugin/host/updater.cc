@@ -116,7 +116,9 @@ void ShardUpdater::Update(
     for (std::size_t i = 0; i < trees.size(); ++i) {
       // An updater is not told the round, so its draws follow the booster's generator.
       Grow(*param, matrix->Info(), bins, fields, uploaded,
-           {{trees[i]}, param->learning_rate, RandomKey{}.With(ctx_->Rng()())});
+           {.trees = {std::vector{trees[i]}},
+            .learning_rate = param->learning_rate,
+            .key = RandomKey{}.With(ctx_->Rng()())});
       if (i < out_positions.size()) out_positions[i].HostVector() = LeafOfEachRow(grower_->Rows());
     }
   });
@@ -125,7 +127,7 @@ void ShardUpdater::Update(
 void ShardUpdater::Grow(TrainParam const& param, xgboost::MetaInfo const& info,
                         BinnedMatrix const& bins, Fields const& fields,
                         RoundGradients const& gradients, TreeOrder const& order) {
-  bool const vector_leaves = order.trees.front()->IsMultiTarget();
+  bool const vector_leaves = order.trees[0][0]->IsMultiTarget();
   auto const budget = session_->Current().placement.max_gpu_memory;  // An overflow twin takes half.
   TreeParams const params{
       .split = {param.reg_lambda, param.reg_alpha, param.min_split_loss, param.min_child_weight,
@@ -141,15 +143,22 @@ void ShardUpdater::Grow(TrainParam const& param, xgboost::MetaInfo const& info,
       .max_stored_histograms = hist_param_->MaxCachedHistNodes(xgboost::DeviceOrd::CPU()),
       .max_histogram_bytes = budget > 0 ? budget / kHistogramShare / 2 : SIZE_MAX,
       .compare_ranks = hist_param_->debug_synchronize};
-  GradientSlice const splits{&gradients.splits, order.output,
-                             vector_leaves ? gradients.splits.Planes() : 1};
   GradientSlice const values{&gradients.values, 0, gradients.values.Planes()};
-  for (std::size_t i = 0; i < order.trees.size(); ++i) {
-    auto const key = order.key.For(Purpose::kTree).With(order.output).With(i);
-    auto const tree = grower_->Grow({bins, fields.weights, splits, values, key}, params);
-    if (order.margins != nullptr) AddLeaves(grower_->Rows(), tree, order.output, order.margins);
-    WriteTree(tree, order.learning_rate, ctx_, order.trees[i]);
+  std::function<void()> write_last = [] {};  // Runs while the devices grow the next tree.
+  for (std::size_t output = 0; output < order.trees.size(); ++output) {
+    GradientSlice const splits{&gradients.splits, output,
+                               vector_leaves ? gradients.splits.Planes() : 1};
+    for (std::size_t i = 0; i < order.trees[output].size(); ++i) {
+      auto const key = order.key.For(Purpose::kTree).With(output).With(i);
+      auto tree =
+          grower_->Grow({bins, fields.weights, splits, values, key}, params, std::move(write_last));
+      if (order.margins != nullptr) AddLeaves(grower_->Rows(), tree, output, order.margins);
+      write_last = [&, tree = std::move(tree), out = order.trees[output][i]] {
+        WriteTree(tree, order.learning_rate, ctx_, out);
+      };
+    }
   }
+  write_last();
 }
 
 namespace {

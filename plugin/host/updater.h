@@ -26,12 +26,13 @@ struct RoundGradients {
 /// Uploads a custom objective's gradients.
 void Upload(xgboost::GradientContainer const& host, LayoutPtr const& layout, RoundGradients* out);
 
-/// The trees to grow from one output's gradients, or from all of them for vector leaves.
+/// The trees of one round.
 struct TreeOrder {
-  std::vector<xgboost::RegTree*> trees;
+  /// [output][parallel tree]. Vector leaves have one row, which uses all the gradients.
+  std::vector<std::vector<xgboost::RegTree*>> trees;
   float learning_rate;
   RandomKey key;
-  std::size_t output = 0;
+
   Column<float>* margins = nullptr;  ///< If set, each tree's leaves are added to it.
 };
 

@@ -43,7 +43,9 @@ bool GrowsByLevels(Group const& group, TreeParams const& params, std::size_t n_s
 
 }  // namespace
 
-Tree Grower::Grow(TreeInput const& input, TreeParams const& params) {
+Tree Grower::Grow(TreeInput const& input, TreeParams const& params,
+                  std::function<void()> meanwhile) {
+  meanwhile_ = std::move(meanwhile);
   auto& group = input.bins.Rows()->Devices();
   Group::Turn const turn{group};
   DeviceScope const scope{group.At(0)};  // Saves selecting it again for each step.
@@ -166,6 +168,7 @@ Records Grower::Fetch(Group& group, Jobs jobs) {
   copy_.resize(std::max(copy_.size(), DivRoundUp(first + size, sizeof(Node))));
   nodes.data = reinterpret_cast<std::byte*>(copy_.data());
   if (size == 0) return nodes;
+  if (meanwhile_) std::exchange(meanwhile_, {})();
   spaces_[0]->records.Download({nodes.data + first, size}, first);
   for (int rank = 1; rank < group.Size(); ++rank) group.At(rank).Synchronize();
   return nodes;

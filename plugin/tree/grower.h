@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include "data/bins.h"
@@ -24,7 +25,8 @@ struct TreeInput {
 /// Keeps its memory from tree to tree. A failure leaves nothing that the next tree depends on.
 class Grower {
  public:
-  Tree Grow(TreeInput const& input, TreeParams const& params);
+  /// `meanwhile` is host work to do once, before the first wait for the devices.
+  Tree Grow(TreeInput const& input, TreeParams const& params, std::function<void()> meanwhile = {});
 
   /// The rows of the last tree, until the next one or until the bins move.
   [[nodiscard]] LeafRows const& Rows() const { return rows_; }
@@ -43,6 +45,7 @@ class Grower {
   void CompareRanks(Group& group, Records nodes, std::size_t n_nodes) const;
 
   Workspaces spaces_;
+  std::function<void()> meanwhile_;
   RowSampler sampler_;
   LeafRows rows_;
   std::vector<Node> copy_;  ///< Aligned storage for whole records.

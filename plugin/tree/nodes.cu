@@ -55,13 +55,21 @@ struct MakeRoot {
   }
 };
 
+/// Several rows an item, so that fewer warps meet in the two totals.
 struct RowUnits {
+  static constexpr std::size_t kRows = 8;
   GradientPair const* pairs;
   Scale const* scale;
+  std::size_t n_rows;
 
-  SHARDWOOD_HD Totals<2> operator()(std::size_t row) const {
-    auto const units = scale->ToUnits(pairs[row]);
-    return {units.grad, units.hess};
+  SHARDWOOD_HD Totals<2> operator()(std::size_t item) const {
+    auto const own_scale = *scale;
+    Sum sum{0, 0};
+    for (std::size_t k = 0; k < kRows; ++k) {
+      auto const row = item + k * DivRoundUp(n_rows, kRows);
+      sum = sum + own_scale.ToUnits(row < n_rows ? pairs[row] : GradientPair{0, 0});
+    }
+    return {sum.grad, sum.hess};
   }
 };
 
@@ -251,7 +259,8 @@ void StartTree(Device& device, TreeView const& tree, std::int64_t const* counts)
 void SumRoot(Device& device, TreeView const& tree, std::size_t n_rows) {
   for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
     Accumulate<Op::kSum, 2>(
-        device, n_rows, RowUnits{tree.gradients.Of(target), tree.scales + target},
+        device, DivRoundUp(n_rows, RowUnits::kRows),
+        RowUnits{tree.gradients.Of(target), tree.scales + target, n_rows},
         reinterpret_cast<std::int64_t*>(tree.Histogram(0, target) + tree.n_bins));
   }
 }

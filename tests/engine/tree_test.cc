@@ -1,0 +1,207 @@
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "runtime/stats.h"
+#include "tree_support.h"
+
+namespace shardwood::test {
+namespace {
+
+constexpr std::size_t kRows = 700;
+
+class TreeTest : public OnEachPlacement {
+ protected:
+  /// The tree equals the reference on every code path, and its leaves hold the rows they claim.
+  static Tree Check(Bench& bench, TreeParams const& params, int max_bin = 256) {
+    auto expected = bench.Grow(kOneCpuShard, params, max_bin);
+    auto const leaves = bench.Leaves();
+    auto const margins = bench.Margins(expected);
+    EXPECT_GT(expected.splits.size(), 0);
+    auto const compare = [&](Placement const& placement) {
+      auto const actual = bench.Grow(placement, params, max_bin);
+      EXPECT_EQ(AllOf(actual), AllOf(expected));
+      EXPECT_EQ(bench.Leaves(), leaves);
+      EXPECT_EQ(bench.Margins(actual), margins);
+    };
+    {
+      Switched const by_levels{Switch::kPlanner, 2};
+      Switched const scattered{Switch::kScatterBytes, 1};
+      Switched const halved{Switch::kOverlapBytes, 1};
+      compare(GetParam());
+    }
+    Switched const few_slots{Switch::kHistogramBytes, 1};
+    Switched const spills{Switch::kCpuSpills, 1};
+    auto streamed = GetParam();
+    streamed.max_gpu_memory = 1;
+    compare(streamed);
+    return expected;
+  }
+
+  static TreeParams Depth(int depth) { return {.split = {.max_depth = depth}}; }
+
+  /// The features on the path to each node.
+  static std::vector<std::set<std::uint32_t>> Paths(Tree const& tree) {
+    std::vector<std::set<std::uint32_t>> paths(1);
+    for (auto const& split : tree.splits) {
+      auto path = paths[split.node];
+      path.insert(split.feature);
+      paths.insert(paths.end(), 2, path);
+    }
+    return paths;
+  }
+};
+
+TEST_P(TreeTest, LeavesHoldTheSumsOfTheirRowsInEveryFormat) {
+  for (auto const& [n_columns, density, max_bin] :
+       {std::tuple{5, 1.0F, 256}, {35, 0.8F, 256}, {3, 0.8F, 600}, {60, 0.05F, 16}}) {
+    Bench bench{RandomTable(kRows, n_columns, density), RandomGradients(kRows)};
+    auto const tree = Check(bench, Depth(3), max_bin);
+    std::map<int, RealSum> sums;
+    auto const leaves = bench.Leaves();
+    for (std::size_t row = 0; row < kRows; ++row) {
+      sums[leaves[row]].grad += bench.Plane(0)[row].grad;
+      sums[leaves[row]].hess += bench.Plane(0)[row].hess;
+    }
+    EXPECT_EQ(sums.size(), tree.splits.size() + 1);
+    for (auto const& [leaf, sum] : sums) {
+      EXPECT_NEAR(tree.covers[leaf], sum.hess, 1e-4);
+      EXPECT_NEAR(tree.values[leaf], -0.3 * sum.grad / (sum.hess + 1), 1e-5);
+    }
+  }
+}
+
+TEST_P(TreeTest, HeavyTailsTakeTheWideWidthAndChildrenAddUp) {
+  Bench bench{RandomTable(kRows, 4), RandomGradients(kRows, 1, 6)};
+  auto const before = GetStat(Stat::kWideTrees);
+  auto const tree = Check(bench, Depth(3));
+  EXPECT_EQ(GetStat(Stat::kWideTrees) - before, 3);
+  for (std::size_t i = 0; i < tree.splits.size(); ++i) {
+    EXPECT_DOUBLE_EQ(tree.covers[tree.splits[i].node],
+                     tree.covers[2 * i + 1] + tree.covers[2 * i + 2]);
+  }
+}
+
+TEST_P(TreeTest, ManyRowsInOneBinCarryPastThirtyTwoBits) {
+  constexpr std::size_t kMany = 20'000;
+  std::vector<GradientPair> plane;
+  while (plane.size() < kMany) plane.push_back({plane.size() % 2 == 0 ? -1.75F : 1.75F, 1.75F});
+  Bench bench{
+      {kMany, {0}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row % 2); }},
+      {plane}};
+  auto const tree = Check(bench, Depth(1));
+  EXPECT_EQ(tree.covers, (std::vector{35000.0, 17500.0, 17500.0}));
+  EXPECT_EQ(tree.weights[1], static_cast<float>(17500.0 / 17501));
+  EXPECT_EQ(tree.weights[2], -tree.weights[1]);
+}
+
+TEST_P(TreeTest, ALeafLimitKeepsTheFirstSplitsOfTheUnlimitedOrder) {
+  for (bool const lossguide : {false, true}) {
+    Bench bench{RandomTable(kRows, 4), RandomGradients(kRows)};
+    auto params = Depth(0);
+    params.lossguide = lossguide;
+    auto all = std::get<0>(AllOf(bench.Grow(GetParam(), params)));
+    params.max_leaves = 9;
+    ASSERT_GT(all.size(), 100);
+    all.resize(8);
+    EXPECT_EQ(std::get<0>(AllOf(Check(bench, params))), all);
+  }
+}
+
+TEST_P(TreeTest, GammaAndMinChildWeightStopSplits) {
+  Bench bench{RandomTable(kRows, 4), RandomGradients(kRows)};
+  auto params = Depth(1);
+  params.split.gamma = bench.Grow(GetParam(), params).splits.at(0).gain;
+  EXPECT_EQ(bench.Grow(GetParam(), params).splits.size(), 1);
+  params.split.gamma = std::nextafter(params.split.gamma, 1e9F);
+  EXPECT_EQ(bench.Grow(GetParam(), params).splits.size(), 0);
+  params = Depth(4);
+  params.split.min_child_weight = 100;
+  auto const covers = Check(bench, params).covers;
+  EXPECT_GE(*std::min_element(covers.begin(), covers.end()), 100);
+}
+
+TEST_P(TreeTest, MissingValuesGoWhereTheyBelong) {
+  for (float const like : {0.0F, 1.0F}) {
+    std::vector<GradientPair> plane;
+    for (int row = 0; row < 90; ++row)
+      plane.push_back({row % 3 == 2 ? like : static_cast<float>(row % 3), 1});
+    Bench bench{{90,
+                 {0},
+                 [](std::size_t row, std::uint32_t) {
+                   return row % 3 == 2 ? kMissing : static_cast<float>(row % 3);
+                 }},
+                {plane}};
+    auto const split = Check(bench, Depth(1)).splits.at(0);
+    EXPECT_EQ(split.threshold, 1);
+    EXPECT_EQ(split.default_left, like == 0);
+  }
+}
+
+TEST_P(TreeTest, APartitionSendsTheLowWeightsRight) {
+  std::vector<GradientPair> plane;
+  for (int row = 0; row < 400; ++row) plane.push_back({row % 2 == 0 ? 1.0F : -1.0F, 1});
+  Bench bench{
+      {400, {1}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row % 40); }},
+      {plane}};
+  EXPECT_EQ(Check(bench, Depth(1)).splits.at(0).categories,
+            (std::vector<std::uint32_t>{0xAAAAAAAA, 0xAA000000}));
+}
+
+TEST_P(TreeTest, VectorLeavesRefittedOnTheSameGradientsStayTheSame) {
+  Bench bench{RandomTable(kRows, 4, 0.9F, 50), RandomGradients(kRows, 3)};
+  auto params = Depth(3);
+  params.split.vector_leaves = true;
+  auto const margins = bench.Margins(Check(bench, params));
+  bench.refit = true;
+  EXPECT_EQ(bench.Margins(Check(bench, params)), margins);
+}
+
+TEST_P(TreeTest, ConstraintsHoldAtEverySplit) {
+  Bench bench{RandomTable(kRows, 4), RandomGradients(kRows)};
+  auto params = Depth(4);
+  params.constraints = {
+      .monotone = {1, -1, 1, -1}, .limits_interactions = true, .interactions = {{0, 1}, {2, 3}}};
+  auto const tree = Check(bench, params);
+  for (std::size_t i = 0; i < tree.splits.size(); ++i) {
+    auto const rise = tree.weights[2 * i + 2] - tree.weights[2 * i + 1];
+    EXPECT_GE(rise * static_cast<float>(params.constraints.monotone[tree.splits[i].feature]), 0);
+  }
+  for (auto const& path : Paths(tree)) {
+    EXPECT_TRUE(path.empty() || *path.begin() / 2 == *path.rbegin() / 2);
+  }
+}
+
+TEST_P(TreeTest, ColumnSamplingKeepsItsShareOfTheWeightedFeatures) {
+  Bench bench{RandomTable(kRows, 8), RandomGradients(kRows)};
+  auto params = Depth(4);
+  params.split.colsample_bytree = 0.25F;
+  params.split.colsample_bynode = 0.5F;
+  params.constraints.feature_weights = {0, 0, 0, 1, 0, 0, 1, 0};
+  std::set<std::uint32_t> used;
+  for (auto const& split : Check(bench, params).splits) used.insert(split.feature);
+  EXPECT_EQ(used, (std::set<std::uint32_t>{3, 6}));
+}
+
+TEST_P(TreeTest, RowSamplingKeepsTheExpectedMass) {
+  std::vector<GradientPair> plane = RandomGradients(kRows)[0];
+  for (auto& pair : plane) pair.hess = 1;
+  Bench bench{RandomTable(kRows, 3), {plane}};
+  auto params = Depth(2);
+  params.subsample = 0.5F;
+  EXPECT_NEAR(Check(bench, params).covers[0], 350, 55);
+  params.sampling = RowSampling::kGradientBased;
+  EXPECT_NEAR(Check(bench, params).covers[0], 700, 130);
+  params.sampling = RowSampling::kBootstrap;
+  EXPECT_EQ(Check(bench, params).covers[0], 350);
+  // Only the last half has weight, and each of its draws then counts a half.
+  bench.weights.assign(kRows / 2, 0);
+  bench.weights.resize(kRows, 3);
+  EXPECT_EQ(Check(bench, params).covers[0], 175);
+}
+
+SHARDWOOD_TEST_ON_EACH_PLACEMENT(TreeTest);
+
+}  // namespace
+}  // namespace shardwood::test
