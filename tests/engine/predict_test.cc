@@ -54,6 +54,17 @@ TEST_P(Predict, EachLayoutGivesTheBitsOfAPlainWalk) {
   }
 }
 
+TEST_P(Predict, KernelsFitTheSharedMemoryOfSmallerGpus) {
+  for (auto const bytes : {65536, 102400}) {
+    SetSwitch(Switch::kSharedBytes, bytes);
+    for (auto const& recipe : {kPadded[2], kPadded[5], kLinked[3]}) {
+      RandomForest forest{recipe, 1};
+      ExpectPlainMargins(forest, GetParam().n_shards == 1 ? 4300 : 2100);
+    }
+  }
+  SetSwitch(Switch::kSharedBytes, 0);
+}
+
 TEST_P(Predict, CachedLayoutsFollowGrowthRangesAndWeights) {
   RandomForest forest{{.weights = true}, 1};
   ExpectPlainMargins(forest, 2100);
