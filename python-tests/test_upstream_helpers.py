@@ -128,7 +128,7 @@ def test_helper(backend, helper, arguments, tmp_path, monkeypatch):
     ordinal = sys.modules["xgboost.testing.ordinal"]
     monkeypatch.setattr(ordinal, "make_recoded", partial(ordinal.make_recoded.func, n_features=256))
     np.random.seed(0)
-    with replace_hist(on(backend, 2)["n_gpus"], n_shards=2), counting() as rise:
+    with replace_hist(n_gpus=on(backend, 2)["n_gpus"], n_shards=2), counting() as rise:
         helper(**arguments, **data_arguments(name, inspect.signature(helper).parameters))
     assert (rise["trees_grown"] == 0) == (name in ONLY_ERRORS)
 
@@ -141,7 +141,7 @@ X = np.arange(40.0).reshape(20, 2)
 @pytest.mark.parametrize("params", [{}, {"tree_method": "hist"}, [("tree_method", "auto")]])
 def test_replaced(params):
     dtrain = xgb.DMatrix(X, X[:, 0])
-    xgb.train(params, dtrain, 1)
+    assert '"shard_timeout":"77"' in xgb.train(params, dtrain, 1).save_config()
     assert len(shardwood.placement(dtrain)) == 3
 
 @pytest.mark.filterwarnings("ignore:.*gblinear. is deprecated")
@@ -167,7 +167,15 @@ def test_loaded_model(tmp_path):
 
 def test_the_pytest_plugin_replaces_hist_and_counts_the_tests(tmp_path):
     (tmp_path / "test_suite.py").write_text(SUITE)
-    options = ["-p", "shardwood.testing", "--n-gpus=0", "--n-shards=3", "-W", "error"]
+    options = [
+        "-p",
+        "shardwood.testing",
+        "--n-gpus=0",
+        "--n-shards=3",
+        "--shard-param=shard_timeout=77",
+        "-W",
+        "error",
+    ]
     command = [sys.executable, "-m", "pytest", *options, tmp_path / "test_suite.py"]
     output = subprocess.run(command, capture_output=True, text=True, timeout=240).stdout
     assert "1 failed, 6 passed" in output

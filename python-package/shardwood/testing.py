@@ -34,10 +34,9 @@ def _as_pairs(params: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -> P
 
 @dataclasses.dataclass
 class Replacement:
-    """Where replaced boosters run, and how many times `hist` has been replaced."""
+    """The parameters that replaced boosters get, and how many times `hist` has been replaced."""
 
-    n_gpus: int
-    n_shards: int
+    params: dict[str, Any]
     count: int = 0
 
     def rewrite(self, pairs: Pairs) -> Pairs:
@@ -50,14 +49,13 @@ class Replacement:
         if not ours or ("booster", "gblinear") in [(n, str(v)) for n, v in pairs]:
             return pairs
         self.count += 1
-        placement: Pairs = [("n_gpus", self.n_gpus), ("n_shards", self.n_shards)]
-        return placement + [(name, ours.get(name, value)) for name, value in pairs]
+        return _as_pairs(self.params) + [(name, ours.get(name, value)) for name, value in pairs]
 
 
 @contextlib.contextmanager
-def replace_hist(n_gpus: int, n_shards: int = 0) -> Iterator[Replacement]:
-    """Inside this block, boosters that would use `hist` use `shard_hist`."""
-    replacement = Replacement(n_gpus, n_shards)
+def replace_hist(**shard_params: Any) -> Iterator[Replacement]:
+    """Inside this block, boosters that would use `hist` use `shard_hist`, with `shard_params`."""
+    replacement = Replacement(shard_params)
     stock_init, stock_load_model = xgboost.Booster.__init__, xgboost.Booster.load_model
     stock_set_param = xgboost.Booster.set_param
 
@@ -111,7 +109,7 @@ class _Tally:
             for report in terminalreporter.stats.get(outcome, [])
             if report.when == "call"
         ]
-        where = f"n_gpus={self.replacement.n_gpus}, n_shards={self.replacement.n_shards}"
+        where = ", ".join(f"{name}={value}" for name, value in self.replacement.params.items())
         terminalreporter.section(f"shardwood: {where}")
         for name, deed in [
             ("shardwood_boosters", "made a shard_hist booster"),
@@ -127,13 +125,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("shardwood")
     group.addoption("--n-gpus", type=int, help="GPUs to use. Default: 1 if there is one, else 0.")
     group.addoption("--n-shards", type=int, default=0, help="Default: one shard for each GPU.")
+    group.addoption(
+        "--shard-param",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="Another parameter for every replaced booster. May be given several times.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     n_gpus = config.getoption("--n-gpus")
     if n_gpus is None:
         n_gpus = min(1, visible_gpus())
+    params = {"n_gpus": n_gpus, "n_shards": config.getoption("--n-shards")}
+    for setting in config.getoption("--shard-param"):
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise pytest.UsageError(f"--shard-param takes NAME=VALUE, not '{setting}'.")
+        params[name] = value
     stack = contextlib.ExitStack()
     config.add_cleanup(stack.close)
-    replacement = stack.enter_context(replace_hist(n_gpus, config.getoption("--n-shards")))
+    replacement = stack.enter_context(replace_hist(**params))
     config.pluginmanager.register(_Tally(replacement), "shardwood-tally")
