@@ -29,7 +29,8 @@ std::vector<ForestRecipe> const kLinked{{.depth = 0},
 class Predict : public OnEachPlacement {
  protected:
   static void ExpectPlainMargins(RandomForest& forest, std::size_t n_rows) {
-    auto const rows = forest.Rows(n_rows);
+    auto const rows =
+        forest.Rows(n_rows, n_rows == 37 ? 0 : 0.1);  // Complete rows have a shortcut.
     auto const job = forest.model.Margins(forest.range, n_rows);
     EXPECT_TRUE(SameBits(RunDense(job, Lay(n_rows), rows, kStart),
                          forest.Margins(rows, std::vector(n_rows * job.width, kStart))));
@@ -130,6 +131,7 @@ TEST_P(Predict, ThreadsShareOneModel) {
   auto const rows = forest.Rows(2100);
   std::vector<std::jthread> threads;
   std::vector<std::vector<float>> results(4);
+  threads.reserve(results.size());
   for (std::uint32_t i = 0; i < results.size(); ++i) {
     threads.emplace_back([&, i, layout = Lay(2100)] {
       results[i] = RunDense(forest.model.Margins({0, 40 - i}, 2100), layout, rows);
