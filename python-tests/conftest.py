@@ -22,6 +22,7 @@ settings.load_profile("seeded")
 HAS_GPU = shardwood.visible_gpus() > 0
 # Shards go to several devices even on a small machine: see docs/testing.md.
 set_switch("cpu_devices", 3)
+set_switch("cpu_spills", 1)  # It acts only on boosters that set max_gpu_memory.
 if 0 < shardwood.visible_gpus() < LOGICAL_GPUS:
     set_switch("logical_gpus", LOGICAL_GPUS)
 

@@ -117,6 +117,8 @@ def test_a_matrix_that_cannot_be_trained_on_is_refused(backend, matrix, cause):
         ("bootstrap", "perhaps", False),
         ("shard_timeout", 0, 60),
         ("shard_timeout", "nan", 60),
+        ("max_gpu_memory", -1, 0),
+        ("max_gpu_memory", "4GB", 0),
         ("max_bin", 1, 256),
         ("subsample", 1.5, 1),
         ("tree_method", "shard_histo", "shard_hist"),

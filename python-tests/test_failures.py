@@ -16,6 +16,7 @@ from support import (
     REFERENCE,
     bytes_held,
     child_command,
+    counting,
     digest,
     in_child,
     make_frame,
@@ -118,6 +119,18 @@ def test_a_fault_at_any_point_of_a_training_can_be_retried(backend, step):
 )
 def test_a_fault_on_one_device_leaves_the_last_whole_round(backend, params):
     assert sweep(params, on(backend), on(backend), "second_round", itertools.count(1)) > 2
+
+
+@pytest.mark.parametrize(
+    ("step", "budgets"),
+    [("second_round", (1, 1)), ("reshard", (0, 1)), ("reshard", (1, 0))],
+    ids=["streaming", "spilling", "coming back"],
+)
+def test_a_fault_in_streamed_shards_can_be_retried(backend, step, budgets):
+    first, second = (on(backend) | {"n_shards": 3, "max_gpu_memory": budget} for budget in budgets)
+    with counting() as rise:
+        assert sweep({}, first, second, step, itertools.count(1)) > 2
+    assert rise["bytes_streamed"] > 0
 
 
 @pytest.mark.gpu

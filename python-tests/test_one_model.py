@@ -6,7 +6,7 @@ import xgboost as xgb
 
 import shardwood
 from cases import CASES, Case, dense, expected, outcome
-from support import REFERENCE, counting, make_regression, on, switches
+from support import REFERENCE, bytes_held, counting, digest, make_regression, on, switches, train
 
 NEVER = 1 << 60
 CODE_PATHS = [
@@ -37,6 +37,31 @@ def test_every_code_path_gives_one_model(backend, name):
             with switches(**path):
                 actual = outcome(CASES[name], on(backend, n_shards), dtrain)
             assert actual == expected(name), (n_shards, path)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_streamed_shards_give_one_model(backend, name):
+    # With the first budget some rows stay on their device, and with the second none.
+    for n_shards, budget in [(1, bytes_held() + 60_000), (4, 1)]:
+        with counting() as rise:
+            actual = outcome(CASES[name], on(backend, n_shards) | {"max_gpu_memory": budget})
+        assert actual == expected(name), n_shards
+        assert rise["bytes_streamed"] > 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shared_bytes", [65_536, 102_400])
+@pytest.mark.parametrize("name", ["70 features", "1000 bins", "wide fixed point", "vector leaves"])
+def test_a_gpu_with_less_shared_memory_gives_the_same_bytes(name, shared_bytes):
+    case, rows = CASES[name], range(50)
+
+    def contributions(where):
+        booster = train(case.params | where, case.matrix(), 3)
+        return digest(booster.predict(case.matrix().slice(rows), pred_contribs=True))
+
+    with switches(shared_bytes=shared_bytes):
+        assert outcome(case, on("gpu", 2)) == expected(name)
+        assert contributions(on("gpu")) == contributions(REFERENCE)
 
 
 @pytest.mark.parametrize("name", ["dense", "lossguide", "subsample", "weighted bootstrap"])

@@ -69,6 +69,17 @@ def test_one_matrix_serves_any_count_without_a_new_sketch(backend, name):
         assert_placed(dtrain, where)
 
 
+@pytest.mark.parametrize("name", ["weights", "ranking", "sparse", "1000 bins", "vector leaves"])
+def test_rows_spill_and_come_back_as_the_budget_changes(backend, name):
+    dtrain, wanted = CASES[name].matrix(), expected(name)
+    outcome(CASES[name], on(backend), dtrain)
+    for n_shards, budget in [(1, 1), (3, 30_000), (2, 0), (2, 1), (1, 10**12)]:
+        with counting() as rise:
+            where = on(backend, n_shards) | {"max_gpu_memory": budget}
+            assert outcome(CASES[name], where, dtrain) == wanted, where
+        assert (rise["bytes_streamed"] > 0, rise["sketches"]) == (0 < budget < 10**6, 0)
+
+
 class Mover(xgb.callback.TrainingCallback):
     def __init__(self, placements):
         super().__init__()

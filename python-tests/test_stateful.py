@@ -169,14 +169,24 @@ def explore(placements, **limits):
         )
     assert rise["reshards"] > 0
     assert rise["exchanges"] > 0
+    return rise
 
 
-def place(n_gpus=0, gpu_ids="", n_shards=0):
-    return {"gpu_ids": gpu_ids, "n_gpus": -1 if gpu_ids else n_gpus, "n_shards": n_shards}
+def place(n_gpus=0, gpu_ids="", n_shards=0, budget=0):
+    return {
+        "gpu_ids": gpu_ids,
+        "n_gpus": -1 if gpu_ids else n_gpus,
+        "n_shards": n_shards,
+        "max_gpu_memory": budget,
+    }
 
 
 def test_any_sequence_on_the_cpu():
-    explore([place(n_shards=n) for n in (3, 1, 2, 7, 70)], max_examples=60, stateful_step_count=25)
+    placements = [
+        *(place(n_shards=n_shards) for n_shards in (3, 1, 2, 7, 70)),
+        *(place(n_shards=n_shards, budget=1) for n_shards in (1, 5)),
+    ]
+    assert explore(placements, max_examples=60, stateful_step_count=25)["bytes_streamed"] > 0
 
 
 @pytest.mark.gpu
@@ -185,15 +195,16 @@ def test_any_sequence_on_logical_gpus():
         *(place(n_gpus) for n_gpus in (3, 0, 1, 2, 4)),
         *(place(gpu_ids=ids) for ids in ("2,0", "3", "1,3,2")),
         *(place(n_gpus, n_shards=7) for n_gpus in (0, 1, 3)),
+        *(place(n_gpus, n_shards=5, budget=1) for n_gpus in (1, 2)),
     ]
-    explore(placements, max_examples=40, stateful_step_count=25)
+    assert explore(placements, max_examples=40, stateful_step_count=25)["bytes_streamed"] > 0
 
 
 @pytest.mark.gpu
 @pytest.mark.nccl
 @pytest.mark.parametrize("n_ranks", [2, 3, 4])
 def test_any_sequence_with_nccl(n_ranks):
-    placements = [place(n_ranks), place(1), place(n_ranks, n_shards=7), place(0)]
+    placements = [place(n_ranks), place(1), place(n_ranks, n_shards=7, budget=1), place(0)]
     with switches(shared_gpu_nccl=1):
         explore(placements, max_examples=8, stateful_step_count=20)
     assert shardwood.stats()["nccl_ranks"] == n_ranks
