@@ -329,7 +329,8 @@ class ShardBooster final : public GBTree {
     if (!lease.Rows()->Devices().IsGpu() || info.num_row_ < kLargeRows || fields.version == 0)
       return {};
     auto limits = CurrentLimits();
-    limits.threads = std::max(1, limits.threads / 2);  // The GPUs' threads must not be crowded out.
+    // The threads that feed the GPUs must not be crowded out.
+    limits.threads = std::max(1, limits.threads - lease.Rows()->Devices().Size() - 1);
     FieldHashes hashes;
     auto hashing = PostTo(Device::Cpu(), [&, host = FieldsOf(info)] {
       LimitScope const scope{limits};

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "runtime/team.h"
 #include "tree/scan.h"
 #include "tree/steps.h"
@@ -7,24 +5,18 @@
 namespace shardwood {
 namespace {
 
-/// Writes the running sums of `read(i)` to `sums`, for i in [0, n), and takes them off `rest`
-/// unless that is null. Each turn's loads are issued a turn ahead.
-template <typename Team, typename Read>
-SHARDWOOD_HD void RunningSums(Team team, std::uint32_t n, Read const& read, Sum* sums, Sum* rest) {
+/// Writes the running sums of `read(i)` through `write(i, sum)`, for i in [0, n).
+template <typename Team, typename Read, typename Write>
+SHARDWOOD_HD void RunningSums(Team team, std::uint32_t n, Read const& read, Write const& write) {
   Sum carry{0, 0};
-  auto const fetch = [&](std::uint32_t i) {
-    return std::pair{i < n ? read(i) : Sum{0, 0}, i < n && rest != nullptr ? rest[i] : Sum{0, 0}};
-  };
-  auto next = fetch(team.Lane());
+  auto next = team.Lane() < n ? read(team.Lane()) : carry;
   for (std::uint32_t first = 0; first < n; first += team.kSize) {
     auto const i = first + team.Lane();
-    auto const [value, whole] = next;
-    next = fetch(i + team.kSize);
+    auto const value = next;
+    next = i + team.kSize < n ? read(i + team.kSize) : Sum{0, 0};
     auto const sum = carry + team.InclusiveSum(value);
     carry = team.Last(sum);
-    if (i >= n) continue;
-    sums[i] = sum;
-    if (rest != nullptr) rest[i] = whole - sum;
+    if (i < n) write(i, sum);
   }
 }
 
@@ -46,7 +38,12 @@ struct SearchFeature {
       auto* const other = sibling.role == Role::kDerived
                               ? tree.Histogram(sibling.slot, target) + feature.first_bin
                               : nullptr;
-      RunningSums(team, feature.n_bins, [&](std::uint32_t bin) { return own[bin]; }, own, other);
+      RunningSums(
+          team, feature.n_bins, [&](std::uint32_t bin) { return own[bin]; },
+          [&](std::uint32_t bin, Sum sum) {
+            if (other != nullptr) other[bin] = other[bin] - sum;
+            own[bin] = sum;
+          });
     }
   }
 
@@ -96,7 +93,7 @@ struct SearchFeature {
     for (std::uint32_t target = 0; target < Targets(); ++target) {
       RunningSums(
           team, feature.n_bins, [&](std::uint32_t i) { return cell(sorted[i].category, target); },
-          scan.Sums(target), nullptr);
+          [&](std::uint32_t i, Sum sum) { scan.Sums(target)[i] = sum; });
     }
     team.Sync();
   }
@@ -162,24 +159,16 @@ struct SearchFeature {
     auto const score = static_cast<float>(tree.nodes[node].score);
     auto const missing = scan.Missing(0);
     auto best = Candidate::None();
-    auto const order_of = [&](std::uint32_t i) {
-      return i < n_first ? i : i - n_first + feature.n_bins;
-    };
-    auto const fetch = [&](std::uint32_t i) {
-      return i < n_first + n_second ? scan.Left(order_of(i), 0, missing) : missing;
-    };
-    Sum left{0, 0};
-    auto next = fetch(team.Lane());
+    Sum previous{0, 0};
     for (auto i = team.Lane(); i < n_first + n_second; i += team.kSize) {
-      auto const order = order_of(i);
+      auto const order = i < n_first ? i : i - n_first + feature.n_bins;
       float gain = 0;
       if (kGeneral && tree.params.vector_leaves) {
         gain = VectorGain(node, scan, feature.monotone, order);
       } else {
-        bool const is_repeat = next == left;  // An empty bin: the same gain has come earlier.
-        left = next;
-        next = fetch(i + team.kSize);
-        if (is_repeat) continue;
+        auto const left = scan.Left(order, 0, missing);
+        if (left == previous) continue;  // An empty bin: the same gain has come earlier.
+        previous = left;
         gain = ScalarGain(scale, total, bounds, score, feature.monotone, left);
       }
       if (gain > best.gain && gain < kInfinity) best = {gain, index, order};
