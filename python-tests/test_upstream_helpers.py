@@ -22,7 +22,7 @@ from support import counting, on
 MODULES = [
     *("basic_models", "callbacks", "continuation", "data_iter", "interaction_constraints"),
     *("intercept", "metrics", "monotone_constraints", "multi_target", "ordinal", "parse_tree"),
-    *("plotting", "predict", "quantile_dmatrix", "ranking", "updater", "with_skl"),
+    *("predict", "quantile_dmatrix", "ranking", "updater", "with_skl"),
 ]
 NOT_APPLICABLE = {
     # Parts of check_get_quantile_cut.
@@ -34,6 +34,7 @@ NOT_APPLICABLE = {
 ONLY_ERRORS = {"check_invalid_cat_batches", "run_invalid_category"}
 # These need `QuantileDMatrix(ref=dtrain)` to have the cuts of a plain `dtrain`, and it has stock's.
 NEED_STOCKS_SKETCH = {"run_recode_dmatrix_predict", "run_training_continuation"}
+OTHER_CUTS = pytest.mark.xfail(raises=AssertionError, strict=True, reason="needs stock's sketch")
 STRATEGIES = ["one_output_per_tree", "multi_output_tree"]
 
 # The values of each argument, by its name. A helper runs on every combination.
@@ -92,19 +93,14 @@ def data_arguments(name, wanted):
     return {}
 
 
-def marks(name):
-    if name in NEED_STOCKS_SKETCH:
-        return pytest.mark.xfail(raises=AssertionError, strict=True, reason="needs stock's sketch")
-    return pytest.mark.skipif(
-        name == "run_categorical" and not shutil.which("dot"), reason="no dot"
-    )
+def helper_module(name):
+    # The first import makes ./cachedir.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        return importlib.import_module(f"xgboost.testing.{name}")
 
 
 def helper_calls():
-    # The import makes ./cachedir.
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        modules = [importlib.import_module(f"xgboost.testing.{name}") for name in MODULES]
-    for module in modules:
+    for module in map(helper_module, MODULES):
         for name, helper in inspect.getmembers(module, inspect.isfunction):
             if not name.startswith(("run_", "check_")) or name in NOT_APPLICABLE:
                 continue
@@ -116,7 +112,8 @@ def helper_calls():
                 arguments = dict(zip(choices, values, strict=True))
                 varied = [getattr(v, "__name__", v) for p, v in arguments.items() if choices[p][1:]]
                 label = "-".join(map(str, [name, *varied]))
-                yield pytest.param(helper, arguments, id=label, marks=marks(name))
+                marks = [OTHER_CUTS] if name in NEED_STOCKS_SKETCH else []
+                yield pytest.param(helper, arguments, id=label, marks=marks)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -125,12 +122,20 @@ def test_helper(backend, helper, arguments, tmp_path, monkeypatch):
     name = helper.__name__
     monkeypatch.chdir(tmp_path)
     # Its 4,096 pandas columns would take most of this file's time.
-    ordinal = sys.modules["xgboost.testing.ordinal"]
+    ordinal = helper_module("ordinal")
     monkeypatch.setattr(ordinal, "make_recoded", partial(ordinal.make_recoded.func, n_features=256))
     np.random.seed(0)
     with replace_hist(n_gpus=on(backend, 2)["n_gpus"], n_shards=2), counting() as rise:
         helper(**arguments, **data_arguments(name, inspect.signature(helper).parameters))
     assert (rise["trees_grown"] == 0) == (name in ONLY_ERRORS)
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+def test_the_plotting_helper(backend):
+    pytest.importorskip("graphviz")
+    with replace_hist(n_gpus=on(backend)["n_gpus"]), counting() as rise:
+        helper_module("plotting").run_categorical("hist", "cpu")
+    assert rise["trees_grown"] > 0
 
 
 SUITE = """
