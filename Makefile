@@ -1,4 +1,4 @@
-# Every target does the set-up that it needs. README.md lists them.
+# Every target does the set-up that it needs.
 
 BIN := $(CURDIR)/.venv/bin
 PYTHON := $(BIN)/python
@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PYTEST_JOBS ?= 2
 
-.PHONY: build tests-built demo demo-reshard test test-gpu test-gpu-sanitizers test-sanitizers bench lint format clean
+.PHONY: build tests-built demo demo-reshard demo-explain test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
 
 $(PYTHON):
 	cmake/make_venv.sh .venv
@@ -33,6 +33,9 @@ demo: build .venv/has-demo
 demo-reshard: build .venv/has-demo
 	$(PYTHON) demo/reshard.py
 
+demo-explain: build .venv/has-demo
+	$(PYTHON) demo/explain.py
+
 test: tests-built
 	ctest --test-dir build --output-on-failure
 	$(PYTHON) -m pytest -q --numprocesses=$(PYTEST_JOBS)
@@ -43,10 +46,10 @@ test-gpu: test
 # The engine's tests launch every kernel on small data.
 test-gpu-sanitizers: export SHARDWOOD_TEST_REQUIRE_GPU = 1
 test-gpu-sanitizers: tests-built
-	for tool in memcheck racecheck; do \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 build/tests/engine_tests \
-	    --gtest_filter='*Gpu2-*Fault*' --gtest_brief=1 || exit; \
-	done
+	compute-sanitizer --tool memcheck --error-exitcode 1 build/tests/engine_tests \
+	  --gtest_filter='*Gpu2-*Fault*' --gtest_brief=1
+	compute-sanitizer --tool racecheck --error-exitcode 1 build/tests/engine_tests \
+	  --gtest_filter='*Gpu1-*Fault*' --gtest_brief=1
 
 test-sanitizers: sanitize-address sanitize-thread
 sanitize-address: SANITIZERS = address,undefined
@@ -64,6 +67,9 @@ $(STOCK): | $(PYTHON)
 
 bench: build .venv/has-demo .venv/has-bench $(STOCK)
 	$(PYTHON) bench/run.py --stock-pythonpath $(STOCK) --json build/bench.json $(BENCH)
+
+bench-predict: build .venv/has-demo .venv/has-bench $(STOCK)
+	$(PYTHON) bench/predict.py --stock-pythonpath $(STOCK) $(BENCH)
 
 SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
