@@ -1,14 +1,17 @@
 #include <xgboost/logging.h>
 #include <xgboost/metric.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "collective/world.h"
 #include "host/session.h"
 #include "host/stock.h"
+#include "host/world.h"
 #include "objective/metric.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
@@ -21,18 +24,21 @@ using xgboost::Json;
 /// The predictions that `host` holds or stands for, in `layout`.
 std::shared_ptr<Column<float> const> OnShards(xgboost::HostDeviceVector<float> const& host,
                                               LayoutPtr const& layout) {
-  auto const upload = [&](std::span<float const> values) {
-    if (values.empty() || values.size() % layout->Rows() != 0) {
-      Fail("label and prediction size not match: there are ", values.size(), " predictions for ",
-           layout->Rows(), " rows.");
-    }
-    return std::make_shared<Column<float> const>(
-        Column<float>::FromHost(layout, values, values.size() / layout->Rows()));
-  };
   auto const* const call = DirectCall::Current();
-  if (call == nullptr || !call->predictions) return upload(host.ConstHostVector());
-  auto const& predictions = call->predictions;
-  return *predictions->Rows() == *layout ? predictions : upload(predictions->ToHost());
+  auto const direct = call != nullptr ? call->predictions : nullptr;
+  auto const n_rows = layout->Rows();
+  auto const own_width = direct ? direct->Width() : host.Size() / std::max<std::size_t>(n_rows, 1);
+  // A process without rows has no width of its own.
+  std::size_t const width = LargestInWorld(static_cast<std::int64_t>(own_width));
+  if (direct && *direct->Rows() == *layout && own_width == width) return direct;
+
+  auto const moved = direct ? direct->ToHost() : std::vector<float>{};
+  auto const& values = direct ? moved : host.ConstHostVector();
+  if (width == 0 || values.size() != n_rows * width) {
+    Fail("label and prediction size not match: there are ", values.size(), " predictions for ",
+         n_rows, " rows.");
+  }
+  return std::make_shared<Column<float> const>(Column<float>::FromHost(layout, values, width));
 }
 
 class MetricWrapper final : public xgboost::Metric {
@@ -54,15 +60,19 @@ class MetricWrapper final : public xgboost::Metric {
   double Evaluate(xgboost::HostDeviceVector<float> const& predictions,
                   std::shared_ptr<xgboost::DMatrix> matrix) override {
     auto const session = Session::OfShardBooster(ctx_);
-    // Without rows there is nothing to compute, only each metric's convention to follow.
-    if (!session || matrix->Info().num_row_ == 0) {
-      return stock_.In(ctx_).Evaluate(predictions, matrix);
+    std::optional<double> value;
+    if (session) {
+      Together([&] {
+        auto const lease = session->Open(matrix->Info());
+        // Without rows there is nothing to compute, only each metric's convention to follow.
+        if (lease.Rows()->TotalRows() == 0) return;
+        AgreeOnConfig("eval_metric", *this);
+        value = metric_(Parameters(), lease.FreshFields(), *OnShards(predictions, lease.Rows()));
+      });
     }
-    auto const lease = session->Open(matrix->Info());
-    auto const value =
-        metric_(Parameters(), lease.FreshFields(), *OnShards(predictions, lease.Rows()));
+    if (!value) return stock_.In(ctx_).Evaluate(predictions, matrix);
     AddStat(Stat::kMetrics);
-    if (!std::isnan(value)) return value;
+    if (!std::isnan(*value)) return *value;
     if (std::string_view{Name()}.starts_with("auc")) {
       LOG(WARNING) << "Dataset is empty, or contains only positive or negative samples.";
     }

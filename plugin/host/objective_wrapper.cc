@@ -10,6 +10,7 @@
 
 #include "host/session.h"
 #include "host/stock.h"
+#include "host/world.h"
 #include "host/wrappers.h"
 #include "objective/loss.h"
 
@@ -86,8 +87,12 @@ class ObjectiveWrapper final : public xgboost::ObjFunction {
                       xgboost::linalg::Vector<float>* base_score) const override {
     auto const session = Session::OfShardBooster(ctx_);
     if (!session) return Own().InitEstimation(info, base_score);
-    auto const lease = session->Open(info);
-    auto scores = CurrentLoss()->Intercept(lease.FreshFields());
+    std::vector<float> scores;
+    Together([&] {
+      auto const lease = session->Open(info);
+      AgreeOnConfig("objective", *this);
+      scores = CurrentLoss()->Intercept(lease.FreshFields());
+    });
     base_score->Reshape(scores.size());
     base_score->Data()->HostVector() = std::move(scores);
   }

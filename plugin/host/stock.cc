@@ -4,9 +4,19 @@
 #include <sstream>
 #include <string>
 
+#include "collective/world.h"
 #include "src/common/param_array.h"
 
 namespace shardwood::host {
+
+void AgreeOnConfig(char const* what, xgboost::Configurable const& object) {
+  if (World::Current() == nullptr) return;
+  xgboost::Json config{xgboost::Object{}};
+  object.SaveConfig(&config);
+  std::string text;
+  xgboost::Json::Dump(config, &text);
+  World::Current()->Agree({{what, text}});
+}
 
 LossParameters ReadParameters(xgboost::Json const& config) {
   std::map<std::string, std::string> saved;

@@ -4,6 +4,7 @@
 #include <dmlc/registry.h>
 #include <xgboost/context.h>
 #include <xgboost/json.h>
+#include <xgboost/model.h>
 
 #include <algorithm>
 #include <memory>
@@ -57,6 +58,10 @@ bool AllFactoriesAre() {
 }
 
 bool EveryMetricIsWrapped();
+
+/// In a distributed job, throws unless all processes have configured `object` alike. They would
+/// otherwise wait in different collectives.
+void AgreeOnConfig(char const* what, xgboost::Configurable const& object);
 
 /// Reads what a stock objective or metric has saved.
 LossParameters ReadParameters(xgboost::Json const& config);

@@ -1,11 +1,12 @@
 // The exact areas under the ROC and precision-recall curves.
 //
 // Each device sorts its own rows and sums their positive and negative mass, as integers. It then
-// looks its predictions up in every other device's list, one list at a time. That tells each row
-// where its step of the global curve begins and ends, and so its share of the area.
+// looks its predictions up in every other device's list, in any process, one list at a time. That
+// tells each row where its step of the global curve begins and ends, and so its share of the area.
 #include <cmath>
 #include <vector>
 
+#include "collective/world.h"
 #include "objective/catalogue.h"
 #include "objective/labels.h"
 #include "objective/queries.h"
@@ -144,6 +145,46 @@ struct MassList {
   }
 };
 
+/// The lists of the other processes, on the host.
+class ForeignLists {
+ public:
+  /// A collective.
+  ForeignLists(Group const& devices, std::vector<MassList> const& lists) {
+    auto const* const world = World::Current();
+    if (world == nullptr) return;
+    auto const n_lists = static_cast<std::size_t>(LargestInWorld(devices.Size()));
+    for (std::size_t rank = 0; rank < n_lists; ++rank) {
+      auto const gather = [&]<typename T>(Buffer<T> MassList::* part) {
+        return GatherFromWorld(rank < lists.size() ? (lists[rank].*part).ToHost()
+                                                   : std::vector<T>{});
+      };
+      auto keys = gather(&MassList::keys);
+      auto positives = gather(&MassList::positives);
+      auto negatives = gather(&MassList::negatives);
+      for (int other = 0; other < world->Size(); ++other) {
+        if (other == world->Rank() || keys[other].empty()) continue;
+        lists_.push_back(
+            {std::move(keys[other]), std::move(positives[other]), std::move(negatives[other])});
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t Size() const { return lists_.size(); }
+  [[nodiscard]] MassList CopyTo(Device& device, std::size_t index) const {
+    auto const& list = lists_[index];
+    return {{device, list.keys}, {device, list.positives}, {device, list.negatives}};
+  }
+
+ private:
+  struct OnHost {
+    std::vector<std::uint64_t> keys;
+    std::vector<std::int64_t> positives;
+    std::vector<std::int64_t> negatives;
+  };
+
+  std::vector<OnHost> lists_;
+};
+
 struct LookUp {
   std::uint64_t const* keys;
   MassView other;
@@ -190,15 +231,20 @@ double AreaOfOutput(Curve curve, Fields const& fields, Column<float> const& pred
         device, SortedRows::Of(device, n_rows, predictions.On(rank) + output, predictions.Width()),
         MassesOf(fields, predictions, rank), output, units);
   });
+  ForeignLists const foreign{devices, lists};
   auto const [area, width] = Sum<2>(devices, 1, [&](int rank, Summation<2> const& sum) {
     auto const own = lists[rank].View();
-    auto const elsewhere = Buffer<Step>::Zeros(sum.device, devices.Size() > 1 ? own.size : 0);
-    for (int distance = 1; distance < devices.Size() && own.size > 0; ++distance) {
-      auto const other = (rank + distance) % devices.Size();
-      if (lists[other].keys.Size() == 0) continue;
-      auto const list = lists[other].CopyTo(sum.device, devices.At(other));
+    if (own.size == 0) return;
+    bool const alone = devices.Size() == 1 && foreign.Size() == 0;
+    auto const elsewhere = Buffer<Step>::Zeros(sum.device, alone ? 0 : own.size);
+    auto const look_up = [&](MassList const& list) {
       ForEach(sum.device, own.size, LookUp{own.keys, list.View(), elsewhere.Data()});
+    };
+    for (int distance = 1; distance < devices.Size(); ++distance) {
+      auto const other = (rank + distance) % devices.Size();
+      if (lists[other].keys.Size() > 0) look_up(lists[other].CopyTo(sum.device, devices.At(other)));
     }
+    for (std::size_t i = 0; i < foreign.Size(); ++i) look_up(foreign.CopyTo(sum.device, i));
     sum.Add(own.size, AreaOfRow{curve, own, elsewhere.Data(), units});
   })[0];
   // One division, so that an unweighted ROC area is rounded only once.
@@ -281,7 +327,7 @@ double MeanAreaOfQueries(Curve curve, Fields const& fields, Column<float> const&
     CheckLabels(fields, {"PR-AUC supports only binary relevance for learning to rank.", 0, 1});
   }
   Queries const queries{fields};
-  double const unit = UnitFor(static_cast<double>(fields.layout->Rows()));
+  double const unit = UnitFor(static_cast<double>(fields.layout->TotalRows()));
   auto const [sum_of_areas, n_queries] =
       Sum<2>(fields.layout->Devices(), 1, [&](int rank, Summation<2> const& sum) {
         auto const& local = queries.On(rank);

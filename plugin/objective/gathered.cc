@@ -1,9 +1,10 @@
-// Cox regression and the AMS metric. Each walks all rows in one order, so it gathers them on the
-// host, where the placement cannot matter.
+// Cox regression and the AMS metric. Each walks all rows in one order, so every process gathers
+// them on the host, where the placement cannot matter.
 #include <cmath>
 #include <numeric>
 #include <vector>
 
+#include "objective/all_rows.h"
 #include "objective/catalogue.h"
 #include "objective/functions.h"
 #include "objective/labels.h"
@@ -30,7 +31,8 @@ std::vector<std::uint32_t> OrderBy(std::size_t n_rows, Key const& key) {
 }
 
 std::vector<float> WeightsOnHost(Fields const& fields) {
-  return fields.weights ? fields.weights.ToHost() : std::vector<float>(fields.layout->Rows(), 1);
+  return fields.weights ? AllRows(fields.weights)
+                        : std::vector<float>(fields.layout->TotalRows(), 1);
 }
 
 /// The rows in order of time. A label is the time of an event, or minus that of censoring.
@@ -40,7 +42,7 @@ struct Timeline {
 
   static Timeline Of(Fields const& fields) {
     RequireOneLabel(fields, "Cox regression");
-    Timeline timeline{fields.labels.ToHost()};
+    Timeline timeline{AllRows(fields.labels)};
     timeline.order = OrderBy(timeline.labels.size(),
                              [&](std::size_t row) { return std::fabs(timeline.labels[row]); });
     return timeline;
@@ -70,7 +72,7 @@ class CoxLoss final : public Loss {
   }
 
   void Queue(Fields const&, Column<float> const& margins, RandomKey, Gradients* out) override {
-    auto const values = margins.ToHost();
+    auto const values = AllRows(margins);
     std::vector<double> hazards(values.size());
     ParallelFor(values.size(), kGrain, [&](std::size_t row) { hazards[row] = Exp(values[row]); });
     auto const at_risk = timeline_.AtRisk(hazards);
@@ -88,7 +90,7 @@ class CoxLoss final : public Loss {
           static_cast<float>((expected - event) * weights_[row]),
           static_cast<float>((expected - Square(hazards[row]) * squared_inverses) * weights_[row])};
     }
-    out->Upload(gradients);
+    UploadOwnRows(gradients, out);
   }
 
   std::vector<float> Estimate(Fields const& fields) override {
@@ -112,7 +114,7 @@ std::unique_ptr<Loss> MakeCox(LossParameters const&) { return std::make_unique<C
 double CoxNll(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
   RequireOnePrediction(predictions, "cox-nloglik");
   auto const timeline = Timeline::Of(fields);
-  auto const hazards = predictions.ToHost();
+  auto const hazards = AllRows(predictions);
   auto const at_risk = timeline.AtRisk(hazards);
   double total = 0;
   double n_events = 0;
@@ -130,8 +132,8 @@ double Ams(LossParameters const& given, Fields const& fields, Column<float> cons
   RequireOnePrediction(predictions, "ams");
   RequireRowWeights(fields);
   if (!(given.suffix >= 0)) Fail("The share in ams@", given.suffix, " must not be negative.");
-  auto const scores = predictions.ToHost();
-  auto const labels = fields.labels.ToHost();
+  auto const scores = AllRows(predictions);
+  auto const labels = AllRows(fields.labels);
   auto const weights = WeightsOnHost(fields);
   auto const n = scores.size();
   auto const order = OrderBy(n, [&](std::size_t row) { return -scores[row]; });

@@ -35,7 +35,8 @@ std::optional<float> FindOutside(Column<float> const& values, LabelRange const& 
 
 void RequireLabels(Fields const& fields) {
   if (!fields.labels) {
-    Fail("Invalid shape of labels: the matrix has ", fields.layout->Rows(), " rows and no labels.");
+    Fail("Invalid shape of labels: the matrix has ", fields.layout->TotalRows(),
+         " rows and no labels.");
   }
 }
 

@@ -1,3 +1,4 @@
+#include "collective/world.h"
 #include "objective/base_margins.h"
 #include "objective/labels.h"
 #include "objective/loss.h"
@@ -30,14 +31,14 @@ struct ReadPair {
 }  // namespace
 
 void Loss::PrepareOnce(Fields const& fields) {
-  if (fields.version != 0 && fields.version == prepared_version_) return;
-  auto const n_rows = fields.layout->Rows();
-  if (n_rows == 0) Fail("The training matrix is empty: it has no rows.");
+  bool const stale = fields.version == 0 || fields.version != prepared_version_;
+  if (LargestInWorld(stale ? 1 : 0) == 0) return;
+  if (fields.layout->TotalRows() == 0) Fail("The training matrix is empty: it has no rows.");
   if (fields.all_weights_zero) {
     Fail("All weights are zero: weights must contain at least one non-zero value.");
   }
   if (!TakesQueryWeights() && !fields.query_weights.empty() &&
-      fields.query_weights.size() != n_rows) {
+      fields.query_weights.size() != fields.layout->Rows()) {
     Fail("Number of weights should be equal to number of data points. Only a ranking objective ",
          "takes one weight a query group.");
   }

@@ -112,7 +112,7 @@ struct PartnerDraws {
     auto const same = peers[query.begin + position];
     std::uint32_t const n_others = query.Size() - (same.end - same.begin);
     if (n_others == 0) return;
-    auto const row_key = key.With(query.id).With(position);
+    auto const row_key = key.With(query.global_begin).With(position);
     for (std::uint32_t draw = 0; draw < per_row; ++draw) {
       auto const other = static_cast<std::uint32_t>(row_key.With(draw).Uniform() * n_others);
       auto const place = query.begin + std::min(other, n_others - 1);

@@ -156,7 +156,7 @@ class QuantileLoss final : public AlphaLoss {
 
   /// At rank alpha * (n + 1), counted from 1.
   [[nodiscard]] std::vector<float> InterpolatedQuantiles(Fields const& fields) const {
-    auto const n = static_cast<double>(fields.layout->Rows());
+    auto const n = static_cast<double>(fields.layout->TotalRows());
     auto const rank_of = [&](std::size_t k) { return std::clamp(alphas_[k] * (n + 1), 1.0, n); };
     std::vector<double> ranks;
     for (std::size_t k = 0; k < alphas_.size(); ++k) {

@@ -1,8 +1,10 @@
 #include <bit>
 #include <string>
 
+#include "objective/all_rows.h"
 #include "objective/labels.h"
 #include "objective/queries.h"
+#include "objective/sum.h"
 #include "objective/team_sum.h"
 #include "runtime/algorithms.h"
 #include "runtime/error.h"
@@ -18,6 +20,14 @@ struct FindQuery {
   SHARDWOOD_HD void operator()(std::size_t row) const {
     query_of[row] = static_cast<std::uint32_t>(PartitionPoint(
         std::size_t{0}, n_queries, [&](std::size_t q) { return queries[q].end <= row; }));
+  }
+};
+
+struct QueryWeight {
+  Query const* queries;
+
+  SHARDWOOD_HD Terms<2> operator()(std::size_t q, std::size_t) const {
+    return {queries[q].weight, 1};
   }
 };
 
@@ -99,7 +109,7 @@ Buffer<double> LocalQueries::Dcg(Device& device, SortedRows const& sorted, float
 
 Queries::Queries(Fields const& fields)
     : layout_{fields.layout}, local_(fields.layout->Devices().Size()) {
-  auto const n_rows = layout_->Rows();
+  auto const n_rows = fields.queries.empty() ? layout_->TotalRows() : layout_->Rows();
   RequireSortable(n_rows);
   std::vector<std::uint32_t> const one_query{0, static_cast<std::uint32_t>(n_rows)};
   auto const& starts = fields.queries.empty() ? one_query : fields.queries;
@@ -109,36 +119,40 @@ Queries::Queries(Fields const& fields)
            "This matrix has a weight for each row, and no query groups.");
     }
     layout_ = std::make_shared<Layout const>(layout_->Devices(), 1, n_rows);
+    auto const* const world = World::Current();
+    gathers_ = world != nullptr || layout_->Devices().Size() > 1;
+    counts_ = world == nullptr || world->Rank() == 0;
   }
 
   auto shard = layout_->Shards().begin();
   for (std::uint32_t id = 0; id + 1 < starts.size(); ++id) {
     while (starts[id + 1] > shard->end) ++shard;
     auto const begin = static_cast<std::uint32_t>(shard->offset + (starts[id] - shard->begin));
-    Query const query{begin, begin + (starts[id + 1] - starts[id]), id,
+    Query const query{begin, begin + (starts[id + 1] - starts[id]),
+                      shard->global_begin + (starts[id] - shard->begin),
                       fields.query_weights.empty() ? 1 : fields.query_weights[id]};
     local_[shard->rank].on_host.push_back(query);
     longest_ = std::max(longest_, query.Size());
-    mean_weight_ += query.weight;
   }
-  mean_weight_ /= static_cast<double>(starts.size() - 1);
+  longest_ = static_cast<std::uint32_t>(LargestInWorld(longest_));
 
-  layout_->Devices().Run([&](int rank, Device& device) {
-    auto& local = local_[rank];
-    local.queries = {device, local.on_host};
-    local.query_of = {device, layout_->RowsOn(rank)};
-    ForEach(device, local.Rows(),
-            FindQuery{local.queries.Data(), local.queries.Size(), local.query_of.Data()});
-  });
+  auto const [weight, count] =
+      Sum<2>(layout_->Devices(), 1, [&](int rank, Summation<2> const& sum) {
+        auto& device = sum.device;
+        auto& local = local_[rank];
+        local.queries = {device, local.on_host};
+        local.query_of = {device, layout_->RowsOn(rank)};
+        ForEach(device, local.Rows(),
+                FindQuery{local.queries.Data(), local.queries.Size(), local.query_of.Data()});
+        sum.Add(local.queries.Size(), QueryWeight{local.queries.Data()});
+      })[0];
+  mean_weight_ = weight / count;
 }
 
 std::shared_ptr<Column<float> const> Queries::Whole(Column<float> const& column) const {
-  // One device holds the same rows in any layout.
-  if (layout_->Devices().Size() == 1 || *column.Rows() == *layout_) {
-    return {std::shared_ptr<void>{}, &column};
-  }
+  if (!gathers_) return {std::shared_ptr<void>{}, &column};
   return std::make_shared<Column<float> const>(
-      Column<float>::FromHost(layout_, column.ToHost(), column.Width()));
+      Column<float>::FromHost(layout_, AllRows(column), 1));
 }
 
 void CheckGainLabels(Fields const& fields, bool exp_gain) {

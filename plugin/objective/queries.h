@@ -15,7 +15,7 @@ namespace shardwood {
 struct Query {
   std::uint32_t begin;  ///< Among its rank's rows.
   std::uint32_t end;
-  std::uint32_t id;  ///< Among all queries.
+  std::uint64_t global_begin;  ///< Among the rows of all processes.
   float weight;
 
   [[nodiscard]] SHARDWOOD_HD std::uint32_t Size() const { return end - begin; }
@@ -51,15 +51,20 @@ struct LocalQueries {
                                    std::uint32_t top_k, bool exp_gain) const;
 };
 
-/// Without groups all rows form one query, which is gathered on the first device.
+/// Without groups all rows form one query, which is gathered on each process's first device.
 class Queries {
  public:
+  /// A collective, as is `Whole`.
   explicit Queries(Fields const& fields);
 
   /// The layout in which every query is whole.
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
-  /// `column` itself if it has that layout, and otherwise a copy that has.
+  /// `column` itself, or a copy in that layout if the rows are gathered.
   [[nodiscard]] std::shared_ptr<Column<float> const> Whole(Column<float> const& column) const;
+
+  [[nodiscard]] bool Gathers() const { return gathers_; }
+  /// Whether this process adds its queries to a global sum. Only one adds a gathered query.
+  [[nodiscard]] bool Counts() const { return counts_; }
 
   [[nodiscard]] LocalQueries const& On(int rank) const { return local_[rank]; }
   [[nodiscard]] std::uint32_t Longest() const { return longest_; }
@@ -68,6 +73,8 @@ class Queries {
  private:
   LayoutPtr layout_;
   std::vector<LocalQueries> local_;
+  bool gathers_ = false;
+  bool counts_ = true;
   std::uint32_t longest_ = 0;
   double mean_weight_ = 0;
 };

@@ -26,6 +26,7 @@ double MeanOverQueries(Fields const& fields, Column<float> const& predictions, A
   auto const scores = queries.Whole(predictions);
   auto const [score, weight] =
       Sum<2>(queries.Rows()->Devices(), 1, [&](int rank, Summation<2> const& sum) {
+        if (!queries.Counts()) return;
         auto const& local = queries.On(rank);
         add(RankedQueries{sum.device, local, local.Sort(sum.device, scores->On(rank)),
                           labels->On(rank)},

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "objective/all_rows.h"
 #include "objective/catalogue.h"
 #include "objective/labels.h"
 #include "objective/pulls.h"
@@ -144,9 +145,10 @@ class RankingLoss final : public Loss {
 
   void Queue(Fields const& fields, Column<float> const& margins, RandomKey round,
              Gradients* out) override {
-    if (!arranged_for_ || *arranged_for_ != *fields.layout) Arrange(fields);
+    bool const moved = !arranged_for_ || *arranged_for_ != *fields.layout;
+    if (LargestInWorld(moved ? 1 : 0) != 0) Arrange(fields);
     auto& devices = fields.layout->Devices();
-    bool const gathers = devices.Size() > 1 && *queries_->Rows() != *fields.layout;
+    bool const gathers = queries_->Gathers();
     auto gathered = gathers ? Gradients{queries_->Rows(), 1} : Gradients{};
     auto const whole_labels = queries_->Whole(fields.labels);
     auto const whole_margins = queries_->Whole(margins);
@@ -161,7 +163,7 @@ class RankingLoss final : public Loss {
     } else {
       devices.Run([&](int rank, Device& device) { step(rank, device, nullptr); });
     }
-    if (gathers) out->Upload(gathered.ToHost());
+    if (gathers) UploadOwnRows(gathered.ToHost(), out);
   }
 
   void Arrange(Fields const& fields) {
@@ -234,7 +236,7 @@ class RankingLoss final : public Loss {
                                 parameters_.normalization && !by_draws, factors.Data()},
                 local.Grain());
     ForEach(device, n_rows, WriteGradient{pairs, pulls.Data(), factors.Data(), out});
-    if (losses != nullptr) {
+    if (losses != nullptr && queries_->Counts()) {
       losses->Add(factors.Size(),
                   LossAtPosition{pairs, draws, parameters_.TopK(), BiasedPositions()});
     }
