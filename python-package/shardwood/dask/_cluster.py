@@ -1,0 +1,93 @@
+"""What Shardwood does on the scheduler, and on the workers outside a training."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator
+from typing import Any
+
+import distributed
+import xgboost
+from distributed import Client
+from xgboost.collective import Config
+from xgboost.dask import _get_client
+from xgboost.dask.utils import get_address_from_user
+from xgboost.tracker import RabitTracker
+
+from .._library import LIBRARY, call_for_json
+
+_trackers: dict[str, RabitTracker] = {}  # In the scheduler's process.
+
+
+class _Loader(distributed.WorkerPlugin):
+    """Unpickling this imports Shardwood."""
+
+    name = "shardwood"
+    idempotent = True
+
+
+def load_plugin(client: Client | None = None) -> Any:
+    """Load Shardwood on every worker, and on those that join later.
+
+    The functions of this package call it themselves. ``xgboost.dask`` needs it before it can use
+    ``tree_method="shard_hist"``. With an asynchronous client, await the result.
+    """
+    return _get_client(client).register_plugin(_Loader())
+
+
+def versions() -> str:
+    own = call_for_json(LIBRARY.ShardwoodBuildInfo)["version"]
+    return f"Shardwood {own} and XGBoost {xgboost.__version__}"
+
+
+def _introduce(dask_worker: distributed.Worker) -> tuple[str, str]:
+    return dask_worker.id, versions()
+
+
+async def survey(client: Client, workers: list[str], deadline: float) -> dict[str, Any]:
+    """Return each worker's identity and versions, or the exception that came instead."""
+
+    async def ask(worker: str) -> tuple[str, str]:
+        answers = await asyncio.wait_for(client.run(_introduce, workers=[worker]), deadline)
+        return answers[worker]
+
+    answers = await asyncio.gather(*map(ask, workers), return_exceptions=True)
+    return dict(zip(workers, answers, strict=True))
+
+
+def _start_tracker(name: str, n_workers: int, host: str, port: int, timeout: int) -> dict[str, Any]:
+    _trackers[name] = RabitTracker(n_workers, host, port, sortby="task", timeout=timeout)
+    _trackers[name].start()
+    return _trackers[name].worker_args()
+
+
+async def _stop_tracker(name: str) -> None:
+    await asyncio.to_thread(_trackers.pop(name).free)
+
+
+@contextlib.asynccontextmanager
+async def tracker(
+    client: Client, n_workers: int, dconfig: dict[str, Any] | None, config: Config
+) -> AsyncIterator[dict[str, Any]]:
+    """Run XGBoost's tracker on the scheduler, and yield the arguments for its workers.
+
+    The one that ``xgboost.dask`` starts cannot be stopped, and would outlive a failed training.
+    """
+    host, port = get_address_from_user(dconfig, config)
+    if host is None:
+        host = distributed.comm.get_address_host(client.scheduler.address).strip("/:")
+    name = uuid.uuid4().hex
+    timeout = config.tracker_timeout or 0
+    arguments = await client.run_on_scheduler(_start_tracker, name, n_workers, host, port, timeout)
+    try:
+        yield config.get_comm_config(arguments)
+    finally:
+        await client.run_on_scheduler(_stop_tracker, name)
+
+
+async def evict(workers: list[str], patience: float, dask_scheduler: distributed.Scheduler) -> None:
+    """On the scheduler: close workers, after moving their data if they still answer."""
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(dask_scheduler.retire_workers(workers, close_workers=True), patience)
+    for worker in workers:
+        await dask_scheduler.remove_worker(worker, stimulus_id=f"shardwood-{uuid.uuid4().hex}")

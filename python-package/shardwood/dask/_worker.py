@@ -1,0 +1,111 @@
+"""One worker's part in a training."""
+
+import contextlib
+import ctypes
+import dataclasses
+import pickle
+import re
+import traceback
+from typing import Any
+
+import distributed
+import numpy as np
+import xgboost
+from xgboost import collective
+from xgboost.dask import CommunicatorContext
+from xgboost.dask.utils import get_n_threads
+
+from .._library import LIBRARY, check_call
+from ._blocks import Part, join_parts
+from ._matrix import Share
+
+# What the plugin and XGBoost's communicator say when it is another worker that has failed.
+_LOST_TOUCH = re.compile(r"lost touch|\[(allgather|allreduce|broadcast|comm|loop|socket)\.\w+:\d+")
+
+
+@dataclasses.dataclass
+class Job:
+    """What is the same on all workers."""
+
+    params: dict[str, Any]
+    evals: list[tuple[int, str]]  # A matrix's number and its name. Number 0 is trained on.
+    arguments: dict[str, Any]  # The others of `xgboost.train`.
+    global_config: dict[str, Any]
+    config: collective.Config
+    tracker: dict[str, Any]
+
+
+@dataclasses.dataclass
+class Failure:
+    message: str
+    trace: str
+    connected: bool
+    is_consequence: bool  # Of another worker's failure.
+
+
+class _PeerFailedError(Exception):
+    pass
+
+
+def _build(share: Share, parts: list[Part], n_threads: int) -> xgboost.DMatrix:
+    matrix = xgboost.DMatrix(**join_parts([share.head, *parts]), **share.options, nthread=n_threads)
+    runs = ctypes.c_uint64 * len(share.sizes)
+    check_call(
+        LIBRARY.ShardwoodSetGlobalRows(
+            matrix.handle, runs(*share.begins), runs(*share.sizes), ctypes.c_uint64(len(parts))
+        )
+    )
+    return matrix
+
+
+def _train(
+    job: Job, shares: list[Share], parts: list[list[Part]], joined: contextlib.ExitStack
+) -> Any:
+    n_threads = get_n_threads(job.params, distributed.get_worker())
+    params = {name: value for name, value in job.params.items() if name != "n_jobs"}
+    joined.enter_context(xgboost.config_context(**job.global_config | {"nthread": n_threads}))
+    # Outside the communicator, building a matrix waits for nobody.
+    error = None
+    try:
+        matrices = [_build(*each, n_threads) for each in zip(shares, parts, strict=True)]
+    except Exception as caught:
+        error = caught
+    joined.enter_context(CommunicatorContext(**job.config.update_worker_args(job.tracker)))
+    if collective.allreduce(np.array([error is not None], np.int32), collective.Op.MAX)[0]:
+        raise error or _PeerFailedError("Another worker could not build its matrix.")
+
+    history: dict[str, Any] = {}
+    booster = xgboost.train(
+        params | {"nthread": n_threads},
+        matrices[0],
+        evals=[(matrices[index], name) for index, name in job.evals],
+        evals_result=history,
+        **job.arguments,
+    )
+    return {"booster": booster, "history": history} if collective.get_rank() == 0 else None
+
+
+def run_job(worker_id: str, pickled: bytes, parts: list[list[Part]]) -> bytes | Failure | None:
+    """Train. The first rank returns the pickled result."""
+    if distributed.get_worker().id != worker_id:
+        return Failure("It died and was restarted.", "", connected=False, is_consequence=False)
+    joined = contextlib.ExitStack()
+    try:
+        job, shares = pickle.loads(pickled)
+        result = _train(job, shares, parts, joined)
+        joined.close()
+        return result and pickle.dumps(result)
+    except Exception as error:
+        message = str(error).partition("Stack trace:")[0].strip()
+        is_ours = isinstance(error, xgboost.core.XGBoostError)
+        return Failure(
+            message if is_ours else f"{type(error).__name__}: {message}",
+            traceback.format_exc(),
+            connected=collective.is_distributed(),
+            is_consequence=isinstance(error, _PeerFailedError)
+            or (is_ours and bool(_LOST_TOUCH.search(message))),
+        )
+    finally:
+        # Leaving closes the connections, which releases the others. It fails if they are broken.
+        with contextlib.suppress(xgboost.core.XGBoostError):
+            joined.close()

@@ -1,0 +1,84 @@
+"""The helpers of `xgboost.testing.dask`, on Shardwood."""
+
+import contextlib
+import types
+
+import pytest
+
+pytest.importorskip("distributed")
+
+import shardwood
+from clusters import cluster_of
+from shardwood import dask as sdask
+
+
+@pytest.fixture(scope="module")
+def helpers(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("upstream")):  # The import makes a folder.
+        from xgboost.testing import dask as helpers
+    return helpers
+
+
+@pytest.fixture(scope="module")
+def shared_client():
+    with cluster_of(2) as client:
+        sdask.load_plugin(client)
+        yield client
+
+
+@pytest.fixture
+def client(shared_client):
+    def trees():
+        return sum(each["trees_grown"] for each in shared_client.run(shardwood.stats).values())
+
+    before = trees()
+    yield shared_client
+    assert trees() > before
+
+
+def with_our_method(function):
+    def call(*args, **kwargs):
+        args = [a | {"tree_method": "shard_hist"} if isinstance(a, dict) else a for a in args]
+        return function(*args, **{k: v for k, v in kwargs.items() if k != "tree_method"})
+
+    return call
+
+
+class MatrixWithReference(sdask.DaskDMatrix):
+    def __init__(self, *args, ref=None, **kwargs):
+        super().__init__(*args, **kwargs)
+
+
+@pytest.fixture
+def ours(helpers, monkeypatch):
+    """The helpers, with `shardwood.dask` for `xgboost.dask`, and `shard_hist` for `hist`."""
+    names = {name: getattr(sdask, name) for name in sdask.__all__}
+    for name in ("train", "DaskXGBRegressor", "DaskXGBClassifier"):
+        names[name] = with_our_method(names[name])
+    module = types.SimpleNamespace(**names, DaskQuantileDMatrix=MatrixWithReference)
+    monkeypatch.setattr(helpers, "dxgb", module)
+    return helpers
+
+
+@pytest.mark.parametrize("interface", ["helpers", "ours"])
+def test_uneven_nan(request, client, interface):
+    request.getfixturevalue(interface).check_uneven_nan(client, "shard_hist", "cpu", 2)
+
+
+@pytest.mark.parametrize("interface", ["helpers", "ours"])
+def test_init_estimation(request, client, interface):
+    request.getfixturevalue(interface).check_init_estimation("shard_hist", "cpu", client)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "check_multi_output_tree_regressor",
+        "check_multi_output_tree_classifier",
+        "check_multi_output_tree_shap",
+        "check_no_group_split",
+        "run_recode",
+    ],
+)
+def test_helper(ours, client, name):
+    getattr(ours, name)(client, "cpu")
