@@ -10,6 +10,7 @@ import xgboost as xgb
 
 pytest.importorskip("distributed")
 
+import dask
 import distributed
 
 import shardwood
@@ -25,13 +26,14 @@ DEADLINE = 8
 
 @pytest.fixture(scope="module")
 def shared_client():
-    with cluster_of(3) as client:
+    # A worker that is lost stays lost, until a test asks for another.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": 0}), cluster_of(3) as client:
         yield client
 
 
 def resize(client, n_workers):
-    client.cluster.scale(n_workers)
     while len(client.nthreads()) != n_workers:
+        client.cluster.scale(n_workers)
         time.sleep(0.1)
 
 
@@ -94,11 +96,9 @@ def test_a_failure_names_the_worker_and_training_resumes(client, backend, tmp_pa
         train_on(client, params | {"shard_timeout": DEADLINE}, spread, 6, callbacks=callbacks)
     assert caught.value.workers == [victim]
     assert victim in str(caught.value)
-    assert (victim in client.nthreads()) == (kind not in ("dies", "stalls"))
+    remaining = 2 if kind in ("dies", "stalls") else 3
 
-    if kind == "dies":
-        client.wait_for_workers(3)  # Its nanny starts another.
-    resumed = train_on(client, params, spread, 3, xgb_model=tmp_path / "model_2.ubj")
+    resumed = train_on(client, params, spread, 3, remaining, xgb_model=tmp_path / "model_2.ubj")
     assert model_of(resumed["booster"]) == model_of(train(SAMPLED | REFERENCE, whole(), 6))
 
 
@@ -112,8 +112,7 @@ def test_workers_may_come_and_go_between_trainings(client):
     found = sdask.predict(client, booster, spread).compute()
     np.testing.assert_array_equal(found, booster.predict(whole()))
 
-    client.cluster.scale(3)
-    client.wait_for_workers(3)
+    resize(client, 3)
     loaded = client.run(lambda: "shardwood" in __import__("sys").modules)
     assert list(loaded.values()) == [True] * 3
 

@@ -62,7 +62,9 @@ def _start_tracker(name: str, n_workers: int, host: str, port: int, timeout: int
 
 
 async def _stop_tracker(name: str) -> None:
-    await asyncio.to_thread(_trackers.pop(name).free)
+    # One that still waits for a worker reports its own stopping as an error.
+    with contextlib.suppress(xgboost.core.XGBoostError):
+        await asyncio.to_thread(_trackers.pop(name).free)
 
 
 @contextlib.asynccontextmanager
