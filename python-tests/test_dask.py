@@ -102,7 +102,10 @@ def test_plain_xgboost_dask_works_once_the_plugin_is_loaded(client):
     ("kind", "params"),
     [
         ("binary", {"objective": "binary:logistic", "eval_metric": ["auc", "aucpr", "ams@0.2"]}),
-        ("class", {"objective": "multi:softprob", "num_class": 4, "eval_metric": ["auc", "merror"]}),
+        (
+            "class",
+            {"objective": "multi:softprob", "num_class": 4, "eval_metric": ["auc", "merror"]},
+        ),
         ("real", {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.7]}),
         ("reals", {"objective": "reg:absoluteerror", "multi_strategy": "multi_output_tree"}),
         ("censored", {"objective": "survival:cox"}),
@@ -167,7 +170,10 @@ def test_unknown_chunk_sizes_and_column_chunks(client):
     X, y = make_regression(600)
     dX, dy = da.from_array(X, chunks=(100, 2)), da.from_array(y, chunks=170)
     spread = sdask.DaskDMatrix(
-        client, dX[dX[:, 0] > 0], dy[da.from_array(X[:, 0] > 0, chunks=170)], feature_weights=dy[:4] ** 2
+        client,
+        dX[dX[:, 0] > 0],
+        dy[da.from_array(X[:, 0] > 0, chunks=170)],
+        feature_weights=dy[:4] ** 2,
     )
     whole = xgb.DMatrix(X[X[:, 0] > 0], y[X[:, 0] > 0], feature_weights=y[:4] ** 2)
     assert spread.num_row() == whole.num_row()
@@ -210,7 +216,10 @@ def test_queries_that_straddle_partitions(client, backend, shuffled, pairs):
         qid = np.random.default_rng(0).permutation(qid)
     y, order = fields["label"], np.argsort(qid, kind="stable")
     spread = sdask.DaskDMatrix(
-        client, chunked(X, [30, 0, 1, *[71] * 7, 72]), chunked(y, UNEVEN), qid=chunked(qid, OTHERWISE)
+        client,
+        chunked(X, [30, 0, 1, *[71] * 7, 72]),
+        chunked(y, UNEVEN),
+        qid=chunked(qid, OTHERWISE),
     )
     whole = xgb.DMatrix(X[order], y[order], qid=qid[order])
     params = SAMPLED | {"objective": "rank:ndcg", "lambdarank_pair_method": pairs}
@@ -255,7 +264,9 @@ def test_predictions_are_those_of_one_process(client, n_outputs):
 
 @on_three
 @pytest.mark.filterwarnings("ignore:.*deprecated")
-@pytest.mark.parametrize("name", ["Regressor", "Classifier", "Ranker", "RFRegressor", "RFClassifier"])
+@pytest.mark.parametrize(
+    "name", ["Regressor", "Classifier", "Ranker", "RFRegressor", "RFClassifier"]
+)
 def test_estimators_equal_those_of_one_process(client, name):
     X, fields = make_fields("class")
     y = fields["label"]

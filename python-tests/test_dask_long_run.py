@@ -31,7 +31,9 @@ class FlatMemory(xgb.callback.TrainingCallback):
         if epoch == self.rounds // 10:
             self.held, self.resident = held, resident
             return False
-        print(f"Held {self.held} then {held}, resident {self.resident} then {resident}.", flush=True)
+        print(
+            f"Held {self.held} then {held}, resident {self.resident} then {resident}.", flush=True
+        )
         model_bytes = len(model.save_raw())
         assert held <= self.held + MIB
         assert resident <= self.resident + 2 * model_bytes + 16 * MIB

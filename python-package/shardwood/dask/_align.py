@@ -27,7 +27,9 @@ class Chunks:
 
 def _describe(head: Any) -> str:
     if isinstance(head, pd.DataFrame):
-        return f"the columns {list(head.columns)}, of which {list(categories_of(head))} are categories"
+        return (
+            f"the columns {list(head.columns)}, of which {list(categories_of(head))} are categories"
+        )
     return f"a {type(head).__name__} with rows of shape {head.shape[1:]}"
 
 
