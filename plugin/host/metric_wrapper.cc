@@ -25,7 +25,7 @@ using xgboost::Json;
 std::shared_ptr<Column<float> const> OnShards(xgboost::HostDeviceVector<float> const& host,
                                               LayoutPtr const& layout) {
   auto const* const call = DirectCall::Current();
-  auto const direct = call != nullptr ? call->predictions : nullptr;
+  auto direct = call != nullptr ? call->predictions : nullptr;
   auto const n_rows = layout->Rows();
   auto const own_width = direct ? direct->Width() : host.Size() / std::max<std::size_t>(n_rows, 1);
   // A process without rows has no width of its own.
