@@ -93,6 +93,7 @@ XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* be
                                    std::uint64_t const* sizes, bst_ulong n_runs) {
   return Guarded([&] {
     std::vector<RowRun> runs;
+    runs.reserve(n_runs);
     for (bst_ulong i = 0; i < n_runs; ++i)
       runs.push_back({(&Deref(begins))[i], (&Deref(sizes))[i]});
     auto const shards = ShardsOfHandle(matrix);

@@ -107,8 +107,8 @@ void Device::BeginCpuLaunch() const {
 void* Device::Allocate(std::size_t bytes, Contents contents) {
   if (bytes == 0) return nullptr;
   bool in_gpu = is_gpu_ && !(is_overflow_ && contents == Contents::kRows);
-  if (auto const limit = CurrentLimits().gpu_bytes;
-      in_gpu && (*held_ += bytes) > limit && limit > 0) {
+  auto const limit = CurrentLimits().gpu_bytes;
+  if (in_gpu && held_->fetch_add(bytes) + bytes > limit && limit > 0) {
     *held_ -= bytes;
     in_gpu = false;
   }

@@ -124,9 +124,9 @@ TEST_P(TreeTest, GammaAndMinChildWeightStopSplits) {
 
 TEST_P(TreeTest, MissingValuesGoWhereTheyBelong) {
   for (float const like : {0.0F, 1.0F}) {
-    std::vector<GradientPair> plane;
+    std::vector<GradientPair> plane(90);
     for (int row = 0; row < 90; ++row)
-      plane.push_back({row % 3 == 2 ? like : static_cast<float>(row % 3), 1});
+      plane[row] = {row % 3 == 2 ? like : static_cast<float>(row % 3), 1};
     Bench bench{{90,
                  {0},
                  [](std::size_t row, std::uint32_t) {
@@ -140,8 +140,8 @@ TEST_P(TreeTest, MissingValuesGoWhereTheyBelong) {
 }
 
 TEST_P(TreeTest, APartitionSendsTheLowWeightsRight) {
-  std::vector<GradientPair> plane;
-  for (int row = 0; row < 400; ++row) plane.push_back({row % 2 == 0 ? 1.0F : -1.0F, 1});
+  std::vector<GradientPair> plane(400);
+  for (int row = 0; row < 400; ++row) plane[row] = {row % 2 == 0 ? 1.0F : -1.0F, 1};
   Bench bench{
       {400, {1}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row % 40); }},
       {plane}};
