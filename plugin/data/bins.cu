@@ -14,10 +14,12 @@ std::uint64_t NextVersion() {
   return ++last;
 }
 
-BinFormat ChooseFormat(RawMatrix const& raw, FeatureSummary const& summary) {
-  if (raw.Sparse()) return BinFormat::kSparse;
+BinFormat ChooseFormat(std::size_t n_rows, FeatureSummary const& summary) {
+  auto const n_columns = summary.cuts.Features();
+  if (n_columns == 0 || !IsWorthDense(n_rows, n_columns, summary.n_values))
+    return BinFormat::kSparse;
   std::size_t most_codes = 0;
-  for (std::size_t feature = 0; feature < raw.Columns(); ++feature) {
+  for (std::size_t feature = 0; feature < n_columns; ++feature) {
     most_codes = std::max<std::size_t>(most_codes,
                                        summary.cuts.Bins(feature) + summary.has_missing[feature]);
   }
@@ -36,17 +38,38 @@ struct CutsView {
   }
 };
 
+struct DeviceCuts {
+  Buffer<std::uint32_t> starts;
+  Buffer<float> values;
+  Buffer<std::uint8_t> categorical;
+
+  [[nodiscard]] CutsView View() const { return {starts.Data(), values.Data(), categorical.Data()}; }
+};
+
+/// Bins a few cells of one row, and stores them at once: they may be bound for host memory.
 template <typename Code>
 struct BinDense {
+  static constexpr std::uint32_t kCells = 4;
+  struct alignas(kCells * sizeof(Code)) Cells {
+    Code codes[kCells];
+  };
   RawView raw;
   CutsView cuts;
   std::size_t stride;
   Code* by_row;
 
-  SHARDWOOD_HD void operator()(std::size_t cell) const {
-    auto const feature = static_cast<std::uint32_t>(cell % stride);
-    auto const value = raw.At(cell / stride, feature);
-    by_row[cell] = static_cast<Code>(IsNan(value) ? kMissingBin : cuts.Bin(feature, value));
+  [[nodiscard]] std::size_t Items() const { return raw.n_rows * stride / kCells; }
+
+  SHARDWOOD_HD void operator()(std::size_t item) const {
+    auto const row = item * kCells / stride;
+    auto const first = static_cast<std::uint32_t>(item * kCells - row * stride);
+    Cells cells{};
+#pragma unroll
+    for (std::uint32_t i = 0; i < kCells; ++i) {
+      auto const value = raw.At(row, first + i);
+      cells.codes[i] = static_cast<Code>(IsNan(value) ? kMissingBin : cuts.Bin(first + i, value));
+    }
+    reinterpret_cast<Cells*>(by_row)[item] = cells;
   }
 };
 
@@ -83,6 +106,8 @@ struct BinSparse {
   SHARDWOOD_HD void operator()(std::size_t row) const {
     auto* out = entries + offsets[row];
     raw.ForEachValue(row, [&](std::uint32_t feature, float value) {
+      // Only a source that has changed since it was counted has more, and it is refused later.
+      if (out == entries + offsets[row + 1]) return;
       *out++ = cuts.starts[feature] + cuts.Bin(feature, value);
     });
   }
@@ -99,11 +124,11 @@ struct CountValues {
   }
 };
 
-Ragged<std::uint32_t>::Starts RowStarts(RawMatrix const& raw) {
-  if (raw.Sparse()) return raw.Sparse().GlobalStarts();
-  Column<std::uint64_t> const counts{raw.Rows(), 1};
-  raw.Rows()->Devices().Run([&](int rank, Device& device) {
-    ForEach(device, raw.On(rank).n_rows, CountValues{raw.On(rank), counts.On(rank)});
+Ragged<std::uint32_t>::Starts RowStarts(LayoutPtr const& layout,
+                                        std::function<void(RowsVisit const&)> const& pass) {
+  Column<std::uint64_t> const counts{layout, 1};
+  pass([&](int rank, Device& device, std::size_t first, RawView const& rows) {
+    ForEach(device, rows.n_rows, CountValues{rows, counts.On(rank) + first}, 256);
   });
   auto starts = std::make_shared<std::vector<std::uint64_t>>(1, 0);
   for (auto const count : counts.ToHost()) starts->push_back(starts->back() + count);
@@ -122,35 +147,43 @@ void DispatchCode(BinFormat format, Work const& work) {
 
 }  // namespace
 
-BinnedMatrix::BinnedMatrix(RawMatrix const& raw, FeatureSummary summary)
-    : layout_{raw.Rows()},
+BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
+                           std::function<void(RowsVisit const&)> const& pass,
+                           Ragged<std::uint32_t>::Starts starts)
+    : layout_{std::move(layout)},
       summary_{std::move(summary)},
-      format_{ChooseFormat(raw, summary_)},
+      format_{starts ? BinFormat::kSparse : ChooseFormat(layout_->TotalRows(), summary_)},
       // The histogram kernel reads 16 cells a thread, and 32 features a block.
-      stride_{static_cast<std::uint32_t>(RoundUp(raw.Columns(), raw.Columns() <= 16 ? 16 : 32))},
+      stride_{static_cast<std::uint32_t>(
+          RoundUp(summary_.cuts.Features(), summary_.cuts.Features() <= 16 ? 16 : 32))},
       version_{NextVersion()} {
   if (format_ == BinFormat::kSparse) {
-    sparse_ = {layout_, RowStarts(raw)};
+    sparse_ = {layout_, starts ? std::move(starts) : RowStarts(layout_, pass)};
   } else {
     std::size_t const cell_bytes = format_ == BinFormat::kBytes ? 1 : 2;
     by_row_ = {layout_, stride_ * cell_bytes};
   }
+  std::vector<DeviceCuts> cuts(layout_->Devices().Size());
   layout_->Devices().Run([&](int rank, Device& device) {
-    Buffer<std::uint32_t> const starts{device, summary_.cuts.starts};
-    Buffer<float> const values{device, summary_.cuts.values};
-    Buffer<std::uint8_t> const categorical{device, summary_.categorical};
-    CutsView const cuts{starts.Data(), values.Data(), categorical.Data()};
-    auto const view = raw.On(rank);
-    if (format_ == BinFormat::kSparse) {
-      ForEach(device, view.n_rows,
-              BinSparse{view, cuts, sparse_.Offsets(rank), sparse_.Items(rank)}, 256);
-    } else {
-      DispatchCode(format_, [&]<typename Code>(Code) {
-        ForEach(device, view.n_rows * stride_,
-                BinDense<Code>{view, cuts, stride_, reinterpret_cast<Code*>(by_row_.On(rank))});
-      });
-    }
+    cuts[rank] = {{device, summary_.cuts.starts},
+                  {device, summary_.cuts.values},
+                  {device, summary_.categorical}};
   });
+  pass([&](int rank, Device& device, std::size_t first, RawView const& rows) {
+    if (format_ == BinFormat::kSparse) {
+      ForEach(
+          device, rows.n_rows,
+          BinSparse{rows, cuts[rank].View(), sparse_.Offsets(rank) + first, sparse_.Items(rank)},
+          256);
+      return;
+    }
+    DispatchCode(format_, [&]<typename Code>(Code) {
+      BinDense<Code> const body{rows, cuts[rank].View(), stride_,
+                                reinterpret_cast<Code*>(by_row_.On(rank)) + first * stride_};
+      ForEach(device, body.Items(), body, 2048);
+    });
+  });
+  cuts.clear();
   Transpose();
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <utility>
 #include <vector>
@@ -85,9 +86,15 @@ struct FeatureSummary {
   std::size_t n_values = 0;
 };
 
+/// Takes some of a rank's rows, the first of which is its row `first`, under its device's scope.
+using RowsVisit = std::function<void(int rank, Device&, std::size_t first, RawView const& rows)>;
+
 class BinnedMatrix {
  public:
-  BinnedMatrix(RawMatrix const& raw, FeatureSummary summary);
+  /// `pass` visits each row once. `starts` may be null, unless the bins are to be sparse for sure.
+  BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
+               std::function<void(RowsVisit const&)> const& pass,
+               Ragged<std::uint32_t>::Starts starts);
 
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
   [[nodiscard]] FeatureSummary const& Summary() const { return summary_; }

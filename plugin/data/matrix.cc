@@ -4,26 +4,30 @@
 #include <utility>
 
 #include "collective/world.h"
-#include "data/sketch.h"
+#include "data/hash.h"
+#include "data/ingest.h"
+#include "runtime/error.h"
 #include "runtime/stats.h"
 #include "runtime/test_seam.h"
 
 namespace shardwood {
 
 ShardedMatrix::~ShardedMatrix() {
-  bool const held_memory = raw_ || bins_ || fields_.version != 0;
+  bool const held_memory = HoldsMemory();
   fields_ = {};
   raw_.reset();
   bins_.reset();
+  kept_.reset();
   if (held_memory) TrimDevices();
 }
 
 void ShardedMatrix::Reshard(LayoutPtr const& layout) {
   if (settled_ && *layout_ == *layout) return;
-  bool const moves = raw_ || bins_ || fields_.version != 0;
+  bool const moves = HoldsMemory();
   settled_ = false;
   request_.reset();
   if (bins_) bins_->Reshard(layout);
+  if (kept_) kept_->Reshard(layout);
   if (raw_) raw_->Reshard(layout);
   fields_.Reshard(layout);
   layout_ = layout;
@@ -42,7 +46,7 @@ void ShardedMatrix::Place(Placement const& placement, HostFields const& host, st
     request.switches.push_back(GetSwitch(which));
   }
   if (request_ == request) return;
-  footprint.current = bins_ ? layout_.get() : nullptr;
+  footprint.current = bins_ || kept_ ? layout_.get() : nullptr;
   Reshard(shardwood::Place(placement, host.n_rows, n_columns, host.queries, footprint, numbering_));
   request_ = std::move(request);
 }
@@ -97,20 +101,44 @@ RawMatrix const& ShardedMatrix::Raw(RowSource const& source) {
   return *raw_;
 }
 
+void ShardedMatrix::CheckFitsKept(RowSource const& source, int max_bin) const {
+  if (max_bin != max_bin_) {
+    Fail("max_bin is ", max_bin, ", but this ShardedDMatrix was binned with max_bin=", max_bin_,
+         " and keeps no values. Give both the same max_bin, or use a DMatrix.");
+  }
+  if (source.Categorical() != kept_->Summary().categorical) {
+    Fail("feature_types has changed which features are categorical since this ShardedDMatrix was ",
+         "binned. Pass feature_types to its constructor.");
+  }
+}
+
 BinnedMatrix const& ShardedMatrix::Bins(RowSource const& source, int max_bin) {
   DropOtherVariant(source);
-  if (LargestInWorld(bins_ && max_bin_ == max_bin ? 0 : 1) == 0) return *bins_;
+  if (kept_) CheckFitsKept(source, max_bin);
+  bool const ready = bins_ ? max_bin_ == max_bin : kept_ && !source.Recodes();
+  World::Words words{ready ? 0 : 1, kept_hash_, ~kept_hash_};
+  if (World::Current() != nullptr) words = World::Current()->Largest(words);
+  if (words[1] != ~words[2]) {
+    Fail("The workers' matrices have different cuts. Let all workers build their ShardedDMatrix ",
+         "together, inside the communicator.");
+  }
+  if (words[0] == 0) return bins_ ? *bins_ : *kept_;
   auto const given = source.OwnCuts(max_bin);
   bins_.reset();
-  {
-    // Training needs only the bins, so the values do not stay.
-    auto const raw = raw_ ? *std::exchange(raw_, std::nullopt) : RawMatrix{layout_, source};
-    bins_.emplace(raw, Sketch(raw, fields_.weights, source.Categorical(), max_bin, given));
-  }
+  raw_.reset();  // Training needs only the bins.
+  bins_.emplace(Ingest(layout_, source, fields_.weights, max_bin, given));
   max_bin_ = max_bin;
-  if (given.Features() == 0) AddStat(Stat::kSketches);
   TrimDevices();
   return *bins_;
+}
+
+void ShardedMatrix::Keep(RowSource const& source, int max_bin, Cuts const& given) {
+  auto const& summary =
+      kept_.emplace(Ingest(layout_, source, fields_.weights, max_bin, given)).Summary();
+  max_bin_ = max_bin;
+  kept_hash_ = static_cast<std::int64_t>(HashOf(std::span{summary.cuts.values}) +
+                                         3 * HashOf(std::span{summary.has_missing}));
+  TrimDevices();
 }
 
 }  // namespace shardwood

@@ -50,8 +50,17 @@ class ShardedMatrix {
   RawMatrix const& Raw(RowSource const& source);
   /// Sketches with the current weights on first need, and again only if `max_bin` changes.
   BinnedMatrix const& Bins(RowSource const& source, int max_bin);
+  /// What `Bins` last made, if that is still there.
+  [[nodiscard]] BinnedMatrix const* LastBins() const { return bins_ ? &*bins_ : nullptr; }
+
+  /// Bins a source that will not be seen again. See `Sketch` for `given`.
+  void Keep(RowSource const& source, int max_bin, Cuts const& given);
+  /// What `Keep` made, or null. It moves, but stays until the end, and its summary never changes.
+  [[nodiscard]] BinnedMatrix const* Kept() const { return kept_ ? &*kept_ : nullptr; }
 
  private:
+  [[nodiscard]] bool HoldsMemory() const { return raw_ || bins_ || kept_ || fields_.version != 0; }
+  void CheckFitsKept(RowSource const& source, int max_bin) const;
   void DropOtherVariant(RowSource const& source);
 
   std::recursive_mutex mutex_;
@@ -79,6 +88,8 @@ class ShardedMatrix {
   std::optional<RawMatrix> raw_;
   std::optional<BinnedMatrix> bins_;
   int max_bin_ = 0;
+  std::optional<BinnedMatrix> kept_;
+  std::int64_t kept_hash_ = 0;  ///< Of its summary.
 };
 
 }  // namespace shardwood

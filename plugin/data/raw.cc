@@ -5,26 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "data/feed.h"
 #include "runtime/threads.h"
 
 namespace shardwood {
 namespace {
-
-Column<float> LoadDense(LayoutPtr const& layout, RowSource const& source) {
-  constexpr std::size_t kChunkCells = std::size_t{1} << 24;
-  auto const n_columns = source.Columns();
-  auto const chunk_rows = std::min(DivRoundUp(kChunkCells, n_columns), source.Rows());
-  Column<float> column{layout, n_columns};
-  auto const chunk = std::make_unique_for_overwrite<float[]>(chunk_rows * n_columns);
-  source.ForEachPage([&](HostPage const& page) {
-    for (std::size_t begin = 0; begin < page.Rows(); begin += chunk_rows) {
-      auto const end = std::min(begin + chunk_rows, page.Rows());
-      Densify(page, begin, end, n_columns, chunk.get());
-      column.Upload({chunk.get(), (end - begin) * n_columns}, 0, page.first_row + begin);
-    }
-  });
-  return column;
-}
 
 Ragged<Entry> LoadSparse(LayoutPtr const& layout, RowSource const& source) {
   auto starts = std::make_shared<std::vector<std::uint64_t>>(1, 0);
@@ -52,13 +37,45 @@ void Densify(HostPage const& page, std::size_t begin, std::size_t end, std::size
   });
 }
 
+void RowSource::ForEachChunk(std::function<void(Chunk const&)> const& visit) const {
+  std::size_t index = 0;
+  ForEachPage([&, n_columns = Columns()](HostPage const& page) {
+    auto const read = [&](std::size_t begin, std::size_t end, ColumnRange columns, float* out) {
+      for (auto row = begin; row < end; ++row, out += columns.count) {
+        auto const entries = page.Row(row);
+        if (entries.size() == n_columns) {
+          std::ranges::transform(entries.subspan(columns.first, columns.count), out, &Entry::value);
+          continue;
+        }
+        std::fill_n(out, columns.count, kMissing);
+        for (auto entry = std::ranges::lower_bound(entries, columns.first, {}, &Entry::column);
+             entry != entries.end() && entry->column < columns.first + columns.count; ++entry) {
+          out[entry->column - columns.first] = entry->value;
+        }
+      }
+    };
+    visit({index++, page.first_row, page.Rows(), nullptr, read});
+  });
+}
+
 RawMatrix::RawMatrix(LayoutPtr layout, RowSource const& source)
-    : layout_{std::move(layout)}, n_columns_{source.Columns()} {
+    : layout_{std::move(layout)}, n_columns_{source.Columns()}, resolution_{source.Resolution()} {
   if (n_columns_ > 0 && IsWorthDense(source.Rows(), n_columns_, source.Values())) {
-    dense_ = LoadDense(layout_, source);
+    dense_ = {layout_, n_columns_};
+    Load(source, {0, n_columns_}, nullptr);
   } else {
     sparse_ = LoadSparse(layout_, source);
   }
+}
+
+RawMatrix::RawMatrix(LayoutPtr layout, std::size_t n_columns)
+    : layout_{std::move(layout)}, n_columns_{n_columns}, dense_{layout_, n_columns} {}
+
+void RawMatrix::Load(RowSource const& source, ColumnRange columns, Audit* audit) {
+  n_columns_ = columns.count;
+  Feed(*layout_, source, columns, &dense_, [&](Piece const& piece) {
+    if (audit != nullptr) audit->Add(piece, columns.first);
+  });
 }
 
 void RawMatrix::Reshard(LayoutPtr const& layout) {

@@ -11,6 +11,8 @@
 
 namespace shardwood {
 
+class Audit;
+
 /// Rows in a device's memory: dense, or sparse if `offsets` is set.
 struct RawView {
   std::size_t n_rows = 0;
@@ -52,9 +54,16 @@ constexpr bool IsWorthDense(std::size_t n_rows, std::size_t n_columns, std::size
 class RawMatrix {
  public:
   RawMatrix(LayoutPtr layout, RowSource const& source);
+  /// Dense, with room for this many columns, and no values until `Load`.
+  RawMatrix(LayoutPtr layout, std::size_t n_columns);
+
+  /// Makes these columns of `source` the matrix's own. `audit` may be null.
+  void Load(RowSource const& source, ColumnRange columns, Audit* audit);
 
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
   [[nodiscard]] std::size_t Columns() const { return n_columns_; }
+  /// See `RowSource::Resolution`.
+  [[nodiscard]] FeatureSummary const* Resolution() const { return resolution_; }
   /// Absent if the values are dense.
   [[nodiscard]] Ragged<Entry> const& Sparse() const { return sparse_; }
   /// All rows of a rank, whose device must be current.
@@ -70,6 +79,7 @@ class RawMatrix {
   std::size_t n_columns_;
   Column<float> dense_;
   Ragged<Entry> sparse_;
+  FeatureSummary const* resolution_ = nullptr;
 };
 
 }  // namespace shardwood

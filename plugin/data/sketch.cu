@@ -91,10 +91,8 @@ Census CensusOf(RawMatrix const& raw, Column<float> const& weights, WeightUnits 
           group.Reduce(Op::kMax, 2 * n, bound)};
 }
 
-std::vector<float> CategoryCuts(Census const& census, std::size_t feature, std::size_t at_least) {
-  auto const low = census.Smallest(feature);
-  auto const high = census.Largest(feature);
-  if (low < 0 || high >= kMaxCategories) {
+std::vector<float> CategoryCuts(float low, float high, std::size_t feature, std::size_t at_least) {
+  if (!IsCategory(low) || !IsCategory(high)) {
     Fail("Invalid categorical value detected: feature ", feature, " holds ", low < 0 ? low : high,
          ". Category codes must be non-negative and less than ", kMaxCategories, ".");
   }
@@ -103,9 +101,11 @@ std::vector<float> CategoryCuts(Census const& census, std::size_t feature, std::
   return cuts;
 }
 
+float LastCut(float largest) { return largest + (std::abs(largest) + 1e-5F); }
+
 /// Fills in the cuts of the numeric ones among `features`.
 void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const& features,
-                 Census const& census, std::vector<std::uint8_t> const& categorical,
+                 Census const& census, std::span<std::uint8_t const> categorical,
                  std::size_t max_bin, std::vector<std::vector<float>>* cuts) {
   std::vector<std::size_t> limits;
   std::vector<SortedFeatures::Query> ends;
@@ -143,22 +143,16 @@ void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const&
     for (std::size_t bin = 1; bin < bin_starts[i].size(); ++bin) {
       out.push_back(FromOrderedBits(bin_starts[i][bin]));
     }
-    auto const largest = census.Largest(features[i]);
-    out.push_back(largest + (std::abs(largest) + 1e-5F));
+    out.push_back(LastCut(census.Largest(features[i])));
   }
 }
 
-/// Sparse values go in one batch. Dense ones go in several, to bound the memory for sorting.
-std::vector<std::vector<std::uint32_t>> Batches(RawMatrix const& raw,
-                                                std::vector<std::uint8_t> const& categorical) {
-  constexpr std::size_t kBatchCells = std::size_t{1} << 25;
-  bool const sparse = LargestInWorld(raw.Sparse() ? 1 : 0) != 0;
-  auto const n_rows =
-      LargestInWorld(static_cast<std::int64_t>(raw.Rows()->Rows() / raw.Rows()->Devices().Size()));
-  auto const size = sparse ? raw.Columns() : DivRoundUp(kBatchCells, n_rows + 1);
+/// Sparse values are sorted with their categorical features, since they are sorted all at once.
+std::vector<std::vector<std::uint32_t>> Batches(std::span<std::uint8_t const> categorical,
+                                                std::size_t size) {
   std::vector<std::vector<std::uint32_t>> batches;
-  for (std::uint32_t feature = 0; feature < raw.Columns(); ++feature) {
-    if (categorical[feature] != 0 && !sparse) continue;
+  for (std::uint32_t feature = 0; feature < categorical.size(); ++feature) {
+    if (categorical[feature] != 0 && size != Sketch::kAllAtOnce) continue;
     if (batches.empty() || batches.back().size() == size) batches.emplace_back();
     batches.back().push_back(feature);
   }
@@ -167,40 +161,54 @@ std::vector<std::vector<std::uint32_t>> Batches(RawMatrix const& raw,
 
 }  // namespace
 
-FeatureSummary Sketch(RawMatrix const& raw, Column<float> const& weights,
-                      std::vector<std::uint8_t> categorical, int max_bin, Cuts const& given) {
-  WeightUnits const units{weights};
-  auto const census = CensusOf(raw, weights, units);
-  bool const has_cuts = given.Features() > 0;
+Sketch::Sketch(Column<float> const& weights, std::vector<std::uint8_t> categorical, int max_bin,
+               Cuts const& given, Inspect inspect)
+    : weights_{weights},
+      units_{weights},
+      max_bin_{max_bin},
+      given_{given},
+      inspect_{std::move(inspect)},
+      summary_{.categorical = std::move(categorical)} {}
+
+void Sketch::Add(RawMatrix const& raw, std::size_t sorted_at_once) {
+  auto const first = summary_.cuts.Features();
+  auto const categorical = std::span{summary_.categorical}.subspan(first, raw.Columns());
+  auto const census = CensusOf(raw, weights_, units_);
+  for (std::size_t i = 0; inspect_ && i < raw.Columns(); ++i) {
+    inspect_(first + i, census.Smallest(i), census.Largest(i));
+  }
+  bool const has_cuts = given_.Features() > 0;
   std::vector<std::vector<float>> cuts(raw.Columns());
   if (!has_cuts) {
-    for (auto const& batch : Batches(raw, categorical)) {
-      SketchBatch({raw, weights, units, batch}, batch, census, categorical, max_bin, &cuts);
+    for (auto const& batch : Batches(categorical, sorted_at_once)) {
+      SketchBatch({raw, weights_, units_, batch}, batch, census, categorical, max_bin_, &cuts);
     }
   }
 
-  constexpr std::size_t kMaxTotalBins = std::size_t{1} << 30;
-  FeatureSummary summary{.categorical = std::move(categorical)};
-  auto& all = summary.cuts.values;
-  for (std::size_t feature = 0; feature < raw.Columns(); ++feature) {
-    auto own = std::move(cuts[feature]);
-    if (summary.categorical[feature] != 0) {
-      own = CategoryCuts(census, feature, has_cuts ? given.Bins(feature) : 0);
+  auto& all = summary_.cuts.values;
+  for (std::size_t i = 0; i < raw.Columns(); ++i) {
+    auto const feature = first + i;
+    auto const count = static_cast<std::size_t>(census.counts[i]);
+    auto own = std::move(cuts[i]);
+    if (categorical[i] != 0) {
+      own = CategoryCuts(census.Smallest(i), census.Largest(i), feature,
+                         has_cuts ? given_.Bins(feature) : 0);
     } else if (has_cuts) {
-      own.assign(given.values.data() + given.starts[feature],
-                 given.values.data() + given.starts[feature + 1]);
+      own.assign(given_.values.data() + given_.starts[feature],
+                 given_.values.data() + given_.starts[feature + 1]);
+      if (count > 0 && (own.empty() || census.Largest(i) >= own.back())) {
+        own.push_back(LastCut(census.Largest(i)));
+      }
     }
     if (all.size() + own.size() > kMaxTotalBins) {
       Fail("The features need more than ", kMaxTotalBins, " bins together. Lower max_bin, or ",
            "number the categories from 0 without gaps.");
     }
     all.insert(all.end(), own.begin(), own.end());
-    summary.cuts.starts.push_back(static_cast<std::uint32_t>(all.size()));
-    auto const count = static_cast<std::size_t>(census.counts[feature]);
-    summary.has_missing.push_back(count < raw.Rows()->TotalRows() ? 1 : 0);
-    summary.n_values += count;
+    summary_.cuts.starts.push_back(static_cast<std::uint32_t>(all.size()));
+    summary_.has_missing.push_back(count < raw.Rows()->TotalRows() ? 1 : 0);
+    summary_.n_values += count;
   }
-  return summary;
 }
 
 }  // namespace shardwood

@@ -112,6 +112,22 @@ struct WeighBelow {
   }
 };
 
+/// `ValueAt`, when one device has all values.
+struct PickValue {
+  SortedView sorted;
+  SortedFeatures::Query const* queries;
+  std::uint32_t* out;
+
+  SHARDWOOD_HD void operator()(std::size_t i) const {
+    auto const query = queries[i];
+    auto const begin = sorted.starts[query.feature];
+    auto const at = PartitionPoint(begin, sorted.starts[query.feature + 1], [&](std::size_t last) {
+      return UnitsBetween(sorted.sums, begin, last + 1) <= query.argument;
+    });
+    out[i] = static_cast<std::uint32_t>(sorted.keys[at]);
+  }
+};
+
 }  // namespace
 
 SortedFeatures::SortedFeatures(RawMatrix const& raw, Column<float> const& weights,
@@ -197,8 +213,22 @@ std::vector<std::int64_t> SortedFeatures::WeightBelow(std::vector<Query> const& 
 }
 
 std::vector<std::uint32_t> SortedFeatures::ValueAt(std::vector<Query> const& queries) const {
-  // The answer is the largest value with no more weight below it than asked: one bit at a time.
   std::vector<std::uint32_t> values(queries.size());
+  if (group_.Size() == 1 && World::Current() == nullptr) {
+    group_.Run([&](int rank, Device& device) {
+      auto const& part = parts_[rank];
+      Buffer<Query> const asked{device, queries};
+      Buffer<std::uint32_t> const out{device, queries.size()};
+      ForEach(
+          device, queries.size(),
+          PickValue{
+              {part.keys.Data(), part.sums.Data(), part.starts.Data()}, asked.Data(), out.Data()},
+          kSearchGrain);
+      out.Download(values);
+    });
+    return values;
+  }
+  // The answer is the largest value with no more weight below it than asked: one bit at a time.
   auto trials = queries;
   for (std::uint32_t bit = 1U << 31; bit != 0; bit /= 2) {
     for (std::size_t i = 0; i < queries.size(); ++i) trials[i].argument = values[i] | bit;

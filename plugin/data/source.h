@@ -1,4 +1,4 @@
-// How feature values reach the engine from host memory.
+// How feature values reach the engine.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,9 @@
 #include <vector>
 
 namespace shardwood {
+
+class Device;
+struct FeatureSummary;
 
 struct alignas(4) Entry {
   std::uint32_t column;
@@ -42,6 +45,30 @@ struct Cuts {
   }
 };
 
+struct ColumnRange {
+  std::size_t first;
+  std::size_t count;
+};
+
+/// Consecutive rows, of which any rectangle can be read.
+struct Chunk {
+  std::size_t index;  ///< As the user counts them.
+  std::size_t first_row;
+  std::size_t n_rows;
+  Device* owner;  ///< Null for host memory.
+  /// Writes the chunk's rows [begin, end) to `out` as [row][column], with NaN for what is missing.
+  /// With an owner, that is current, holds `out` and queues the work. Without one, several threads
+  /// call it at once.
+  std::function<void(std::size_t begin, std::size_t end, ColumnRange columns, float* out)> read;
+};
+
+/// What can be wrong with a source's values.
+enum class Trust : std::uint8_t {
+  kChecked,    ///< Nothing: they come from a DMatrix.
+  kUnchecked,  ///< They may be infinite.
+  kUnstable,   ///< They may also change from one pass to the next.
+};
+
 class RowSource {
  public:
   virtual ~RowSource() = default;
@@ -54,12 +81,21 @@ class RowSource {
   [[nodiscard]] virtual std::vector<std::uint8_t> Categorical() const = 0;
   /// Visits the non-empty pages in row order. A page is valid only during its visit.
   virtual void ForEachPage(std::function<void(HostPage const&)> const& visit) const = 0;
+  /// The same rows, in the same way. By default, the pages.
+  virtual void ForEachChunk(std::function<void(Chunk const&)> const& visit) const;
+  [[nodiscard]] virtual Trust Trusted() const { return Trust::kChecked; }
+  /// Told of the cells that have been read. Binning reads each about twice.
+  virtual void Advance(std::size_t /*n_cells*/) const {}
 
   /// The cuts of a source that is binned already, whose values are its bins' lower edges.
   /// Such a source refuses any `max_bin` but its own. Other sources return no features.
   [[nodiscard]] virtual Cuts OwnCuts(int /*max_bin*/) const { return {}; }
   /// Sources of one matrix that give different values differ in this.
   [[nodiscard]] virtual std::size_t Variant() const { return 0; }
+  /// Whether category codes are not those that the matrix was given.
+  [[nodiscard]] virtual bool Recodes() const { return false; }
+  /// Set if the values are decoded from these bins, and so must meet no other thresholds.
+  [[nodiscard]] virtual FeatureSummary const* Resolution() const { return nullptr; }
 };
 
 }  // namespace shardwood

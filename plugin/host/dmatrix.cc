@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <string_view>
 #include <utility>
 
+#include "data/hash.h"
+#include "data/ingest.h"
+#include "host/sharded_dmatrix.h"
 #include "runtime/error.h"
 #include "runtime/threads.h"
 #include "src/data/cat_container.h"
@@ -146,6 +148,7 @@ HostFields FieldsOf(xgboost::MetaInfo const& info) {
 DMatrixSource::DMatrixSource(xgboost::Context const* ctx, xgboost::DMatrix* matrix,
                              xgboost::CatContainer const* model_categories)
     : ctx_{ctx}, matrix_{matrix} {
+  if (dynamic_cast<ShardedDMatrix const*>(matrix) != nullptr) keeper_ = ShardsOf(matrix->Info());
   auto const* categories = matrix->Info().Cats();
   // `NeedRecode` reads a member whose place depends on how the host was built. Recoding a matrix
   // that was built against the model's categories changes nothing, so it need not be asked.
@@ -165,8 +168,18 @@ std::vector<std::uint8_t> DMatrixSource::Categorical() const {
   return flags;
 }
 
+FeatureSummary const* DMatrixSource::Resolution() const {
+  if (!keeper_) return nullptr;
+  if (keeper_->Kept() == nullptr) Fail("This ShardedDMatrix has not been filled.");
+  return &keeper_->Kept()->Summary();
+}
+
 void DMatrixSource::ForEachPage(Visit const& visit) const {
   if (Rows() == 0) return;
+  if (Resolution() != nullptr) {
+    std::scoped_lock const lock{keeper_->Mutex()};
+    return Decode(*keeper_->Kept(), recoding_, visit);
+  }
   if (matrix_->PageExists<xgboost::SparsePage>()) {
     for (auto const& page : matrix_->GetBatches<xgboost::SparsePage>()) {
       VisitRaw(page, recoding_, visit);
@@ -181,6 +194,7 @@ void DMatrixSource::ForEachPage(Visit const& visit) const {
 }
 
 Cuts DMatrixSource::OwnCuts(int max_bin) const {
+  if (auto const* bins = Resolution()) return bins->cuts;
   Cuts cuts;
   if (matrix_->PageExists<xgboost::SparsePage>()) return cuts;
   auto const cpu = CpuContext();
@@ -193,12 +207,8 @@ Cuts DMatrixSource::OwnCuts(int max_bin) const {
 }
 
 std::size_t DMatrixSource::Variant() const {
-  auto const hash = [](auto const& values) {
-    auto const bytes = std::as_bytes(std::span{values});
-    return std::hash<std::string_view>{}(
-        {reinterpret_cast<char const*>(bytes.data()), bytes.size()});
-  };
-  return hash(recoding_.codes) + 3 * hash(Categorical());
+  auto const categorical = Categorical();
+  return HashOf(std::span{recoding_.codes}) + 3 * HashOf(std::span{categorical});
 }
 
 }  // namespace shardwood::host

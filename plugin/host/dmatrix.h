@@ -47,6 +47,8 @@ class DMatrixSource final : public RowSource {
   void ForEachPage(std::function<void(HostPage const&)> const& visit) const override;
   [[nodiscard]] Cuts OwnCuts(int max_bin) const override;
   [[nodiscard]] std::size_t Variant() const override;
+  [[nodiscard]] bool Recodes() const override { return !recoding_.starts.empty(); }
+  [[nodiscard]] FeatureSummary const* Resolution() const override;
 
  private:
   [[nodiscard]] xgboost::Context CpuContext() const { return ctx_->MakeCPU(); }
@@ -54,6 +56,7 @@ class DMatrixSource final : public RowSource {
   xgboost::Context const* ctx_;
   xgboost::DMatrix* matrix_;
   Recoding recoding_;
+  std::shared_ptr<ShardedMatrix> keeper_;  ///< Set for a ShardedDMatrix.
 };
 
 }  // namespace shardwood::host

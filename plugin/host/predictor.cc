@@ -8,6 +8,7 @@
 #include "host/gpu_arrays.h"
 #include "host/host_arrays.h"
 #include "host/model_reader.h"
+#include "host/resolution.h"
 #include "host/session.h"
 #include "predict/stream.h"
 #include "runtime/error.h"
@@ -49,6 +50,7 @@ class Predictor final : public ShardPredictor {
   void AddTrees(GBTreeModel const& model, int begin, int end, std::vector<float> const* weights,
                 RawMatrix const& rows, Column<float>* margins) const override {
     auto const forest = Read(model);
+    CheckResolves(rows.Resolution(), model, begin, end);
     auto const& layout = *rows.Rows();
     auto const job = forest->Margins(RangeOf(model, begin, end, weights), layout.Rows());
     layout.Devices().Run([&](int rank, Device& device) {
@@ -186,6 +188,7 @@ class Predictor final : public ShardPredictor {
 
   void Run(predict::Job const& job, DMatrix* matrix, GBTreeModel const& model, Floats* out) const {
     DMatrixSource const source{ctx_, matrix, model.Cats()};
+    CheckResolves(source.Resolution(), model, 0, EndOrAll(model, 0));
     auto const stream = Open(job, matrix->Info(), out);
     if (job.width > 0) source.ForEachPage([&](HostPage const& page) { stream.Run(page); });
   }

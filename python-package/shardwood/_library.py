@@ -54,6 +54,8 @@ def _load() -> ctypes.CDLL:
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     HOST.XGBoosterUpdateOneIter = library.ShardwoodUpdateOneIter  # type: ignore[attr-defined]
     HOST.XGBoosterEvalOneIter = library.ShardwoodEvalOneIter  # type: ignore[attr-defined]
+    # The same call, but it also knows the cuts that Shardwood has found.
+    HOST.XGDMatrixGetQuantileCut = library.ShardwoodDMatrixGetQuantileCut  # type: ignore[attr-defined]
     return library
 
 

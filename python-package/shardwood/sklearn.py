@@ -6,9 +6,14 @@ one of these classes there imports Shardwood, which XGBoost's own classes would 
 
 import json
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
 import xgboost
+from xgboost.sklearn import _get_qid
+
+from ._chunks import to_host
+from ._sharded_dmatrix import ShardedDMatrix
 
 __all__ = ["XGBClassifier", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor"]
 
@@ -17,6 +22,11 @@ if TYPE_CHECKING:
     _Estimator = xgboost.XGBModel
 else:
     _Estimator = object
+
+# From `_configure_fit` to `_create_dmatrix`, which one `fit` calls in that order: the parameters of
+# a fit that grows a new model with `shard_hist`, and otherwise None.
+_sharded_fit: ContextVar[dict[str, Any] | None] = ContextVar("sharded_fit", default=None)
+_MATRIX_PARAMETERS = ("max_bin", "n_gpus", "gpu_ids", "n_shards", "max_gpu_memory", "device")
 
 _PARAMETERS = """
 
@@ -54,6 +64,22 @@ class _OnShards(_Estimator):
         self.n_shards = n_shards
         self.bootstrap = bootstrap
 
+    def _configure_fit(self, booster: Any, params: dict[str, Any], feature_weights: Any) -> Any:
+        # An earlier model's thresholds and a stock updater need the values, not only their bins.
+        takes_bins = (
+            booster is None
+            and params.get("tree_method") == "shard_hist"
+            and params.get("booster") != "gblinear"
+            and params.get("updater") is None
+        )
+        _sharded_fit.set({k: params.get(k) for k in _MATRIX_PARAMETERS} if takes_bins else None)
+        return super()._configure_fit(booster, params, feature_weights)
+
+    def _create_dmatrix(self, ref: xgboost.DMatrix | None, **kwargs: Any) -> xgboost.DMatrix:
+        if (settings := _sharded_fit.get()) is not None:
+            return ShardedDMatrix(**kwargs, **settings, ref=ref, nthread=self.n_jobs)
+        return super()._create_dmatrix(ref, **{k: to_host(v) for k, v in kwargs.items()})
+
     def load_model(self, fname: Any) -> None:
         """Load a model file, and predict with this estimator's tree method and GPUs."""
         super().load_model(fname)
@@ -90,6 +116,15 @@ class XGBRegressor(_OnShards, xgboost.XGBRegressor):
 
 class XGBRanker(_OnShards, xgboost.XGBRanker):
     __doc__ = "A boosted ranker, trained on the shards." + _PARAMETERS
+
+    def _create_ltr_dmatrix(
+        self, ref: xgboost.DMatrix | None, data: Any, qid: Any, **kwargs: Any
+    ) -> xgboost.DMatrix:
+        # XGBoost's own method skips every subclass's `_create_dmatrix`.
+        data, qid = _get_qid(data, qid)
+        if qid is None and kwargs.get("group") is None:
+            raise ValueError("Either `group` or `qid` is required for ranking task")
+        return self._create_dmatrix(ref, data=data, qid=qid, **kwargs)
 
 
 class XGBRFClassifier(_OnShards, xgboost.XGBRFClassifier):

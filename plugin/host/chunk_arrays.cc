@@ -1,0 +1,285 @@
+#include "host/chunk_arrays.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "runtime/error.h"
+#include "runtime/math.h"
+#include "runtime/threads.h"
+
+namespace shardwood::host {
+namespace {
+
+using predict::ValueType;
+using xgboost::get;
+using xgboost::Json;
+using Block = ChunkArrays::Block;
+
+// Both in the order of `ValueType`.
+using CellTypes =
+    std::tuple<_Float16, float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
+               std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
+constexpr std::array<std::string_view, 11> kTypeNames{"f2", "f4", "f8", "i1", "i2", "i4",
+                                                      "i8", "u1", "u2", "u4", "u8"};
+
+std::byte const* AddressOf(Json const& array) {
+  auto const& data = get<xgboost::Array const>(Required(array, "data"));
+  return std::bit_cast<std::byte const*>(AsCount(data.at(0)));
+}
+
+Block ParseBlock(Json const& array) {
+  auto const& name = get<xgboost::String const>(Required(array, "typestr"));
+  auto const* const type = std::ranges::find(kTypeNames, name == "|b1" ? "u1" : name.substr(1));
+  if (type == kTypeNames.end() || name[0] == '>') {
+    Fail("The dtype ", name, " is not supported. Convert it to float32.");
+  }
+  auto const& shape = get<xgboost::Array const>(Required(array, "shape"));
+  if (shape.empty() || shape.size() > 2) Fail("An array has ", shape.size(), " dimensions.");
+  std::int64_t const size = name.back() - '0';
+  Block block{{AddressOf(array), 0, static_cast<ValueType>(type - kTypeNames.begin())},
+              size,
+              AsCount(shape[0]),
+              shape.size() > 1 ? AsCount(shape[1]) : 1};
+  block.first.stride = size * static_cast<std::int64_t>(block.n_columns);
+  if (auto const* given = Optional(array, "strides")) {
+    auto const& strides = get<xgboost::Array const>(*given);
+    block.first.stride = get<xgboost::Integer const>(strides.at(0));
+    if (shape.size() > 1) block.step = get<xgboost::Integer const>(strides.at(1));
+  }
+  if ((std::bit_cast<std::int64_t>(block.first.data) | block.first.stride | block.step) % size !=
+      0) {
+    Fail("An array is not aligned to its dtype. Pass a copy.");
+  }
+  if (auto const* mask = Optional(array, "mask")) {
+    if (block.n_columns != 1 ||
+        !get<xgboost::String const>(Required(*mask, "typestr")).ends_with("t1")) {
+      Fail("An array has a mask that is not one column's bit field. Put NaN in its place.");
+    }
+    block.first.present = reinterpret_cast<std::uint8_t const*>(AddressOf(*mask));
+  }
+  return block;
+}
+
+void Await([[maybe_unused]] Device& gpu, [[maybe_unused]] Json const& array) {
+#if SHARDWOOD_CUDA
+  DeviceScope const scope{gpu};
+  predict::gpu::CheckOwnership(gpu, AddressOf(array), "An array");
+  auto const* stream = Optional(array, "stream");
+  predict::gpu::WaitForStream(gpu, stream != nullptr ? get<xgboost::Integer const>(*stream) : 0);
+#endif
+}
+
+/// Writes rows [begin, end) of `block` to `out`, whose rows are `width` apart.
+template <typename T>
+void Convert(Block const& block, std::int64_t begin, std::int64_t end, float missing,
+             std::int64_t width, float* out) {
+  constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
+  auto const down = block.first.stride / kSize;
+  auto const across = block.step / kSize;
+  auto const count = static_cast<std::int64_t>(block.n_columns);
+  auto const* const cells = reinterpret_cast<T const*>(block.first.data) + begin * down;
+  auto const value_of = [missing](T cell) {
+    auto const value = static_cast<float>(cell);
+    return value == missing ? kMissing : value;
+  };
+  if (across == 1 && down == count && width == count) {
+    std::transform(cells, cells + (end - begin) * count, out, value_of);
+  } else if (across == 1 && count > 1) {
+    for (std::int64_t row = 0; row < end - begin; ++row) {
+      std::transform(cells + row * down, cells + row * down + count, out + row * width, value_of);
+    }
+  } else {
+    for (std::int64_t column = 0; column < count; ++column) {
+      for (std::int64_t row = 0; row < end - begin; ++row) {
+        out[row * width + column] = value_of(cells[row * down + column * across]);
+      }
+    }
+  }
+  if (block.first.present == nullptr) return;
+  for (auto row = begin; row < end; ++row) {
+    if ((block.first.present[row / 8] >> row % 8 & 1) == 0) out[(row - begin) * width] = kMissing;
+  }
+}
+
+constexpr auto kConverters =
+    std::apply([]<typename... T>(T...) { return std::array{&Convert<T>...}; }, CellTypes{});
+
+template <typename T>
+std::span<T const> AsVector(Block const& block, ValueType type) {
+  if (block.first.type != type || block.n_columns != 1 ||
+      (block.n_rows > 1 && block.first.stride != sizeof(T))) {
+    Fail("A CSR matrix needs contiguous int64, int32 and float32 arrays.");
+  }
+  return {reinterpret_cast<T const*>(block.first.data), block.n_rows};
+}
+
+}  // namespace
+
+Json const* Optional(Json const& object, char const* key) {
+  for (auto const& [name, value] : get<xgboost::Object const>(object)) {
+    if (name == key && !xgboost::IsA<xgboost::Null>(value)) return &value;
+  }
+  return nullptr;
+}
+
+Json const& Required(Json const& object, char const* key) {
+  if (auto const* value = Optional(object, key)) return *value;
+  Fail("The key \"", key, "\" is missing.");
+}
+
+std::size_t AsCount(Json const& number) {
+  auto const value = get<xgboost::Integer const>(number);
+  if (value < 0) Fail("A size is ", value, ", but must not be negative.");
+  return value;
+}
+
+ChunkArrays::ChunkArrays(Json const& description, float missing, Recoding recoding)
+    : missing_{missing}, recoding_{std::move(recoding)} {
+  auto const* const csr = Optional(description, "csr");
+  auto const& arrays =
+      get<xgboost::Array const>(csr != nullptr ? *csr : Required(description, "arrays"));
+  for (auto const& array : arrays) blocks_.push_back(ParseBlock(array));
+  if (csr != nullptr) {
+    TakeSparse(std::exchange(blocks_, {}));
+    return;
+  }
+  n_rows_ = blocks_.at(0).n_rows;
+  for (auto const& block : blocks_) {
+    if (block.n_rows != n_rows_)
+      Fail("It has columns of ", n_rows_, " and of ", block.n_rows, " rows.");
+  }
+  if (auto const* ordinal = Optional(description, "device"); ordinal != nullptr && n_rows_ > 0) {
+    owner_ = &Device::Gpu(static_cast<int>(AsCount(*ordinal)));
+    for (auto const& array : arrays) Await(*owner_, array);
+  }
+}
+
+void ChunkArrays::TakeSparse(std::vector<Block> const& arrays) {
+  indptr_ = AsVector<std::int64_t>(arrays.at(0), ValueType::kInt64);
+  indices_ = AsVector<std::uint32_t>(arrays.at(1), ValueType::kInt32);
+  values_ = AsVector<float>(arrays.at(2), ValueType::kFloat32);
+  if (indptr_.empty() || indptr_.front() < 0 || !std::ranges::is_sorted(indptr_) ||
+      std::cmp_greater(indptr_.back(), std::min(indices_.size(), values_.size()))) {
+    Fail("The CSR matrix's indptr does not fit its values.");
+  }
+  n_rows_ = indptr_.size() - 1;
+}
+
+void ChunkArrays::CheckColumns(std::size_t n_columns) const {
+  if (!IsSparse()) {
+    std::size_t total = 0;
+    for (auto const& block : blocks_) total += block.n_columns;
+    if (total != n_columns) Fail("It has ", total, " columns instead of ", n_columns, ".");
+    return;
+  }
+  ParallelFor(n_rows_, 4096, [&](std::size_t row) {
+    for (auto i = indptr_[row]; i < indptr_[row + 1]; ++i) {
+      if (indices_[i] < n_columns && (i == indptr_[row] || indices_[i - 1] < indices_[i])) continue;
+      Fail("Row ", row, " has the column index ", static_cast<std::int32_t>(indices_[i]),
+           ", but indices must ascend and stay below ", n_columns, ".");
+    }
+  });
+}
+
+template <typename Visit>
+void ChunkArrays::ForEachBlock(ColumnRange columns, Visit const& visit) const {
+  std::size_t start = 0;
+  for (auto block : blocks_) {
+    auto const own_first = std::exchange(start, start + block.n_columns);
+    auto const first = std::max(own_first, columns.first);
+    auto const last = std::min(start, columns.first + columns.count);
+    if (first >= last) continue;
+    block.first.data += static_cast<std::int64_t>(first - own_first) * block.step;
+    block.n_columns = last - first;
+    visit(block, first);
+  }
+}
+
+void ChunkArrays::Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const {
+  if (owner_ != nullptr) return ReadOnOwner(begin, end, columns, out);
+  if (IsSparse()) return ReadSparse(begin, end, columns, out);
+  ForEachBlock(columns, [&](Block const& block, std::size_t column) {
+    kConverters[static_cast<std::size_t>(block.first.type)](
+        block, static_cast<std::int64_t>(begin), static_cast<std::int64_t>(end), missing_,
+        static_cast<std::int64_t>(columns.count), out + (column - columns.first));
+  });
+  if (recoding_.starts.empty()) return;
+  for (std::size_t i = 0; i < (end - begin) * columns.count; ++i) {
+    out[i] = recoding_(columns.first + i % columns.count, out[i]);
+  }
+}
+
+void ChunkArrays::ReadOnOwner(std::size_t begin, std::size_t end, ColumnRange columns,
+                              float* out) const {
+  predict::Table table{n_rows_, {}, recoding_.codes, missing_};
+  ForEachBlock(columns, [&](Block const& block, std::size_t first) {
+    auto column = block.first;
+    for (auto index = first; index < first + block.n_columns; ++index, column.data += block.step) {
+      if (!recoding_.starts.empty()) {
+        column.first_code = recoding_.starts[index];
+        column.n_codes = recoding_.starts[index + 1] - column.first_code;
+      }
+      table.columns.push_back(column);
+    }
+  });
+  predict::Gather(*owner_, table, begin, end, out);
+}
+
+void ChunkArrays::ReadSparse(std::size_t begin, std::size_t end, ColumnRange columns,
+                             float* out) const {
+  std::fill_n(out, (end - begin) * columns.count, kMissing);
+  for (auto row = begin; row < end; ++row, out += columns.count) {
+    auto i = PartitionPoint(indptr_[row], indptr_[row + 1],
+                            [&](std::int64_t at) { return indices_[at] < columns.first; });
+    for (; i < indptr_[row + 1] && indices_[i] < columns.first + columns.count; ++i) {
+      if (values_[i] != missing_) out[indices_[i] - columns.first] = values_[i];
+    }
+  }
+}
+
+void ChunkArrays::ForEachPage(std::size_t first_row, std::size_t n_columns,
+                              std::function<void(HostPage const&)> const& visit) const {
+  constexpr std::size_t kPageSize = std::size_t{1} << 21;
+  std::vector<std::uint64_t> offsets{0};
+  std::vector<Entry> entries;
+  auto const add = [&](std::uint32_t column, float value) {
+    if (!IsNan(value) && (value != missing_ || !IsSparse())) entries.push_back({column, value});
+  };
+  auto const end_row = [&](std::size_t row) {
+    offsets.push_back(entries.size());
+    if (entries.size() + offsets.size() < kPageSize && row + 1 < n_rows_) return;
+    visit({first_row + row + 2 - offsets.size(), offsets, entries.data()});
+    offsets = {0};
+    entries.clear();
+  };
+  for (std::size_t row = 0; IsSparse() && row < n_rows_; ++row) {
+    for (auto i = indptr_[row]; i < indptr_[row + 1]; ++i) add(indices_[i], values_[i]);
+    end_row(row);
+  }
+  // A dense chunk among sparse ones.
+  auto const step = DivRoundUp(kPageSize, n_columns);
+  for (std::size_t begin = 0; !IsSparse() && begin < n_rows_; begin += step) {
+    auto const end = std::min(n_rows_, begin + step);
+    std::vector<float> cells((end - begin) * n_columns);
+    if (owner_ == nullptr) {
+      Read(begin, end, {0, n_columns}, cells.data());
+    } else {
+      DeviceScope const scope{*owner_};
+      Buffer<float> const gathered{*owner_, cells.size()};
+      Read(begin, end, {0, n_columns}, gathered.Data());
+      gathered.Download(cells);
+    }
+    for (auto row = begin; row < end; ++row) {
+      auto const* const values = &cells[(row - begin) * n_columns];
+      for (std::uint32_t column = 0; column < n_columns; ++column) add(column, values[column]);
+      end_row(row);
+    }
+  }
+}
+
+}  // namespace shardwood::host

@@ -1,0 +1,66 @@
+// The arrays of one chunk of a ShardedDMatrix, read in place.
+#pragma once
+
+#include <xgboost/json.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "data/source.h"
+#include "host/dmatrix.h"
+#include "predict/resident.h"
+
+namespace shardwood::host {
+
+class ChunkArrays {
+ public:
+  /// See `ShardwoodChunkCallback` for `description`. Makes a GPU wait for the arrays' streams.
+  ChunkArrays(xgboost::Json const& description, float missing, Recoding recoding);
+
+  [[nodiscard]] std::size_t Rows() const { return n_rows_; }
+  /// Throws unless the arrays make up this many columns.
+  void CheckColumns(std::size_t n_columns) const;
+  [[nodiscard]] Device* Owner() const { return owner_; }
+
+  /// As `Chunk::read`.
+  void Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
+  void ForEachPage(std::size_t first_row, std::size_t n_columns,
+                   std::function<void(HostPage const&)> const& visit) const;
+
+  /// Neighbouring columns of one type.
+  struct Block {
+    predict::ArrayColumn first;
+    std::int64_t step;  ///< Bytes from one column to the next.
+    std::size_t n_rows;
+    std::size_t n_columns;
+  };
+
+ private:
+  [[nodiscard]] bool IsSparse() const { return !indptr_.empty(); }
+  void TakeSparse(std::vector<Block> const& arrays);
+  void ReadOnOwner(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
+  void ReadSparse(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
+  /// Calls `visit(block, column)` for the parts of the blocks that make up `columns`.
+  template <typename Visit>
+  void ForEachBlock(ColumnRange columns, Visit const& visit) const;
+
+  float missing_;
+  Recoding recoding_;
+  std::size_t n_rows_ = 0;
+  Device* owner_ = nullptr;
+  std::vector<Block> blocks_;
+  std::span<std::int64_t const> indptr_;
+  std::span<std::uint32_t const> indices_;
+  std::span<float const> values_;
+};
+
+/// Null if `object` lacks `key`, or has null there.
+xgboost::Json const* Optional(xgboost::Json const& object, char const* key);
+xgboost::Json const& Required(xgboost::Json const& object, char const* key);
+/// Throws for a negative number.
+std::size_t AsCount(xgboost::Json const& number);
+
+}  // namespace shardwood::host

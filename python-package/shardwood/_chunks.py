@@ -1,0 +1,189 @@
+"""Turns each kind of input into what `ShardwoodChunkCallback` describes, without copying it."""
+
+import json
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from xgboost._data_utils import TransformedDf
+from xgboost.compat import _is_cudf_df, _is_cudf_pandas, _is_cudf_ser, import_cupy
+from xgboost.data import _is_dlpack, _proxy_transform, _transform_dlpack
+
+from ._inplace import _arrays_of, _describe_array
+
+_FRAME_PACKAGES = ("pandas", "polars", "pyarrow")
+
+
+@dataclass
+class Chunk:
+    """Some rows of the features."""
+
+    n_rows: int
+    n_columns: int
+    n_values: int  # At most.
+    description: dict[str, Any]
+    owners: Any  # Of the memory that `description` names.
+    feature_names: Any
+    feature_types: Any
+
+    def json(self) -> bytes:
+        return json.dumps(self.description).encode()
+
+
+def _package_of(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def _is_tensor(data: Any) -> bool:
+    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+
+
+def _unwrap(data: Any) -> Any:
+    """Strip what stands between an object and its array interface."""
+    if _is_tensor(data):
+        data = data.detach()
+        data = data.float() if str(data.dtype) == "torch.bfloat16" else data
+        return data if data.is_cuda else data.numpy()
+    if _is_cudf_pandas(data):
+        return data._fsproxy_fast
+    if _is_dlpack(data):
+        return _transform_dlpack(data)
+    return data.get() if _package_of(data) == "cupyx" else data
+
+
+def to_host(data: Any) -> Any:
+    """Return `data`, or a copy in host memory if it lies on a GPU."""
+    data = _unwrap(data)
+    if _is_cudf_df(data) or _is_cudf_ser(data):
+        return data.to_pandas()
+    if _is_tensor(data):
+        return data.cpu().numpy()
+    if hasattr(type(data), "__cuda_array_interface__"):
+        return import_cupy().asnumpy(data)
+    return data
+
+
+def is_chunk_list(data: Any, n_dimensions: int) -> bool:
+    """Tell a list of chunks, of at least `n_dimensions` each, from a list of rows or numbers."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    first = data[0]
+    return _package_of(first) == "pyarrow" or len(getattr(first, "shape", ())) >= n_dimensions
+
+
+def _as_numbers(data: Any) -> np.ndarray:
+    """Return an array that the library can read. Only unusual dtypes need a copy."""
+    array = np.asarray(data)
+    if array.ndim != 2:
+        raise ValueError(f"The features must have 2 dimensions, not the shape {array.shape}.")
+    if array.dtype.kind in "biuf" and array.itemsize <= 8:
+        return np.require(array, array.dtype.newbyteorder("="), "A")
+    if array.dtype.kind not in "fO":
+        raise ValueError(f"Column 0 has the dtype {array.dtype}, and not real numbers.")
+    numbers = np.empty(array.shape, np.float32)
+    for column in range(array.shape[1]):
+        try:
+            numbers[:, column] = array[:, column]
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"Column {column} does not hold numbers: {error}") from error
+    return numbers
+
+
+def _describe_sparse(matrix: Any) -> tuple[dict[str, Any], Any]:
+    csr = matrix.tocsr()
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    arrays = [
+        np.require(csr.indptr, np.int64, ["C", "A"]),
+        np.require(csr.indices, np.int32, ["C", "A"]),
+        np.require(csr.data, np.float32, ["C", "A"]),
+    ]
+    return {"csr": [array.__array_interface__ for array in arrays]}, arrays
+
+
+def _describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
+    description: dict[str, Any] = {"arrays": [_describe_array(array) for array in arrays]}
+    if n_rows > 0 and _is_tensor(arrays[0]):
+        description["device"] = arrays[0].device.index
+    elif n_rows > 0 and arrays and (address := description["arrays"][0]["data"][0]):
+        description["device"] = import_cupy().cuda.runtime.pointerGetAttributes(address).device
+    return description
+
+
+def _categories_of(frame: TransformedDf) -> dict[str, str]:
+    has_any = any(isinstance(column, tuple) for column in frame.aitfs)
+    return {"categories": frame.array_interface().decode()} if has_any else {}
+
+
+def _check_arrow_types(table: Any) -> None:
+    """XGBoost's own message for a column of another type does not name it."""
+    types = sys.modules["pyarrow"].types
+    kinds = (types.is_integer, types.is_floating, types.is_boolean, types.is_dictionary)
+    for field in table.schema:
+        if not any(is_kind(field.type) for is_kind in kinds):
+            raise ValueError(
+                f"Column '{field.name}' has the type {field.type}. Make it numeric or categorical."
+            )
+
+
+def _adapt_frame(data: Any, names: Any, types: Any, categorical: bool) -> tuple[Any, Any, Any]:
+    if _package_of(data) == "polars":
+        data = data.to_frame() if hasattr(data, "to_frame") else data.lazy().collect()
+        _check_arrow_types(data.head(0).to_arrow())
+    elif _package_of(data) == "pyarrow":
+        data = sys.modules["pyarrow"].table(data)
+        _check_arrow_types(data)
+    else:
+        return _proxy_transform(data, names, types, categorical)
+    # XGBoost would look the columns up by the new names.
+    frame, own_names, types = _proxy_transform(data, None, types, categorical)
+    return frame, own_names if names is None else names, types
+
+
+def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
+    data = _unwrap(data)
+    if _is_cudf_ser(data):
+        data = data.to_frame()
+    owners: Any = data
+    if sparse.issparse(data):
+        shape = data.shape
+        description, owners = _describe_sparse(data)
+    elif _is_cudf_df(data):
+        shape = data.shape
+        # Only the names of the columns and of their categories come to the host.
+        header, names, types = _adapt_frame(data.head(0).to_pandas(), names, types, categorical)
+        arrays = _arrays_of(data)
+        description = _describe_on_gpu(arrays, shape[0]) | _categories_of(header)
+        owners = (arrays, header)
+    elif _package_of(data) in _FRAME_PACKAGES:
+        owners, names, types = _adapt_frame(data, names, types, categorical)
+        shape = owners.shape if owners.aitfs else (0, 0)
+        columns = [column[1] if isinstance(column, tuple) else column for column in owners.aitfs]
+        description = {"arrays": columns} | _categories_of(owners)
+    elif hasattr(data, "__cuda_array_interface__"):
+        shape = tuple(data.__cuda_array_interface__["shape"])
+        description = _describe_on_gpu([data], math.prod(shape))
+    elif isinstance(data, list | tuple) or hasattr(data, "__array__"):
+        owners = _as_numbers(data)
+        shape = owners.shape
+        description = {"arrays": [owners.__array_interface__]}
+    else:
+        raise TypeError(f"A ShardedDMatrix cannot be made from a {type(data).__name__}.")
+    if len(shape) != 2:
+        raise ValueError(f"The features must have 2 dimensions, not the shape {shape}.")
+    n_values = int(data.nnz) if "csr" in description else math.prod(shape)
+    return Chunk(int(shape[0]), int(shape[1]), n_values, description, owners, names, types)
+
+
+def read_chunk(index: int, data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
+    """Describe one chunk. `names` and `types` are the user's, and may be None."""
+    try:
+        return _read(data, names, types, categorical)
+    except TypeError as error:
+        raise TypeError(f"Chunk {index}: {error}") from error
+    except ValueError as error:
+        raise ValueError(f"Chunk {index}: {error}") from error

@@ -1,0 +1,215 @@
+"""A DMatrix that goes from arrays or chunks straight to bins on the shards."""
+
+import ctypes
+import json
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import xgboost
+from tqdm import tqdm
+from xgboost._data_utils import Categories
+
+from ._chunks import Chunk
+from ._library import LIBRARY, check_call
+from ._passes import Passes, check_length, joined
+
+_PROGRESS_DELAY_SECONDS = 2.0
+_ChunkCallback = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64, ctypes.POINTER(ctypes.c_char_p)
+)
+_ProgressCallback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64)
+
+
+class _Filler:
+    """Answers the callbacks of `ShardwoodDMatrixFill`, through which no exception can pass."""
+
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
+        self._chunks: Iterator[Chunk] = iter(())
+        self._current: tuple[Chunk, bytes] | None = None
+        self._errors: list[BaseException] = []
+
+    def _describe(self, index: int, out: Any) -> None:
+        self._current = None
+        if index == 0:
+            self._chunks = iter(self._passes)
+        if (chunk := next(self._chunks, None)) is not None:
+            self._current = (chunk, chunk.json())
+            out[0] = self._current[1]
+
+    def _guarded(self, function: Callable[..., Any]) -> Callable[..., int]:
+        def call(_: Any, *arguments: Any) -> int:
+            try:
+                function(*arguments)
+            except BaseException as error:
+                self._errors.append(error)
+            return len(self._errors)
+
+        return call
+
+    def fill(self, handle: ctypes.c_void_p, ref: xgboost.DMatrix | None) -> None:
+        with tqdm(
+            desc="ShardedDMatrix",
+            total=2 * sum(self._passes.rows) * self._passes.header.n_columns,
+            bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+            delay=_PROGRESS_DELAY_SECONDS,
+            leave=False,
+            disable=None if xgboost.get_config()["verbosity"] > 0 else True,
+        ) as bar:
+            status = LIBRARY.ShardwoodDMatrixFill(
+                handle,
+                None if ref is None else ref.handle,
+                _ChunkCallback(self._guarded(self._describe)),
+                _ProgressCallback(self._guarded(lambda n: bar.update(min(n, bar.total - bar.n)))),
+                None,
+            )
+        if self._errors:
+            raise self._errors.pop()
+        check_call(status)
+
+
+class ShardedDMatrix(xgboost.DMatrix):
+    """A matrix that is sketched and binned on the shards, and keeps no copy of the values.
+
+    It trains the same model as a `DMatrix` of the same values. See docs/large-data.md.
+
+    Parameters
+    ----------
+    data :
+        An array, data frame or sparse matrix on the host or a GPU, a list of such chunks, or an
+        `xgboost.DataIter`.
+    label, weight, base_margin, group, qid, label_lower_bound, label_upper_bound :
+        As for `DMatrix`. Each may lie on a GPU, or be a list of chunks that is cut in its own way.
+    max_bin :
+        Must equal the training parameter. By default that of `ref`, or else 256.
+    ref :
+        The matrix whose cuts to use: for evaluation and prediction, the training matrix.
+    n_gpus, gpu_ids, n_shards, max_gpu_memory, device :
+        Where the shards start, as in the training parameters. A booster moves them as it needs.
+
+    The other parameters are those of `xgboost.QuantileDMatrix`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Any = None,
+        feature_types: Any = None,
+        nthread: int | None = None,
+        max_bin: int | None = None,
+        ref: xgboost.DMatrix | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        max_quantile_batches: int | None = None,  # No effect, as in QuantileDMatrix.
+        data_split_mode: int = 0,
+        n_gpus: int | None = None,
+        gpu_ids: str | Sequence[int] | None = None,
+        n_shards: int | None = None,
+        max_gpu_memory: float | None = None,
+        device: str | None = None,
+    ) -> None:
+        if not isinstance(ref, xgboost.DMatrix | None):
+            raise TypeError(f"ref must be a DMatrix, not a {type(ref).__name__}.")
+        if data_split_mode != 0:
+            raise ValueError("Only row-wise data_split_mode is supported.")
+        if max_bin is not None and max_bin < 2:
+            raise ValueError(f"max_bin is {max_bin}, but must be at least 2.")
+        if group is not None and qid is not None:
+            raise ValueError("Give group or qid, not both.")
+        fields = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "group": group,
+            "qid": qid,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+            "feature_weights": feature_weights,
+            "feature_names": feature_names,
+            "feature_types": feature_types,
+        }
+        where = {
+            "n_gpus": n_gpus,
+            "gpu_ids": gpu_ids,
+            "n_shards": n_shards,
+            "max_gpu_memory": max_gpu_memory,
+            "device": device,
+        }
+        passes = Passes(data, fields, enable_categorical)
+        config = {
+            "chunk_rows": passes.rows,
+            "n_columns": passes.header.n_columns,
+            "n_values": passes.n_values,
+            "max_bin": operator.index(max_bin or getattr(ref, "max_bin", None) or 0),
+            "missing": float(np.nan if missing is None else missing),
+            "nthread": operator.index(nthread or 0),
+            "unstable": passes.iterator is not None,
+            "params": {name: str(value) for name, value in where.items() if value is not None},
+        }
+        handle = ctypes.c_void_p()
+        check_call(
+            LIBRARY.ShardwoodDMatrixCreate(json.dumps(config).encode(), ctypes.byref(handle))
+        )
+        super().__init__(handle, missing=missing, silent=silent, nthread=nthread)
+        self.max_bin = config["max_bin"] or None
+        try:
+            self._set_fields(passes)
+            _Filler(passes).fill(handle, ref)
+        except BaseException:
+            self.__del__()  # A traceback would keep the shards alive.
+            raise
+
+    def _set_fields(self, passes: Passes) -> None:
+        fields = {name: joined(name, values) for name, values in passes.fields.items()}
+        for name, values in fields.items():
+            check_length("The data", name, values, self.num_row(), fields)
+        types = passes.header.feature_types
+        self.set_info(
+            feature_names=passes.header.feature_names,
+            feature_types=None if isinstance(types, Categories) else types,
+            **fields,
+        )
+
+    def set_info(self, **fields: Any) -> None:
+        """Set several fields, which may lie on a GPU or come in chunks, as for each setter."""
+        super().set_info(**{name: joined(name, values) for name, values in fields.items()})
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        super().set_float_info(field, joined(field, data))
+
+    def set_uint_info(self, field: str, data: Any) -> None:
+        super().set_uint_info(field, joined(field, data))
+
+    def set_label(self, label: Any) -> None:
+        self.set_float_info("label", label)
+
+    def set_weight(self, weight: Any) -> None:
+        self.set_float_info("weight", weight)
+
+    def set_base_margin(self, margin: Any) -> None:
+        self.set_float_info("base_margin", margin)
+
+    def set_group(self, group: Any) -> None:
+        self.set_uint_info("group", group)
+
+    def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
+        """Return a new matrix of these rows, with the same cuts."""
+        rows = np.asarray(joined("rindex", rindex))
+        if rows.size and rows.max() > np.iinfo(np.int32).max:
+            raise ValueError(f"Cannot slice row {rows.max()}: XGBoost's row indices have 31 bits.")
+        plain = super().slice(rows, allow_groups)
+        part = object.__new__(type(self))
+        part.__dict__.update(self.__dict__, handle=plain.__dict__.pop("handle"))
+        return part
