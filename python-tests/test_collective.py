@@ -88,7 +88,7 @@ def test_a_matrix_serves_a_job_and_then_one_process():
 @pytest.mark.parametrize(
     ("params", "fields", "words"),
     [
-        ({"eta": 0.125}, {}, "but worker 2 (task2) has learning_rate=0.125"),
+        ({"eta": 0.125}, {}, "but worker 2 (task2) has eta=0.125"),
         ({"seed": 7}, {}, "but worker 2 (task2) has seed=7"),
         ({"n_gpus": 99}, {}, "failed on worker 2 (task2)"),
         ({}, {"weight": np.ones(200)}, "column(s) of weight"),

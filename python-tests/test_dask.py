@@ -70,7 +70,7 @@ def test_three_sparse_chunks_of_one_row(client, backend):
     X = sparse.csr_matrix(np.array([[0, 0, 0, 1], [1, 0, 0, 1], [1, 0, 0, 0]], np.float32))
     y = np.array([1, 0, 0])
     spread = sdask.DaskDMatrix(client, chunked(X, [1, 1, 1]), chunked(y, [1, 1, 1]))
-    params = CPU | where(backend) | {"objective": "binary:logistic", "min_child_weight": 0}
+    params = CPU | where(backend) | {"objective": "binary:logistic", "min_child_weight": 0, "eta": 1}
     booster = assert_as_in_one_process(client, params, [spread], [xgb.DMatrix(X, y)])
     assert (sdask.predict(client, booster, spread).compute() > 0.5).tolist() == [True, False, False]
 
@@ -194,6 +194,7 @@ def with_own_categories(frame, sizes):
 @pytest.mark.parametrize("sizes", [[1, 3, 0, 200, 396], [0, 600, 0]])
 def test_categories_that_differ_between_partitions(client, backend, sizes):
     frame, y = make_frame(600)
+    frame.loc[0, "many"] = None
     dframe = with_own_categories(frame, sizes)
     spread = [
         sdask.DaskDMatrix(client, dframe, dd.from_pandas(pd.Series(y), npartitions=2)),
@@ -259,6 +260,10 @@ def test_predictions_are_those_of_one_process(client, n_outputs):
             np.testing.assert_array_equal(found, booster.predict(whole, **options))
     found = sdask.inplace_predict(client, booster, chunked(X, UNEVEN)).compute()
     np.testing.assert_array_equal(found, booster.predict(whole))
+    margin = np.random.default_rng(0).random(found.shape)
+    dX = da.from_array(X, chunks=(250, 1))
+    found = sdask.inplace_predict(client, booster, dX, base_margin=chunked(margin, OTHERWISE))
+    np.testing.assert_array_equal(found.compute(), booster.inplace_predict(X, base_margin=margin))
     assert rows_predicted() - before >= 3 * 600
 
 

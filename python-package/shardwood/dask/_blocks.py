@@ -28,6 +28,8 @@ def take(block: Any, rows: slice | np.ndarray) -> Any:
 def join(blocks: Sequence[Any]) -> Any:
     # An empty chunk's dtypes are often a guess, which must not spread to the others.
     filled = [block for block in blocks if block.shape[0] > 0] or blocks[:1]
+    if isinstance(filled[0], np.ndarray) and filled[0].size == 0:
+        return filled[0].copy()  # An unpickled one may be misaligned, which XGBoost refuses.
     return filled[0] if len(filled) == 1 else concat(filled)
 
 

@@ -32,8 +32,9 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
     """Takes the arguments of :py:class:`xgboost.dask.DaskDMatrix`.
 
     The collections may be chunked differently: rows are matched by position. Categories that differ
-    between partitions become their sorted union. With `qid`, the rows are sorted by it, stably.
-    The matrix belongs to no set of workers, so they may change between two uses.
+    between partitions become their sorted union.
+    With `qid`, training sorts the rows by it, stably. The matrix belongs to no set of workers, so
+    they may change between two uses.
     """
 
     async def _map_local_data(  # type: ignore[override]
@@ -50,13 +51,18 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
         unify_categories(client, fields["data"])
         self._head = {name: chunks.heads[chunks.filled()[0]] for name, chunks in fields.items()}
         self._parts, self._starts = align(client, fields), fields["data"].starts
+        self._given = self._parts, self._starts  # Predictions come in this order.
         if "qid" in fields:
-            self._parts, self._starts = await keep_queries_whole(client, self._parts, self._starts)
+            self._parts, self._starts, in_order = await keep_queries_whole(client, *self._given)
+            if in_order:
+                self._given = self._parts, self._starts
         if dask.is_dask_collection(feature_weights):
             feature_weights = to_host(await client.compute(feature_weights))
         self.feature_weights = feature_weights
         self.partition_order = {part.key: index for index, part in enumerate(self._parts)}
-        await self._locate(client)
+        self.worker_map = defaultdict(list)
+        for part, holders in zip(self._parts, await self._locate(client), strict=True):
+            self.worker_map[holders[0]].append(part)
         return self
 
     def num_row(self) -> int:
@@ -73,13 +79,8 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
             found = await client.scheduler.who_has(keys=[part.key for part in self._parts])
             holders = [sorted(found[part.key]) for part in self._parts]
             if all(holders):
-                break
+                return holders
             await asyncio.sleep(0.05)  # The client has not heard of the loss yet.
-        self.worker_map = defaultdict(list)
-        for part, size, workers in zip(self._parts, np.diff(self._starts), holders, strict=True):
-            if size > 0 or self.num_row() == 0:
-                self.worker_map[workers[0]].append(part)
-        return holders
 
     async def _deal(self, client: Client, workers: list[str]) -> dict[str, list[int]]:
         """Return each worker's parts. They stay where they are, up to an even share of the rows."""
@@ -106,8 +107,10 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
             rows[worker] += sizes[index]
         return {worker: sorted(indices) for worker, indices in dealt.items()}
 
-    def _share(self, indices: list[int]) -> tuple[Share, list[Future]]:
+    def _options(self) -> dict[str, Any]:
         names = ("missing", "feature_names", "feature_types", "feature_weights")
-        options = {name: getattr(self, name) for name in (*names, "enable_categorical")}
+        return {name: getattr(self, name) for name in (*names, "enable_categorical")}
+
+    def _share(self, indices: list[int]) -> tuple[Share, list[Future]]:
         begins, sizes = self._starts[indices].tolist(), np.diff(self._starts)[indices].tolist()
-        return Share(begins, sizes, self._head, options), [self._parts[i] for i in indices]
+        return Share(begins, sizes, self._head, self._options()), [self._parts[i] for i in indices]

@@ -1,38 +1,111 @@
-"""XGBoost's own prediction on a cluster, with the plugin loaded there."""
+"""Prediction on a cluster: each partition by itself, where it lies."""
 
+import dataclasses
 from typing import Any
 
 import dask.array as da
-import xgboost.dask
-from distributed import Client
-from xgboost.dask import _get_client
+import dask.dataframe as dd
+import numpy as np
+import xgboost
+import xgboost.dask as stock
+from distributed import Client, Future
 
-from ._blocks import to_host
+from ._blocks import Part, categories_of, to_host, with_categories
 from ._cluster import load_plugin
 from ._matrix import DaskDMatrix
 
 
-async def _predict(client: Client, model: Any, data: Any, options: dict[str, Any]) -> Any:
-    await load_plugin(client)
-    if isinstance(data, DaskDMatrix):
-        await data._locate(client)
-    elif isinstance(data, da.Array):
-        data = data.map_blocks(to_host, meta=to_host(data._meta))
-    return await xgboost.dask.predict(client, model, data, **options)
+@dataclasses.dataclass
+class _Predictor:
+    """Unlike XGBoost's, it copes with empty partitions and columns that know no category."""
+
+    inplace: bool
+    options: dict[str, Any]  # For the booster's method.
+    matrix_options: dict[str, Any]
+    global_config: dict[str, Any]
+    row_shape: tuple[int, ...]
+
+    def of_part(self, booster: xgboost.Booster, part: Part) -> Any:
+        data, margin = part["data"], part.get("base_margin")
+        if data.shape[0] == 0:
+            like = data if self.inplace and hasattr(data, "__array_function__") else None
+            return np.empty((0, *self.row_shape), np.float32, like=like)
+        if blank := [name for name, known in categories_of(data).items() if known.empty]:
+            known = [names for _, names in booster.get_categories(export_to_arrow=True).to_arrow()]
+            by_name = dict(zip(data.columns, known, strict=True))
+            data = with_categories(data, {name: by_name[name].to_pandas() for name in blank})
+        with xgboost.config_context(**self.global_config):
+            if self.inplace:
+                return booster.inplace_predict(data, base_margin=margin, **self.options)
+            matrix = xgboost.DMatrix(to_host(data), base_margin=margin, **self.matrix_options)
+            return booster.predict(matrix, **self.options)
+
+    def of_partition(
+        self, booster: xgboost.Booster, data: Any, is_frame: bool, columns: list[int], margin: Any
+    ) -> Any:
+        values = self.of_part(booster, {"data": data, "base_margin": margin})
+        return stock._maybe_dataframe(data, values, columns, is_frame)
 
 
-async def _inplace_predict(client: Client, model: Any, data: Any, options: dict[str, Any]) -> Any:
+async def _predict(
+    client: Client,
+    model: xgboost.Booster | dict[str, Any] | Future,
+    data: Any,
+    inplace: bool,
+    options: dict[str, Any],
+    global_config: dict[str, Any],
+) -> Any:
+    is_matrix = isinstance(data, DaskDMatrix) and not inplace
+    if not (is_matrix or isinstance(data, da.Array | dd.DataFrame)):
+        kinds = "" if inplace else "a shardwood.dask.DaskDMatrix, or "
+        raise TypeError(f"Predicting takes {kinds}a Dask array or data frame, not {type(data)}.")
     await load_plugin(client)
-    return await xgboost.dask.inplace_predict(client, model, data, **options)
+    booster = await stock._get_model_future(client, model)
+    margin = options.pop("base_margin", None) if inplace else None
+    matrix_options = {} if inplace else {"missing": options.pop("missing", None)}
+    shaping = {k: v for k, v in options.items() if k not in ("missing", "validate_features")}
+    shape, meta = await client.submit(
+        stock._infer_predict_output,
+        booster,
+        data.num_col() if is_matrix else data.shape[1],
+        isinstance(data, dd.DataFrame),
+        inplace,
+        **({"predict_type": "value"} if inplace else {}) | shaping,
+    )
+    predictor = _Predictor(inplace, options, matrix_options, global_config, shape[1:])
+    if is_matrix:
+        predictor.matrix_options = data._options()
+        parts, starts = data._given
+        return da.concatenate(
+            [
+                da.from_delayed(client.submit(predictor.of_part, booster, part), (n, *shape[1:]), "f4")
+                for part, n in zip(parts, np.diff(starts).tolist(), strict=True)
+            ]
+        )
+    if isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1:
+        data = data.rechunk({1: -1})
+    if isinstance(margin, da.Array) and isinstance(data, da.Array):
+        if not np.isnan(data.shape[0]):
+            margin = margin.rechunk((data.chunks[0], *margin.shape[1:]))
+        # Dask lines up the last axes of the arrays that it maps over.
+        margin = margin[:, None] if margin.ndim == 1 else margin
+    return await stock._direct_predict_impl(
+        mapped_predict=predictor.of_partition,
+        booster=booster,
+        data=data,
+        base_margin=margin,
+        output_shape=shape,
+        meta=meta,
+    )
 
 
 def predict(client: Client | None, model: Any, data: Any, **options: Any) -> Any:
     """Predict a matrix or a collection. See :py:func:`xgboost.dask.predict` for the options."""
-    client = _get_client(client)
-    return client.sync(_predict, client, model, data, options)
+    client = stock._get_client(client)
+    return client.sync(_predict, client, model, data, False, options, xgboost.get_config())
 
 
 def inplace_predict(client: Client | None, model: Any, data: Any, **options: Any) -> Any:
     """Predict a collection. See :py:func:`xgboost.dask.inplace_predict` for the options."""
-    client = _get_client(client)
-    return client.sync(_inplace_predict, client, model, data, options)
+    client = stock._get_client(client)
+    return client.sync(_predict, client, model, data, True, options, xgboost.get_config())

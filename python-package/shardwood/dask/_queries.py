@@ -17,27 +17,30 @@ def _count(part: Part) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(_qid(part), return_counts=True)
 
 
+def _ascends(part: Part) -> bool:
+    return bool(np.all(_qid(part)[:-1] <= _qid(part)[1:]))
+
+
 def _select(part: Part, first: Any, last: Any) -> Part:
     return take_part(part, np.flatnonzero((first <= _qid(part)) & (_qid(part) <= last)))
 
 
 def _merge(pieces: list[Part]) -> Part:
     part = join_parts(pieces)
-    qid = _qid(part)
-    return part if np.all(qid[:-1] <= qid[1:]) else take_part(part, np.argsort(qid, kind="stable"))
+    return part if _ascends(part) else take_part(part, np.argsort(_qid(part), kind="stable"))
 
 
 async def keep_queries_whole(
     client: Client, parts: list[Future], starts: np.ndarray
-) -> tuple[list[Future], np.ndarray]:
-    """Return the new parts and their starts. Each cut moves up to the end of its query.
+) -> tuple[list[Future], np.ndarray, bool]:
+    """Return the new parts and their starts, and whether the rows were sorted already.
 
-    Of sorted data, only the rows of a query that lies across a cut change their part.
+    Each cut moves up to the end of its query. Of sorted rows, only that query's change their part.
     """
     counted = await client.gather(client.map(_count, parts))
     sources = [(part, ids) for part, (ids, _) in zip(parts, counted, strict=True) if len(ids)]
     if not sources:
-        return parts, starts
+        return parts, starts, True
     ids, which = np.unique(np.concatenate([ids for _, ids in sources]), return_inverse=True)
     if ids.dtype.kind not in "iuf" or np.isnan(ids).any():
         raise ValueError("`qid` must hold numbers, and none may be missing.")
@@ -56,4 +59,5 @@ async def keep_queries_whole(
             for index in np.flatnonzero((lows <= last) & (first <= highs))
         ]
         regrouped.append(client.submit(_merge, pieces))
-    return regrouped, query_starts[cuts]
+    each_ascends = await client.gather(client.map(_ascends, parts))
+    return regrouped, query_starts[cuts], all(each_ascends) and all(highs[:-1] <= lows[1:])
