@@ -59,7 +59,7 @@ def the_error_of_all(results):
 def test_model_and_metrics_are_those_of_one_process(ends):
     def work(rank):
         rows = slice([0, *ends][rank], ends[rank])
-        return fit(xgb.DMatrix(X[rows], Y[rows]), PARAMS | {"n_shards": 1 + rank})
+        return fit(xgb.DMatrix(X[rows], Y[rows]), PARAMS | {"n_shards": 1 if rank else 5})
 
     with counting() as rise:
         results = on_ranks(len(ends), work)
@@ -106,6 +106,11 @@ def test_one_workers_problem_is_the_same_error_on_all(params, fields, words):
     errors, afterwards = zip(*on_ranks(3, work), strict=True)
     assert words in the_error_of_all(errors)
     assert list(afterwards) == [fit(xgb.DMatrix(X, Y))] * 3
+
+
+def test_threads_that_each_want_several_devices_are_refused():
+    results = on_ranks(2, lambda rank: fit(xgb.DMatrix(X, Y), PARAMS | {"n_shards": 2}))
+    assert "threads of one process" in the_error_of_all(results)
 
 
 def test_columns_must_agree():

@@ -1,5 +1,6 @@
 #include "collective/group.h"
 
+#include <atomic>
 #include <exception>
 #include <future>
 #include <map>
@@ -34,6 +35,17 @@ bool CanUseNccl(Group const& group) {
   bool const share_a_gpu = GetSwitch(Switch::kLogicalGpus) > 0;
   return group.IsGpu() && !group.Streams() &&
          (!share_a_gpu || GetSwitch(Switch::kSharedGpuNccl) > 0) && Nccl::Installed() != nullptr;
+}
+
+/// A collective. A rank that held this process's turn would wait for one that waits for the turn.
+void CheckOwnProcess(Group const& group) {
+  thread_local std::mt19937_64 random{std::random_device{}()};
+  static std::atomic<std::int64_t> last_turn{0};
+  auto const turn = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(random));
+  if (group.Size() > 1 && last_turn.exchange(turn) == turn) {
+    Fail("Two workers are threads of one process, and each uses several devices. Give each ",
+         "worker its own process, or one device.");
+  }
 }
 
 Transport* WorldLink() {
@@ -151,6 +163,7 @@ Group::Turn::Turn(Group& group)
     : group_{group},
       lock_{Groups().turn, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
+  if (World::Current() != nullptr) CheckOwnProcess(group_);
   if (group_.Size() > 1) lock_.lock();
   if (World::Current() != nullptr) group_.ConnectToWorld();
 }
