@@ -59,12 +59,19 @@ def the_error_of_all(results):
 def test_model_and_metrics_are_those_of_one_process(ends):
     def work(rank):
         rows = slice([0, *ends][rank], ends[rank])
-        return fit(xgb.DMatrix(X[rows], Y[rows]), PARAMS | {"n_shards": 1 if rank else 5})
+        return fit(xgb.DMatrix(X[rows], Y[rows]), PARAMS | {"n_shards": 1 + rank})
 
     with counting() as rise:
         results = on_ranks(len(ends), work)
     assert results == [fit(xgb.DMatrix(X, Y))] * len(ends)
     assert rise["world_calls"] > 0
+
+
+def test_a_worker_may_have_the_blank_matrix_of_xgboost_dask():
+    def work(rank):
+        return fit(xgb.DMatrix(X, Y, weight=Y**2) if rank else xgb.DMatrix(np.empty((0, 0))))
+
+    assert on_ranks(2, work) == [work(1)] * 2
 
 
 def test_declared_rows_may_interleave():
@@ -106,11 +113,6 @@ def test_one_workers_problem_is_the_same_error_on_all(params, fields, words):
     errors, afterwards = zip(*on_ranks(3, work), strict=True)
     assert words in the_error_of_all(errors)
     assert list(afterwards) == [fit(xgb.DMatrix(X, Y))] * 3
-
-
-def test_threads_that_each_want_several_devices_are_refused():
-    results = on_ranks(2, lambda rank: fit(xgb.DMatrix(X, Y), PARAMS | {"n_shards": 2}))
-    assert "threads of one process" in the_error_of_all(results)
 
 
 def test_columns_must_agree():

@@ -70,7 +70,9 @@ def test_three_sparse_chunks_of_one_row(client, backend):
     X = sparse.csr_matrix(np.array([[0, 0, 0, 1], [1, 0, 0, 1], [1, 0, 0, 0]], np.float32))
     y = np.array([1, 0, 0])
     spread = sdask.DaskDMatrix(client, chunked(X, [1, 1, 1]), chunked(y, [1, 1, 1]))
-    params = CPU | where(backend) | {"objective": "binary:logistic", "min_child_weight": 0, "eta": 1}
+    params = (
+        CPU | where(backend) | {"objective": "binary:logistic", "min_child_weight": 0, "eta": 1}
+    )
     booster = assert_as_in_one_process(client, params, [spread], [xgb.DMatrix(X, y)])
     assert (sdask.predict(client, booster, spread).compute() > 0.5).tolist() == [True, False, False]
 

@@ -1,6 +1,5 @@
 #include "collective/group.h"
 
-#include <atomic>
 #include <exception>
 #include <future>
 #include <map>
@@ -37,20 +36,13 @@ bool CanUseNccl(Group const& group) {
          (!share_a_gpu || GetSwitch(Switch::kSharedGpuNccl) > 0) && Nccl::Installed() != nullptr;
 }
 
-/// A collective. A rank that held this process's turn would wait for one that waits for the turn.
-void CheckOwnProcess(Group const& group) {
-  thread_local std::mt19937_64 random{std::random_device{}()};
-  static std::atomic<std::int64_t> last_turn{0};
-  auto const turn = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(random));
-  if (group.Size() > 1 && last_turn.exchange(turn) == turn) {
-    Fail("Two workers are threads of one process, and each uses several devices. Give each ",
-         "worker its own process, or one device.");
-  }
-}
-
 Transport* WorldLink() {
   return World::Current() != nullptr ? World::Current()->link.transport.get() : nullptr;
 }
+
+/// Then a process's devices add up by copies, which need no turn. Ranks that are threads of one
+/// process would otherwise wait for the turn while its holder waits for them.
+bool CopiesWithinWorld() { return World::Current() != nullptr && WorldLink() == nullptr; }
 
 }  // namespace
 
@@ -103,10 +95,13 @@ void Group::Exchange(RankData const& data, std::size_t bytes,
     arrays.push_back(data(rank));
   }
   FaultPoint("collective");
-  if (WorldLink() == nullptr && !transport_) {
-    transport_ = CanUseNccl(*this) ? MakeNcclTransport(*this) : MakeCopyTransport(*this);
+  if (World::Current() != nullptr) {
+    WorldLink() != nullptr ? start(*WorldLink(), arrays) : start(*MakeCopyTransport(*this), arrays);
+  } else {
+    if (!transport_)
+      transport_ = CanUseNccl(*this) ? MakeNcclTransport(*this) : MakeCopyTransport(*this);
+    start(*transport_, arrays);
   }
-  start(WorldLink() != nullptr ? *WorldLink() : *transport_, arrays);
   AddStat(Stat::kExchanges);
   AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
@@ -115,7 +110,7 @@ void Group::AllReduce(Op op, RankData const& data, std::size_t count) {
   Exchange(data, count * sizeof(std::int64_t), [&](Transport& transport, Transport::Arrays arrays) {
     transport.AllReduce(op, arrays, count);
   });
-  if (World::Current() != nullptr && WorldLink() == nullptr) AllReduceOnHost(op, data, count);
+  if (CopiesWithinWorld()) AllReduceOnHost(op, data, count);
 }
 
 void Group::AllReduceOnHost(Op op, RankData const& data, std::size_t count) {
@@ -155,7 +150,7 @@ void Group::ReduceScatter(RankData const& data, std::size_t count) {
 }
 
 void Group::Join() {
-  if (auto* const transport = WorldLink() != nullptr ? WorldLink() : transport_.get())
+  if (auto* const transport = World::Current() != nullptr ? WorldLink() : transport_.get())
     transport->Join();
 }
 
@@ -163,9 +158,8 @@ Group::Turn::Turn(Group& group)
     : group_{group},
       lock_{Groups().turn, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
-  if (World::Current() != nullptr) CheckOwnProcess(group_);
-  if (group_.Size() > 1) lock_.lock();
   if (World::Current() != nullptr) group_.ConnectToWorld();
+  if (group_.Size() > 1 && !CopiesWithinWorld()) lock_.lock();
 }
 
 Group::Turn::~Turn() {

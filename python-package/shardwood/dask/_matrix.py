@@ -45,7 +45,9 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
             if not isinstance(value, da.Array | dd.DataFrame | dd.Series):
                 raise TypeError(f"`{name}` must be a Dask collection, not {type(value).__name__}.")
         # Together, so that what they have in common is computed once.
-        given = dict(zip(given, client.persist(list(given.values())), strict=True))
+        for kind in (da.Array, dd.DataFrame | dd.Series):
+            if alike := {name: value for name, value in given.items() if isinstance(value, kind)}:
+                given.update(zip(alike, client.persist(list(alike.values())), strict=True))
         computed = await asyncio.gather(*(compute_chunks(client, *each) for each in given.items()))
         fields = dict(zip(given, computed, strict=True))
         unify_categories(client, fields["data"])

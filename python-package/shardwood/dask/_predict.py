@@ -78,7 +78,9 @@ async def _predict(
         parts, starts = data._given
         return da.concatenate(
             [
-                da.from_delayed(client.submit(predictor.of_part, booster, part), (n, *shape[1:]), "f4")
+                da.from_delayed(
+                    client.submit(predictor.of_part, booster, part), (n, *shape[1:]), "f4"
+                )
                 for part, n in zip(parts, np.diff(starts).tolist(), strict=True)
             ]
         )
