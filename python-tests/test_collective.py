@@ -67,6 +67,13 @@ def test_model_and_metrics_are_those_of_one_process(ends):
     assert rise["world_calls"] > 0
 
 
+def test_a_worker_may_have_the_blank_matrix_of_xgboost_dask():
+    def work(rank):
+        return fit(xgb.DMatrix(X, Y, weight=Y**2) if rank else xgb.DMatrix(np.empty((0, 0))))
+
+    assert on_ranks(2, work) == [work(1)] * 2
+
+
 def test_declared_rows_may_interleave():
     def work(rank):
         begins = range(100 * (1 - rank), 600, 200)
@@ -88,7 +95,7 @@ def test_a_matrix_serves_a_job_and_then_one_process():
 @pytest.mark.parametrize(
     ("params", "fields", "words"),
     [
-        ({"eta": 0.125}, {}, "but worker 2 (task2) has learning_rate=0.125"),
+        ({"eta": 0.125}, {}, "but worker 2 (task2) has eta=0.125"),
         ({"seed": 7}, {}, "but worker 2 (task2) has seed=7"),
         ({"n_gpus": 99}, {}, "failed on worker 2 (task2)"),
         ({}, {"weight": np.ones(200)}, "column(s) of weight"),

@@ -40,6 +40,10 @@ Transport* WorldLink() {
   return World::Current() != nullptr ? World::Current()->link.transport.get() : nullptr;
 }
 
+/// Then a process's devices add up by copies, which need no turn. Ranks that are threads of one
+/// process would otherwise wait for the turn while its holder waits for them.
+bool CopiesWithinWorld() { return World::Current() != nullptr && WorldLink() == nullptr; }
+
 }  // namespace
 
 #if !SHARDWOOD_CUDA
@@ -91,10 +95,13 @@ void Group::Exchange(RankData const& data, std::size_t bytes,
     arrays.push_back(data(rank));
   }
   FaultPoint("collective");
-  if (WorldLink() == nullptr && !transport_) {
-    transport_ = CanUseNccl(*this) ? MakeNcclTransport(*this) : MakeCopyTransport(*this);
+  if (World::Current() != nullptr) {
+    WorldLink() != nullptr ? start(*WorldLink(), arrays) : start(*MakeCopyTransport(*this), arrays);
+  } else {
+    if (!transport_)
+      transport_ = CanUseNccl(*this) ? MakeNcclTransport(*this) : MakeCopyTransport(*this);
+    start(*transport_, arrays);
   }
-  start(WorldLink() != nullptr ? *WorldLink() : *transport_, arrays);
   AddStat(Stat::kExchanges);
   AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
@@ -103,7 +110,7 @@ void Group::AllReduce(Op op, RankData const& data, std::size_t count) {
   Exchange(data, count * sizeof(std::int64_t), [&](Transport& transport, Transport::Arrays arrays) {
     transport.AllReduce(op, arrays, count);
   });
-  if (World::Current() != nullptr && WorldLink() == nullptr) AllReduceOnHost(op, data, count);
+  if (CopiesWithinWorld()) AllReduceOnHost(op, data, count);
 }
 
 void Group::AllReduceOnHost(Op op, RankData const& data, std::size_t count) {
@@ -143,7 +150,7 @@ void Group::ReduceScatter(RankData const& data, std::size_t count) {
 }
 
 void Group::Join() {
-  if (auto* const transport = WorldLink() != nullptr ? WorldLink() : transport_.get())
+  if (auto* const transport = World::Current() != nullptr ? WorldLink() : transport_.get())
     transport->Join();
 }
 
@@ -151,8 +158,8 @@ Group::Turn::Turn(Group& group)
     : group_{group},
       lock_{Groups().turn, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
-  if (group_.Size() > 1) lock_.lock();
   if (World::Current() != nullptr) group_.ConnectToWorld();
+  if (group_.Size() > 1 && !CopiesWithinWorld()) lock_.lock();
 }
 
 Group::Turn::~Turn() {
