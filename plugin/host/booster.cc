@@ -288,6 +288,14 @@ class ShardBooster final : public GBTree {
     Json::Dump(config, &facts["objective"]);
     updater_->SaveConfig(&(config = xgboost::Object{}));
     Json::Dump(config, &facts["updater"]);
+    model_.Cats()->Save(&(config = xgboost::Object{}));
+    facts["hash of the category names"] =
+        std::to_string(std::hash<std::string>{}(Json::Dump(config)));
+    for (auto const score :
+         model_.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU()).Values()) {
+      facts["base_score"] += std::to_string(score) + " ";
+    }
+    facts["rounds so far"] = std::to_string(BoostedRounds());
     facts["seed"] = std::to_string(ctx_->seed);
     facts["outputs"] = std::to_string(model_.learner_model_param->OutputLength());
     facts["bootstrap"] = std::to_string(session_->Current().bootstrap ? 1 : 0);
