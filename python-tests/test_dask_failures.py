@@ -1,5 +1,6 @@
 """Workers that come, go, raise, stall or die."""
 
+import contextlib
 import os
 import signal
 import time
@@ -21,7 +22,7 @@ from support import REFERENCE, make_regression, model_of, set_switch, train
 
 X, Y = make_regression(600, missing=0.1)
 WEIGHT = np.random.default_rng(0).random(600)
-DEADLINE = 8
+DEADLINE = 5
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +73,8 @@ class Mishap(xgb.callback.TrainingCallback):
                 set_switch("fail_after", 5)
             if self.kind == "dies":
                 os.kill(os.getpid(), signal.SIGKILL)
+            if self.kind == "freezes":
+                os.kill(os.getpid(), signal.SIGSTOP)
             if self.kind == "stalls":
                 time.sleep(600)
         return False
@@ -100,6 +103,20 @@ def test_a_failure_names_the_worker_and_training_resumes(client, backend, tmp_pa
 
     resumed = train_on(client, params, spread, 3, remaining, xgb_model=tmp_path / "model_2.ubj")
     assert model_of(resumed["booster"]) == model_of(train(SAMPLED | REFERENCE, whole(), 6))
+
+
+def test_a_frozen_process_is_removed_and_its_partitions_are_recomputed(client):
+    spread = spread_of(client)
+    victim, pid = min(client.run(os.getpid).items())
+    train_on(client, SAMPLED, spread, 1)
+    try:
+        with pytest.raises(sdask.WorkerError, match=f"{victim} stalled.*removed"):
+            freeze = Mishap("freezes", victim)
+            train_on(client, SAMPLED | {"shard_timeout": DEADLINE}, spread, 6, callbacks=[freeze])
+        assert_as_in_one_process(client, SAMPLED, [spread], [whole()], world=2)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def test_workers_may_come_and_go_between_trainings(client):

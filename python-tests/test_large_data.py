@@ -10,6 +10,7 @@ from support import (
     REFERENCE,
     bytes_held,
     counting,
+    make_frame,
     make_regression,
     make_sparse,
     model_of,
@@ -18,6 +19,7 @@ from support import (
     switches,
     train,
 )
+from test_collective import on_ranks
 
 BUDGET = 2 << 20
 PARAMS = {"max_depth": 3, "max_bin": 64}
@@ -71,3 +73,17 @@ def test_the_values_are_never_all_on_the_shards(backend):
     matrix = sharded(backend, X, n_shards=1)
     assert shardwood.stats()["peak_bytes_held"] - before <= n_rows * (2 * n_columns + 48)
     assert_same_cuts(matrix, sharded(backend, X[:5000]))
+
+
+def test_workers_build_one_matrix_together():
+    frame, y = make_frame(600)
+    parts = [slice(0, 0), slice(0, 250), slice(250, 600)]
+
+    def together(rank):
+        matrix = sharded("cpu", frame[parts[rank]], y[parts[rank]], n_shards=1 + rank, max_bin=64)
+        return model_of(train(REFERENCE | PARAMS, matrix))
+
+    assert on_ranks(3, together) == [model_of(train(REFERENCE | PARAMS, xgb.DMatrix(frame, y)))] * 3
+    apart = [sharded("cpu", frame[rows], y[rows]) for rows in parts[1:]]
+    for error in on_ranks(2, lambda rank: xgb.train(REFERENCE, apart[rank])):
+        assert "different cuts" in str(error)

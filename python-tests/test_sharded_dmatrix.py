@@ -201,3 +201,17 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr(_sharded_dmatrix, "_PROGRESS_DELAY_SECONDS", 0)
     sharded("cpu", *make_regression())
     assert ("ShardedDMatrix" in sys.stderr.getvalue()) == terminal
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [0, 1, 2]])
+def test_the_classifier_finds_its_classes_and_evaluates_the_training_matrix(backend, classes):
+    X, _ = make_regression(300)
+    y = np.resize(classes, 300)
+    classifier = shardwood.XGBClassifier(n_estimators=2, **on(backend))
+    classifier.fit(X, y, eval_set=[(X, y), (X + 1, y)], verbose=False)
+    assert classifier.classes_.tolist() == classes
+    twin = xgb.XGBClassifier(n_estimators=2, **REFERENCE)
+    twin.fit(X, y, eval_set=[(X, y), (X + 1, y)], verbose=False)
+    assert classifier.evals_result() == twin.evals_result()
+    with pytest.raises(ValueError, match="Invalid classes"):
+        classifier.fit(X, y * 2)

@@ -173,3 +173,10 @@ def test_estimators_fit_gpu_arrays(package):
     params = {"tree_method": "shard_hist", "objective": "binary:logistic"}
     expected = train(params, xgb.DMatrix(X, y), 4)
     assert model_of(second.get_booster()[:]) == model_of(expected[:])
+
+
+def test_a_list_of_label_rows_is_not_a_list_of_chunks(backend):
+    X, y = make_regression(50)
+    labels = np.stack([y, -y], axis=1)
+    for given_as in (list(labels), cut(labels, 0, 7)):
+        np.testing.assert_array_equal(sharded(backend, X, given_as).get_label(), labels)

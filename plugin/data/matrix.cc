@@ -58,14 +58,14 @@ void ShardedMatrix::DeclareRuns(std::vector<RowRun> runs) {
 
 bool ShardedMatrix::AgreeOnRows(std::size_t n_rows, FieldHashes const& hashes) {
   auto& world = *World::Current();
-  auto const id =
-      agreement_.rank == world.Rank() && agreement_.hashes == hashes ? agreement_.id : 0;
+  bool const same_seat = agreement_.rank == world.Rank() && agreement_.size == world.Size();
+  auto const id = same_seat && agreement_.hashes == hashes ? agreement_.id : 0;
   auto const largest = world.Largest({id, ~id});
   if (largest[0] != 0 && largest[0] == ~largest[1]) return false;
   auto const last = std::exchange(agreement_, {}).id;
   auto const old = std::exchange(numbering_, Numbering::Agree(n_rows, declared_));
   // The cuts stand only if these very matrices made them together.
-  auto const same = world.Largest({last, ~last, old != numbering_ || !bins_});
+  auto const same = world.Largest({last, ~last, old != numbering_ || !same_seat || !bins_});
   if (same[0] == 0 || same[0] != ~same[1] || same[2] != 0) bins_.reset();
   return true;
 }
@@ -74,7 +74,7 @@ void ShardedMatrix::AgreeOnFields(FieldHashes const& hashes) {
   fields_.Agree();
   std::random_device entropy;
   auto const id = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(entropy));
-  agreement_ = {id, World::Current()->Rank(), hashes};
+  agreement_ = {id, World::Current()->Rank(), World::Current()->Size(), hashes};
 }
 
 void ShardedMatrix::StandAlone() {

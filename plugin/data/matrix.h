@@ -81,6 +81,7 @@ class ShardedMatrix {
   struct Agreement {
     std::int64_t id = 0;  ///< The same in all processes that reached it together. 0: none.
     int rank = 0;
+    int size = 0;
     FieldHashes hashes;
   } agreement_;
   Fields fields_;

@@ -121,7 +121,7 @@ void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const&
   for (std::size_t i = 0; i < features.size(); ++i) {
     if (bin_starts[i].size() <= max_bin) continue;
     // Giving up one bin for "missing" keeps the default's cells at one byte. A small matrix has no
-    // need of that, and keeps the cuts that stock's sketch, which is then exact, gives it.
+    // need of that.
     constexpr std::size_t kSmallRows = 1 << 15;
     bool const reserves_a_code =
         max_bin == 256 && census.n_rows > kSmallRows && totals[i] < census.counts.back();

@@ -30,15 +30,16 @@ struct MakeKeys {
     if (weights != nullptr) weight_bits[at] = std::bit_cast<std::uint32_t>(weights[row]);
   }
 
-  SHARDWOOD_HD void operator()(std::size_t row) const {
+  /// Takes a dense cell, so that neighbouring threads write neighbouring keys, or a sparse row.
+  SHARDWOOD_HD void operator()(std::size_t item) const {
     if (raw.offsets == nullptr) {
-      for (std::size_t i = 0; i < n_features; ++i) {
-        Put(row * n_features + i, row, i, raw.At(row, features[i]));
-      }
+      auto const row = item / n_features;
+      auto const i = item - row * n_features;
+      Put(item, row, i, raw.At(row, features[i]));
       return;
     }
-    for (auto i = raw.offsets[row]; i < raw.offsets[row + 1]; ++i) {
-      Put(i, row, raw.entries[i].column, raw.entries[i].value);
+    for (auto i = raw.offsets[item]; i < raw.offsets[item + 1]; ++i) {
+      Put(i, item, raw.entries[i].column, raw.entries[i].value);
     }
   }
 };
@@ -140,10 +141,10 @@ SortedFeatures::SortedFeatures(RawMatrix const& raw, Column<float> const& weight
     part.keys = {device, size};
     Buffer<std::uint32_t> const weight_bits{device, weights ? size : 0};
     Buffer<std::uint32_t> const columns{device, features};
-    ForEach(device, view.n_rows,
+    ForEach(device, raw.Sparse() ? view.n_rows : size,
             MakeKeys{view, weights.On(rank), columns.Data(), features.size(), part.keys.Data(),
                      weight_bits.Data()},
-            1024);
+            4096);
     SortPairs(device, part.keys.Span(), weight_bits.Span(),
               32 + static_cast<int>(std::bit_width(features.size() - 1)));
     if (weights) {

@@ -291,10 +291,8 @@ class ShardBooster final : public GBTree {
     model_.Cats()->Save(&(config = xgboost::Object{}));
     facts["hash of the category names"] =
         std::to_string(std::hash<std::string>{}(Json::Dump(config)));
-    for (auto const score :
-         model_.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU()).Values()) {
-      facts["base_score"] += std::to_string(score) + " ";
-    }
+    auto const intercepts = model_.learner_model_param->BaseScore(xgboost::DeviceOrd::CPU());
+    for (auto const score : intercepts.Values()) facts["base_score"] += std::to_string(score) + " ";
     facts["rounds so far"] = std::to_string(BoostedRounds());
     facts["seed"] = std::to_string(ctx_->seed);
     facts["outputs"] = std::to_string(model_.learner_model_param->OutputLength());

@@ -97,7 +97,8 @@ void ChunkSource::Pass(Visit const& visit) const {
   std::size_t first_row = 0;
   for (std::size_t index = 0; index < plan_.rows.size(); first_row += plan_.rows[index++]) {
     auto const* const text = Describe(index);
-    if (plan_.rows[index] == 0) continue;
+    // Only a worker without any rows needs the categories of an empty chunk.
+    if (plan_.rows[index] == 0 && Rows() > 0) continue;
     std::optional<ChunkArrays> arrays;
     try {
       auto const description = xgboost::Json::Load(xgboost::StringView{text});

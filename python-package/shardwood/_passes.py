@@ -13,11 +13,14 @@ from ._chunks import Chunk, is_chunk_list, read_chunk, to_host
 ROW_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
 
 
-def joined(name: str, values: Any) -> Any:
+def joined(name: str, values: Any, n_rows: int) -> Any:
     """Return a field, which may be a list of chunks or lie on a GPU, as XGBoost takes it."""
     if not is_chunk_list(values, 1):
         return to_host(values)
     parts = [np.asarray(to_host(part)) for part in values]
+    is_matrix = len(parts) == n_rows and {part.shape for part in parts} == {(parts[0].size,)}
+    if is_matrix and name in ("label", "base_margin"):  # A list of rows, not of chunks.
+        return np.stack(parts)
     width = max(parts, key=len).shape[1:]
     for index, part in enumerate(parts):
         if part.size and part.shape[1:] != width:

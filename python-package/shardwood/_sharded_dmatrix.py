@@ -11,7 +11,7 @@ import xgboost
 from tqdm import tqdm
 from xgboost._data_utils import Categories
 
-from ._chunks import Chunk
+from ._chunks import Chunk, to_host
 from ._library import LIBRARY, check_call
 from ._passes import Passes, check_length, joined
 
@@ -172,7 +172,9 @@ class ShardedDMatrix(xgboost.DMatrix):
             raise
 
     def _set_fields(self, passes: Passes) -> None:
-        fields = {name: joined(name, values) for name, values in passes.fields.items()}
+        fields = {
+            name: joined(name, values, self.num_row()) for name, values in passes.fields.items()
+        }
         for name, values in fields.items():
             check_length("The data", name, values, self.num_row(), fields)
         types = passes.header.feature_types
@@ -184,13 +186,15 @@ class ShardedDMatrix(xgboost.DMatrix):
 
     def set_info(self, **fields: Any) -> None:
         """Set several fields, which may lie on a GPU or come in chunks, as for each setter."""
-        super().set_info(**{name: joined(name, values) for name, values in fields.items()})
+        super().set_info(
+            **{name: joined(name, values, self.num_row()) for name, values in fields.items()}
+        )
 
     def set_float_info(self, field: str, data: Any) -> None:
-        super().set_float_info(field, joined(field, data))
+        super().set_float_info(field, joined(field, data, self.num_row()))
 
     def set_uint_info(self, field: str, data: Any) -> None:
-        super().set_uint_info(field, joined(field, data))
+        super().set_uint_info(field, joined(field, data, self.num_row()))
 
     def set_label(self, label: Any) -> None:
         self.set_float_info("label", label)
@@ -206,7 +210,7 @@ class ShardedDMatrix(xgboost.DMatrix):
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
         """Return a new matrix of these rows, with the same cuts."""
-        rows = np.asarray(joined("rindex", rindex))
+        rows = np.asarray(to_host(rindex))
         if rows.size and rows.max() > np.iinfo(np.int32).max:
             raise ValueError(f"Cannot slice row {rows.max()}: XGBoost's row indices have 31 bits.")
         plain = super().slice(rows, allow_groups)

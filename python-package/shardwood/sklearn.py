@@ -4,11 +4,13 @@ A worker process, such as one of ``GridSearchCV(n_jobs=2)``, does not inherit im
 one of these classes there imports Shardwood, which XGBoost's own classes would not.
 """
 
+import functools
 import json
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import xgboost
 from xgboost.sklearn import _get_qid
 
@@ -47,6 +49,27 @@ _PARAMETERS = """
     """
 
 
+class _BinaryLabels:
+    """Shows XGBoost's classifier only the two classes.
+
+    It would sort the labels to find them, which takes a fifth of a whole fit on a GPU.
+    """
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self.labels = labels
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        return np.arange(2)
+
+    @classmethod
+    def wrap(cls, y: Any) -> Any:
+        """Return `y` itself unless it is an array of zeros and ones that has both."""
+        if type(y) is not np.ndarray or y.dtype.kind not in "biuf":
+            return y
+        ones = np.count_nonzero(y == 1)
+        return cls(y) if 0 < ones < y.size == ones + np.count_nonzero(y == 0) else y
+
+
 class _OnShards(_Estimator):
     def __init__(
         self,
@@ -76,6 +99,8 @@ class _OnShards(_Estimator):
         return super()._configure_fit(booster, params, feature_weights)
 
     def _create_dmatrix(self, ref: xgboost.DMatrix | None, **kwargs: Any) -> xgboost.DMatrix:
+        if isinstance(kwargs.get("label"), _BinaryLabels):
+            kwargs["label"] = kwargs["label"].labels
         if (settings := _sharded_fit.get()) is not None:
             return ShardedDMatrix(**kwargs, **settings, ref=ref, nthread=self.n_jobs)
         return super()._create_dmatrix(ref, **{k: to_host(v) for k, v in kwargs.items()})
@@ -108,6 +133,14 @@ class _OnShards(_Estimator):
 
 class XGBClassifier(_OnShards, xgboost.XGBClassifier):
     __doc__ = "A boosted classifier, trained on the shards." + _PARAMETERS
+
+    @functools.wraps(xgboost.XGBClassifier.fit)
+    def fit(self, X: Any, y: Any, *arguments: Any, **options: Any) -> Any:
+        labels = _BinaryLabels.wrap(to_host(y))
+        if options.get("eval_set"):
+            # XGBoost builds no second matrix for a pair that is the training data itself.
+            options["eval_set"] = [(a, labels if b is y else b) for a, b in options["eval_set"]]
+        return super().fit(X, labels, *arguments, **options)
 
 
 class XGBRegressor(_OnShards, xgboost.XGBRegressor):
