@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PYTEST_JOBS ?= 2
 
-.PHONY: build tests-built demo demo-reshard demo-explain test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
+.PHONY: build tests-built demo demo-reshard demo-explain demo-dask test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
 
 $(PYTHON):
 	cmake/make_venv.sh .venv
@@ -35,6 +35,9 @@ demo-reshard: build .venv/has-demo
 
 demo-explain: build .venv/has-demo
 	$(PYTHON) demo/explain.py
+
+demo-dask: build .venv/has-demo .venv/has-test
+	$(PYTHON) demo/cluster.py
 
 test: tests-built
 	ctest --test-dir build --output-on-failure

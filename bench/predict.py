@@ -73,7 +73,22 @@ def measure(call: Callable[[], Any], repeats: int) -> tuple[list[float], Any]:
     return times, result
 
 
-def make_call(booster: xgb.Booster, X: np.ndarray, call: str) -> Callable[[], Any]:
+class NvForest:
+    """NVIDIA's nvForest, behind the one method of a booster that the CuPy cases call."""
+
+    def __init__(self, path: Path) -> None:
+        import nvforest
+
+        self.tuned = functools.cache(
+            lambda rows: nvforest.load_model(str(path), device="gpu").optimize(batch_size=rows)
+        )
+
+    def inplace_predict(self, X: Any) -> Any:
+        forest = self.tuned(len(X))
+        return getattr(forest, "predict_proba", forest.predict)(X)
+
+
+def make_call(booster: Any, X: np.ndarray, call: str) -> Callable[[], Any]:
     if call == "numpy":
         return functools.partial(booster.inplace_predict, X)
     if call != "cupy":
@@ -99,7 +114,9 @@ def contend(folder: Path, args: argparse.Namespace) -> None:
         params = {"tree_method": "shard_hist", "n_gpus": int(args.device == "cuda")}
 
     @functools.cache
-    def load(model: str) -> tuple[xgb.Booster, np.ndarray]:
+    def load(model: str) -> tuple[Any, np.ndarray]:
+        if args.contender == "nvforest":
+            return NvForest(folder / f"{model}.ubj"), np.load(folder / f"{model}.npy")
         booster = xgb.Booster(model_file=folder / f"{model}.ubj")
         booster.set_param({**params, "verbosity": 0})
         return booster, np.load(folder / f"{model}.npy")
@@ -107,6 +124,8 @@ def contend(folder: Path, args: argparse.Namespace) -> None:
     timings, results = {}, {}
     for name, case in CASES.items():
         if case.call == "cupy" and args.device == "cpu":
+            continue
+        if case.call != "cupy" and args.rival == "nvforest":
             continue
         booster, X = load(case.model)
         X = X[: case.rows if case.rows <= 1000 else max(1, round(case.rows * args.scale))]
@@ -117,9 +136,14 @@ def contend(folder: Path, args: argparse.Namespace) -> None:
     np.savez(folder / args.contender, **results)
 
 
+def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """nvForest gives even a single output a second axis."""
+    return float(np.abs(ours - (theirs if theirs.ndim == ours.ndim else theirs[:, -1])).max())
+
+
 def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     timings, results = {}, {}
-    for contender in ("shardwood", "stock"):
+    for contender in ("shardwood", args.rival):
         environment = dict(os.environ)
         if contender == "stock" and args.stock_pythonpath:
             environment["PYTHONPATH"] = args.stock_pythonpath
@@ -130,9 +154,9 @@ def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     return {
         name: {
             "shardwood": ours,
-            "stock": timings["stock"][name],
-            "speed_up": timings["stock"][name]["ms"] / ours["ms"],
-            "difference": float(np.abs(results["shardwood"][name] - results["stock"][name]).max()),
+            "rival": timings[args.rival][name],
+            "speed_up": timings[args.rival][name]["ms"] / ours["ms"],
+            "difference": difference(results["shardwood"][name], results[args.rival][name]),
         }
         for name, ours in timings["shardwood"].items()
     }
@@ -141,6 +165,7 @@ def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--rival", choices=["stock", "nvforest"], default="stock")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the large cases")
     parser.add_argument("--forest-rows", type=int, default=100_000, help="to fit the forests on")
     parser.add_argument("--repeats", type=int, default=3)
@@ -149,7 +174,7 @@ def main() -> None:
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.device == "cuda" and not args.stock_pythonpath:
+    if args.device == "cuda" and args.rival == "stock" and not args.stock_pythonpath:
         parser.error("--device=cuda needs --stock-pythonpath")
     if args.contender:
         contend(args.folder, args)
@@ -159,11 +184,11 @@ def main() -> None:
         report = compare(Path(folder), args)
     if args.json:
         args.json.write_text(json.dumps(report, indent=2))
-    print("| Case | Rows | Stock, ms | Shardwood, ms | Speed-up | Largest difference |")
+    print(f"| Case | Rows | {args.rival}, ms | Shardwood, ms | Speed-up | Largest difference |")
     print("|---|---|---|---|---|---|")
     for name, row in report.items():
         print(
-            f"| {name} | {row['stock']['rows']} | {row['stock']['ms']:.3f} | "
+            f"| {name} | {row['rival']['rows']} | {row['rival']['ms']:.3f} | "
             f"{row['shardwood']['ms']:.3f} | {row['speed_up']:.1f}x | {row['difference']:.0e} |"
         )
 
