@@ -85,7 +85,7 @@ else()
   target_compile_definitions(shardwood PRIVATE SHARDWOOD_VERSION="${PROJECT_VERSION}")
   target_link_libraries(shardwood PRIVATE shardwood_engine shardwood_xgboost)
   target_link_options(shardwood PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
-  install(TARGETS shardwood LIBRARY DESTINATION shardwood COMPONENT python)
+  include(cmake/Install.cmake)
 endif()
 
 if(SHARDWOOD_TESTS)

@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PYTEST_JOBS ?= 2
 
-.PHONY: build tests-built demo demo-reshard demo-explain demo-dask test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
+.PHONY: build tests-built demo demo-reshard demo-explain demo-dask demo-native test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
 
 $(PYTHON):
 	cmake/make_venv.sh .venv
@@ -39,7 +39,15 @@ demo-explain: build .venv/has-demo
 demo-dask: build .venv/has-demo .venv/has-test
 	$(PYTHON) demo/cluster.py
 
-test: tests-built
+demo-native: build
+	cmake --install build --prefix build/prefix
+	PATH="$$PATH:/sbin" ldconfig -n .venv/lib/*/site-packages/xgboost/lib
+	cmake -S demo/native -B build/native -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/build/prefix
+	cmake --build build/native
+	build/native/train_c
+	build/native/train_cc
+
+test: tests-built demo-native
 	ctest --test-dir build --output-on-failure
 	$(PYTHON) -m pytest -q --numprocesses=$(PYTEST_JOBS)
 
@@ -70,15 +78,17 @@ $(STOCK): | $(PYTHON)
 
 bench: build .venv/has-demo .venv/has-bench $(STOCK)
 	$(PYTHON) bench/run.py --stock-pythonpath $(STOCK) --json build/bench.json $(BENCH)
+	$(PYTHON) bench/chart.py build/bench.json build/bench.png
 
 bench-predict: build .venv/has-demo .venv/has-bench $(STOCK)
 	$(PYTHON) bench/predict.py --stock-pythonpath $(STOCK) $(BENCH)
 
 SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
+DEMO_SOURCES = demo/native/train.c demo/native/train.cc
 
 # clang-tidy reads the build without CUDA, which holds every source but the *_gpu.cu files.
 lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint
-	clang-format --dry-run --Werror $(SOURCES)
+	clang-format --dry-run --Werror $(SOURCES) $(DEMO_SOURCES)
 	ruff check
 	ruff format --check
 	mypy
@@ -87,9 +97,11 @@ lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint
 	echo $(filter-out %.h %.cuh %_gpu.cu,$(SOURCES)) | \
 	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint \
 	  --extra-arg=-include$(CURDIR)/cmake/tidy_prelude.h
+	clang-tidy --quiet $(DEMO_SOURCES) -- -Iinclude \
+	  -isystem $$(echo build-lint/xgboost/*/cpp_src/include)
 
 format: .venv/has-lint
-	clang-format -i $(SOURCES)
+	clang-format -i $(SOURCES) $(DEMO_SOURCES)
 	ruff check --fix-only
 	ruff format
 

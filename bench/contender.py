@@ -5,11 +5,13 @@ import importlib
 import json
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import xgboost as xgb
 
+import rivals
 from workloads import WORKLOADS, make, matrix_arguments
 
 
@@ -20,28 +22,44 @@ class Job:
     evals: list[tuple[xgb.DMatrix, str]]
     rounds: int
 
-    def train(self, rounds: int) -> tuple[float, xgb.Booster]:
+    def train(self, rounds: int) -> xgb.Booster:
+        return xgb.train(self.params, self.dtrain, rounds, evals=self.evals, verbose_eval=False)
+
+
+def time_training(
+    train: Callable[[int], Any], rounds: int, repeats: int
+) -> tuple[dict[str, Any], Any]:
+    """Milliseconds a round, as the slope between a training and one a tenth as long. And a model."""
+
+    def timed(rounds: int) -> tuple[float, Any]:
         start = time.perf_counter()
-        booster = xgb.train(self.params, self.dtrain, rounds, evals=self.evals, verbose_eval=False)
-        return time.perf_counter() - start, booster
+        model = train(rounds)
+        return time.perf_counter() - start, model
+
+    first_call, _ = timed(1)
+    slopes = []
+    for _ in range(repeats):
+        short, _ = timed(rounds // 10)
+        long, model = timed(rounds)
+        slopes.append(1000 * (long - short) / (rounds - rounds // 10))
+    times = {"round_ms": statistics.median(slopes), "slopes_ms": slopes, "first_call_s": first_call}
+    return times, model
 
 
 def time_rounds(job: Job, repeats: int) -> dict[str, Any]:
-    """Milliseconds a round, as the slope between a training and one a tenth as long."""
-    first_call, _ = job.train(1)
-    slopes = []
-    for _ in range(repeats):
-        short, _ = job.train(job.rounds // 10)
-        long, booster = job.train(job.rounds)
-        slopes.append(1000 * (long - short) / (job.rounds - job.rounds // 10))
+    times, booster = time_training(job.train, job.rounds, repeats)
     metric, _, score = booster.eval(job.dtrain).partition("eval-")[2].rpartition(":")
-    return {
-        "round_ms": statistics.median(slopes),
-        "slopes_ms": slopes,
-        "first_call_s": first_call,
-        "metric": metric,
-        "score": float(score),
-    }
+    return times | {"metric": metric, "score": float(score)}
+
+
+def time_rival(name: str, args: argparse.Namespace) -> dict[str, Any]:
+    X, y, params = generate(name, args)
+    X, y = on_host(X), on_host(y)
+    shape = WORKLOADS[name]
+    trainer = rivals.RIVALS[args.contender](shape, X, y, params, args.device == "cuda")
+    times, model = time_training(trainer.train, shape.rounds, args.repeats)
+    score = rivals.loss(shape, y, trainer.predict(model))
+    return {"workload": name, "score": score, "depth": trainer.depth(model)} | times
 
 
 def time_resharding(job: Job, repeats: int) -> dict[str, Any]:
@@ -69,9 +87,18 @@ def time_resharding(job: Job, repeats: int) -> dict[str, Any]:
     return {"four_shards_round_ms": four_shards["round_ms"], "reshard_ms": moves}
 
 
+def generate(name: str, args: argparse.Namespace) -> tuple[Any, Any, dict[str, Any]]:
+    arrays = importlib.import_module("cupy" if args.device == "cuda" else "numpy")
+    return make(name, arrays, args.scale)
+
+
+def on_host(array: Any) -> Any:
+    return array.get() if hasattr(array, "get") else array
+
+
 def prepare(name: str, args: argparse.Namespace) -> Job:
     on_gpu = args.device == "cuda"
-    X, y, params = make(name, importlib.import_module("cupy" if on_gpu else "numpy"), args.scale)
+    X, y, params = generate(name, args)
     rows = len(y) - int(WORKLOADS[name].eval_rows * args.scale)
     extra = matrix_arguments(name, rows)
     if args.contender == "stock":
@@ -79,7 +106,7 @@ def prepare(name: str, args: argparse.Namespace) -> Job:
     else:
         importlib.import_module("shardwood")
         params |= {"tree_method": "shard_hist", "n_gpus": int(on_gpu)}
-        X, y = (part.get() if hasattr(part, "get") else part for part in (X, y))
+        X, y = on_host(X), on_host(y)
     # A QuantileDMatrix is stock's quickest way in, and makes no difference to its rounds.
     matrix = xgb.QuantileDMatrix if args.contender == "stock" else xgb.DMatrix
     dtrain = matrix(X[:rows], y[:rows], **extra)
@@ -88,6 +115,8 @@ def prepare(name: str, args: argparse.Namespace) -> Job:
 
 
 def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
+    if args.contender in rivals.RIVALS:
+        return time_rival(name, args)
     job = prepare(name, args)
     result = time_rounds(job, args.repeats)
     if name == "higgs" and args.contender == "shardwood" and args.device == "cuda":
@@ -97,7 +126,7 @@ def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("contender", choices=["shardwood", "stock"])
+    parser.add_argument("contender", choices=["shardwood", "stock", *rivals.RIVALS])
     parser.add_argument("workloads", nargs="+")
     parser.add_argument("--device", required=True)
     parser.add_argument("--scale", type=float, required=True)

@@ -4,6 +4,7 @@ Each runs in its own process, because the XGBoost wheel with CUDA cannot host a 
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import subprocess
@@ -11,16 +12,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from rivals import RIVALS, is_comparable
 from workloads import REAL_DATA, WORKLOADS
 
 
-def run_contender(contender: str, args: argparse.Namespace) -> list[dict[str, Any]]:
+def run_contender(contender: str, names: list[str], args: argparse.Namespace) -> list[dict[str, Any]]:
     environment = dict(os.environ)
     if contender == "stock" and args.stock_pythonpath:
         environment["PYTHONPATH"] = args.stock_pythonpath
     command = [sys.executable, str(Path(__file__).with_name("contender.py")), contender]
     command += [f"--{name}={getattr(args, name)}" for name in ("device", "scale", "repeats")]
-    output = subprocess.check_output(command + args.workloads, env=environment, text=True)
+    output = subprocess.check_output(command + names, env=environment, text=True)
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
@@ -45,6 +47,12 @@ def report(ours: list[dict[str, Any]], stock: list[dict[str, Any]]) -> None:
         )
 
 
+def report_rival(rival: str, results: list[dict[str, Any]]) -> None:
+    print(f"\n| Workload | {rival}, ms | Loss | Deepest tree |\n{'|---' * 4}|")
+    for each in results:
+        print(f"| {each['workload']} | {spread(each)} | {each['score']:.5g} | {each['depth']} |")
+
+
 def main() -> None:
     at_hand = [name for name, w in WORKLOADS.items() if not w.real or (REAL_DATA / w.real).exists()]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -59,10 +67,19 @@ def main() -> None:
         parser.error(f"unknown workloads {sorted(unknown)}: choose from {list(WORKLOADS)}")
     if args.device == "cuda" and not args.stock_pythonpath:
         parser.error("--device=cuda needs --stock-pythonpath; `make bench` sets it up")
-    results = {contender: run_contender(contender, args) for contender in ("shardwood", "stock")}
+    results = {name: run_contender(name, args.workloads, args) for name in ("shardwood", "stock")}
+    report(results["shardwood"], results["stock"])
+    comparable = list(filter(is_comparable, args.workloads))
+    for rival in RIVALS:
+        if not comparable or importlib.util.find_spec(rival) is None:
+            continue
+        try:
+            results[rival] = run_contender(rival, comparable, args)
+            report_rival(rival, results[rival])
+        except subprocess.CalledProcessError:  # LightGBM's wheel, for one, has no CUDA code.
+            print(f"\n{rival} is installed, but failed with the error above.")
     if args.json:
         args.json.write_text(json.dumps(results, indent=2))
-    report(results["shardwood"], results["stock"])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include "collective/world.h"
 #include "data/quantiles.h"
 #include "data/sketch.h"
+#include "data/small_cuts.h"
 #include "data/sorted_features.h"
 #include "runtime/error.h"
 #include "runtime/for_each.h"
@@ -16,13 +17,16 @@ namespace {
 /// What needs no sorting. The extremes are over all rows, whatever their weight.
 struct Census {
   std::size_t n_rows;
-  std::vector<std::int64_t> counts;  ///< Of each feature's values, and then the weight of all rows.
+  /// Each feature's values and those of them with weight, and then the weight of all rows.
+  std::vector<std::int64_t> counts;
   std::vector<std::int64_t> extremes;  ///< Each feature's largest `OrderedBits` of x and of -x.
 
+  [[nodiscard]] std::size_t Values(std::size_t feature) const { return counts[2 * feature]; }
+  [[nodiscard]] std::size_t Weighty(std::size_t feature) const { return counts[2 * feature + 1]; }
   [[nodiscard]] float Largest(std::size_t feature) const { return Extreme(feature, 0); }
   [[nodiscard]] float Smallest(std::size_t feature) const { return -Extreme(feature, 1); }
   [[nodiscard]] float Extreme(std::size_t feature, int side) const {
-    return counts[feature] == 0 ? 0 : FromOrderedBits(extremes[2 * feature + side]);
+    return Values(feature) == 0 ? 0 : FromOrderedBits(extremes[2 * feature + side]);
   }
 };
 
@@ -31,38 +35,48 @@ template <Op kOp>
 struct TakeCensus {
   static constexpr std::size_t kTileRows = 512;
   RawView raw;
+  float const* weights;
   std::int64_t* out;
 
   [[nodiscard]] std::size_t Items() const {
     return raw.offsets != nullptr ? raw.n_rows : DivRoundUp(raw.n_rows, kTileRows) * raw.n_columns;
   }
 
-  SHARDWOOD_HD void Report(std::uint32_t feature, std::int64_t count, float low, float high) const {
+  [[nodiscard]] SHARDWOOD_HD int HasWeight(std::size_t row) const {
+    return weights == nullptr || weights[row] > 0 ? 1 : 0;
+  }
+
+  SHARDWOOD_HD void Report(std::size_t feature, std::int64_t count, std::int64_t weighty, float low,
+                           float high) const {
     if constexpr (kOp == Op::kSum) {
-      AtomicAdd(out + feature, count);
+      AtomicAdd(out + 2 * feature, count);
+      AtomicAdd(out + 2 * feature + 1, weighty);
     } else {
-      AtomicMax(out + 2 * std::size_t{feature}, OrderedBits(high));
-      AtomicMax(out + 2 * std::size_t{feature} + 1, OrderedBits(-low));
+      AtomicMax(out + 2 * feature, OrderedBits(high));
+      AtomicMax(out + 2 * feature + 1, OrderedBits(-low));
     }
   }
 
   SHARDWOOD_HD void operator()(std::size_t item) const {
     if (raw.offsets != nullptr) {
-      raw.ForEachValue(item, [&](std::uint32_t feature, float x) { Report(feature, 1, x, x); });
+      raw.ForEachValue(
+          item, [&](std::uint32_t feature, float x) { Report(feature, 1, HasWeight(item), x, x); });
       return;
     }
     auto const feature = static_cast<std::uint32_t>(item % raw.n_columns);
     auto const first = item / raw.n_columns * kTileRows;
     std::int64_t count = 0;
+    std::int64_t weighty = 0;
     auto low = static_cast<float>(kInfinity);
     auto high = -low;
     for (auto row = first; row < std::min(raw.n_rows, first + kTileRows); ++row) {
       auto const x = raw.At(row, feature);
       count += IsNan(x) ? 0 : 1;
+      weighty += IsNan(x) ? 0 : HasWeight(row);
       low = x < low ? x : low;
       high = x > high ? x : high;
     }
-    if (count > 0) Report(feature, count, low, high);
+    if (count > 0) Report(feature, count, weighty, low, high);
   }
 };
 
@@ -79,15 +93,16 @@ Census CensusOf(RawMatrix const& raw, Column<float> const& weights, WeightUnits 
   auto& group = raw.Rows()->Devices();
   auto const n = raw.Columns();
   auto const count = [&](int rank, Device& device, std::int64_t* out) {
-    TakeCensus<Op::kSum> const body{raw.On(rank), out};
+    TakeCensus<Op::kSum> const body{raw.On(rank), weights.On(rank), out};
     ForEach(device, body.Items(), body, 256);
-    Accumulate<Op::kSum, 1>(device, body.raw.n_rows, RowUnits{units, weights.On(rank)}, out + n);
+    Accumulate<Op::kSum, 1>(device, body.raw.n_rows, RowUnits{units, weights.On(rank)},
+                            out + 2 * n);
   };
   auto const bound = [&](int rank, Device& device, std::int64_t* out) {
-    TakeCensus<Op::kMax> const body{raw.On(rank), out};
+    TakeCensus<Op::kMax> const body{raw.On(rank), nullptr, out};
     ForEach(device, body.Items(), body, 256);
   };
-  return {raw.Rows()->TotalRows(), group.Reduce(Op::kSum, n + 1, count),
+  return {raw.Rows()->TotalRows(), group.Reduce(Op::kSum, 2 * n + 1, count),
           group.Reduce(Op::kMax, 2 * n, bound)};
 }
 
@@ -103,30 +118,63 @@ std::vector<float> CategoryCuts(float low, float high, std::size_t feature, std:
 
 float LastCut(float largest) { return largest + (std::abs(largest) + 1e-5F); }
 
+using Values = std::vector<std::uint32_t>;
+
+/// Reduces `values`, all the distinct ones of each of the `small` features, to those that start
+/// bins.
+void KeepSmallCuts(SortedFeatures const& sorted, std::vector<std::size_t> const& small,
+                   std::vector<std::size_t> const& n_values, std::size_t max_bin,
+                   std::vector<Values>* values) {
+  if (small.empty()) return;
+  std::vector<SortedFeatures::Query> queries;
+  for (auto const i : small) {
+    for (auto const value : (*values)[i]) queries.push_back({i, value});
+    queries.push_back({i, SortedFeatures::kAbsent});
+  }
+  auto const below = sorted.WeightBelow(queries);
+  auto const* next = below.data();
+  for (auto const i : small) {
+    auto const all = std::exchange((*values)[i], {});
+    for (auto const start : SmallBinStarts({next, all.size() + 1}, n_values[i], max_bin)) {
+      (*values)[i].push_back(all[start]);
+    }
+    next += all.size() + 1;
+  }
+}
+
 /// Fills in the cuts of the numeric ones among `features`.
 void SketchBatch(SortedFeatures const& sorted, std::vector<std::uint32_t> const& features,
                  Census const& census, std::span<std::uint8_t const> categorical,
                  std::size_t max_bin, std::vector<std::vector<float>>* cuts) {
+  constexpr std::size_t kSmallRows = 1 << 15;
+  auto const is_small = [&](std::uint32_t feature) {
+    return census.n_rows <= kSmallRows && HasSmallCuts(census.Weighty(feature), max_bin);
+  };
   std::vector<std::size_t> limits;
   std::vector<SortedFeatures::Query> ends;
   for (auto const feature : features) {
     ends.push_back({limits.size(), SortedFeatures::kAbsent});
-    limits.push_back(
-        categorical[feature] != 0 ? 0 : std::min<std::size_t>(census.counts[feature], max_bin + 1));
+    auto const n_values = categorical[feature] != 0 ? 0 : census.Weighty(feature);
+    limits.push_back(is_small(feature) ? n_values : std::min(n_values, max_bin + 1));
   }
   auto bin_starts = sorted.Smallest(limits);
   auto const totals = sorted.WeightBelow(ends);
 
+  std::vector<std::size_t> small;
   std::vector<QuantileRequest> requests;
   for (std::size_t i = 0; i < features.size(); ++i) {
     if (bin_starts[i].size() <= max_bin) continue;
     // Giving up one bin for "missing" keeps the default's cells at one byte. A small matrix has no
     // need of that.
-    constexpr std::size_t kSmallRows = 1 << 15;
     bool const reserves_a_code =
         max_bin == 256 && census.n_rows > kSmallRows && totals[i] < census.counts.back();
-    requests.push_back({i, totals[i], reserves_a_code ? max_bin - 1 : max_bin});
+    if (is_small(features[i])) {
+      small.push_back(i);
+    } else {
+      requests.push_back({i, totals[i], reserves_a_code ? max_bin - 1 : max_bin});
+    }
   }
+  KeepSmallCuts(sorted, small, limits, max_bin, &bin_starts);
   auto quantiles = Quantiles(sorted, requests);
   for (std::size_t i = 0; i < requests.size(); ++i) {
     auto& starts = bin_starts[requests[i].feature];
@@ -188,7 +236,7 @@ void Sketch::Add(RawMatrix const& raw, std::size_t sorted_at_once) {
   auto& all = summary_.cuts.values;
   for (std::size_t i = 0; i < raw.Columns(); ++i) {
     auto const feature = first + i;
-    auto const count = static_cast<std::size_t>(census.counts[i]);
+    auto const count = census.Values(i);
     auto own = std::move(cuts[i]);
     if (categorical[i] != 0) {
       own = CategoryCuts(census.Smallest(i), census.Largest(i), feature,

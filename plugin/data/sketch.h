@@ -25,7 +25,7 @@ constexpr bool IsCategory(float value) { return value >= 0 && value < kMaxCatego
 /// on how the features are batched. In a distributed job, all processes must batch them alike.
 ///
 /// Rows of weight zero do not count. A feature with at most `max_bin` distinct values gets a bin
-/// for each.
+/// for each. For small matrices, see `small_cuts.h`.
 class Sketch {
  public:
   /// Sees a feature's extremes before it is sorted, and may throw.

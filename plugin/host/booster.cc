@@ -18,6 +18,7 @@
 #include "host/dmatrix.h"
 #include "host/margins.h"
 #include "host/predictor.h"
+#include "host/round_log.h"
 #include "host/session.h"
 #include "host/updater.h"
 #include "host/world.h"
@@ -175,6 +176,7 @@ class ShardBooster final : public GBTree {
     auto deferred = std::exchange(session_->deferred, {});
     if (deferred.host_gradients != &host_gradients->gpair) deferred.objective = nullptr;
 
+    RoundLog log;
     std::optional<Lease> lease;
     Round round;
     Together([&] {
@@ -183,7 +185,7 @@ class ShardBooster final : public GBTree {
       lease.emplace(session_->Limits(), session_->Where(), session_->FootprintOf(matrix->Info()),
                     matrix->Info());
       auto const grow = [&] {
-        return GrowRound(*lease, matrix, *host_gradients, deferred.objective.get());
+        return GrowRound(*lease, matrix, *host_gradients, deferred.objective.get(), &log);
       };
       if (World::Current() != nullptr) {
         World::Current()->Agree(Facts(matrix, host_objective));
@@ -194,6 +196,7 @@ class ShardBooster final : public GBTree {
       (void)lease->FreshFields();
       round = grow();
     });
+    log.Print(BoostedRounds(), *lease->Rows());
     CommitModel(std::move(round.trees));
     if (round.margins != nullptr) round.margins->n_trees = static_cast<int>(model_.trees.size());
     if (deferred.objective) deferred.objective->CommitRound();
@@ -354,11 +357,13 @@ class ShardBooster final : public GBTree {
   }
 
   Round GrowRound(Lease const& lease, DMatrix* matrix,
-                  xgboost::GradientContainer const& host_gradients, Objective* objective) {
+                  xgboost::GradientContainer const& host_gradients, Objective* objective,
+                  RoundLog* log) {
     auto const& fields = lease.Matrix()->CurrentFields();
     auto const& shape = *model_.learner_model_param;
     CheckTrainable(fields);
     auto const source = Source(matrix);
+    log->EndPhase("shards", *lease.Rows());
 
     Round round;
     if (objective != nullptr || margins_.Has(lease.Matrix())) {
@@ -373,7 +378,9 @@ class ShardBooster final : public GBTree {
       }
     }
     if (objective == nullptr) Upload(host_gradients, lease.Rows(), &gradients_);
+    log->EndPhase("gradients", *lease.Rows());
     auto const& bins = lease.Matrix()->Bins(source, tree_param_.max_bin);
+    log->EndPhase("bins", *lease.Rows());
 
     if (round.margins != nullptr) round.margins->n_trees = -1;
     round.trees.resize(shape.IsVectorLeaf() ? 1 : shape.OutputLength());
@@ -385,6 +392,7 @@ class ShardBooster final : public GBTree {
       order.trees.push_back(InitNewTrees(output, &round.trees[output]));
     }
     updater_->Grow(tree_param_, matrix->Info(), bins, fields, gradients_, order);
+    log->EndPhase("trees", *lease.Rows());
     return round;
   }
 

@@ -7,12 +7,14 @@ from . import _history, _inplace  # noqa: F401
 from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json
+from ._progress import ProgressBar
 from ._sharded_dmatrix import ShardedDMatrix
 from .sklearn import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 __version__: str = call_for_json(LIBRARY.ShardwoodBuildInfo)["version"]
 
 __all__ = [
+    "ProgressBar",
     "Shard",
     "ShardedDMatrix",
     "XGBClassifier",

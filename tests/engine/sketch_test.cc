@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "data/ingest.h"
@@ -60,14 +61,16 @@ class SketchTest : public test::OnEachPlacement {};
 TEST_P(SketchTest, CutsDependOnNeitherLayoutNorBatches) {
   Mixture const source{701};
   Cuts const none;
-  for (bool const weighted : {false, true}) {
+  // With 400 bins, 3,000 rows are few enough for XGBoost's own cuts.
+  for (auto const& [weighted, max_bin] :
+       {std::pair{false, kMaxBin}, {true, kMaxBin}, {false, 400}, {true, 400}}) {
     auto const one = Reference(kRows);
     auto const expected =
-        Ingest(one, Mixture{kRows}, Weights(one, weighted), kMaxBin, none).Summary();
+        Ingest(one, Mixture{kRows}, Weights(one, weighted), max_bin, none).Summary();
     auto const layout = Lay(kRows);
     auto const weights = Weights(layout, weighted);
     for (std::size_t const width : {1, 2, 5}) {
-      Sketch sketch{weights, source.Categorical(), kMaxBin, none, {}};
+      Sketch sketch{weights, source.Categorical(), max_bin, none, {}};
       RawMatrix batch{layout, width};
       for (std::size_t first = 0; first < kColumns; first += width) {
         batch.Load(source, {first, std::min(width, kColumns - first)}, nullptr);

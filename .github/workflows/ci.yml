@@ -1,0 +1,20 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    # No GPU: the kernels are compiled, and the tests run on the CPU back end.
+    runs-on: ubuntu-24.04
+    container: nvidia/cuda:13.0.1-devel-ubuntu24.04
+    timeout-minutes: 90
+    steps:
+      - run: apt-get update && apt-get install -y git libgtest-dev python3-venv
+      - uses: actions/checkout@v4
+      - run: .ci/run

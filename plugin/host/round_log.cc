@@ -1,0 +1,40 @@
+#include "host/round_log.h"
+
+#include <xgboost/logging.h>
+
+#include <iomanip>
+#include <utility>
+
+#include "runtime/stats.h"
+
+namespace shardwood::host {
+
+using xgboost::ConsoleLogger;
+
+RoundLog::RoundLog() : is_on_{ConsoleLogger::ShouldLog(ConsoleLogger::LV::kInfo)} {}
+
+void RoundLog::EndPhase(char const* phase, Layout const& rows) {
+  if (!is_on_) return;
+  for (int rank = 0; rank < rows.Devices().Size(); ++rank) rows.Devices().At(rank).Synchronize();
+  auto const now = std::chrono::steady_clock::now();
+  std::chrono::duration<double, std::milli> const time = now - std::exchange(start_, now);
+  phases_ << " " << phase << " " << std::fixed << std::setprecision(2) << time.count();
+}
+
+void RoundLog::Print(int round, Layout const& rows) const {
+  if (!is_on_) return;
+  constexpr double kMegabyte = 1e6;
+  std::ostringstream line;
+  line << std::fixed << std::setprecision(1) << "Shardwood round " << round << ": "
+       << rows.Shards().size() << " shard(s);";
+  for (int rank = 0; rank < rows.Devices().Size(); ++rank) {
+    auto const& device = rows.Devices().At(rank);
+    line << " " << rows.RowsOn(rank) << " rows " << (device.IsOverflow() ? "streamed to " : "on ")
+         << device.Name() << ";";
+  }
+  line << " " << static_cast<double>(GetStat(Stat::kBytesHeld)) / kMegabyte << " MB held, "
+       << static_cast<double>(GetStat(Stat::kGpuBytesHeld)) / kMegabyte << " MB of it in GPUs; ms:";
+  LOG(INFO) << line.str() << phases_.str();
+}
+
+}  // namespace shardwood::host
