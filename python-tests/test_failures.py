@@ -302,6 +302,20 @@ def test_del_returns_the_memory(backend, name, order):
     assert shardwood.stats()["bytes_held"] == held
 
 
+@pytest.mark.gpu
+def test_del_returns_the_memory_to_the_driver():
+    cupy = pytest.importorskip("cupy")
+    chunk = cupy.random.default_rng(0).integers(0, 200, (1 << 18, 256), cupy.uint8)
+    objects = [shardwood.ShardedDMatrix([chunk] * 8, np.arange(1 << 21) % 2, n_gpus=1)]
+    objects.append(train(on("gpu"), objects[0], 1))
+    held, free = shardwood.stats()["gpu_bytes_held"], cupy.cuda.runtime.memGetInfo()[0]
+    objects.clear()
+    returned = held - shardwood.stats()["gpu_bytes_held"]
+    assert returned > 1 << 30
+    # Half, since other processes may be using the GPU.
+    assert cupy.cuda.runtime.memGetInfo()[0] - free > returned / 2
+
+
 def test_sixty_kept_estimators_hold_no_more_than_one(backend):
     X, y = make_regression(500)
     kept, held = [], []

@@ -81,7 +81,10 @@ def test_workers_build_one_matrix_together():
 
     def together(rank):
         matrix = sharded("cpu", frame[parts[rank]], y[parts[rank]], n_shards=1 + rank, max_bin=64)
-        return model_of(train(REFERENCE | PARAMS, matrix))
+        booster = train(REFERENCE | PARAMS, matrix)
+        # XGBoost copies these only from a matrix that has rows.
+        booster.feature_names, booster.feature_types = matrix.feature_names, matrix.feature_types
+        return model_of(booster)
 
     assert on_ranks(3, together) == [model_of(train(REFERENCE | PARAMS, xgb.DMatrix(frame, y)))] * 3
     apart = [sharded("cpu", frame[rows], y[rows]) for rows in parts[1:]]

@@ -32,9 +32,6 @@ NOT_APPLICABLE = {
     *("run_cat_container_iter", "run_mixed_sparsity", "run_recode_dmatrix"),
 }
 ONLY_ERRORS = {"check_invalid_cat_batches", "run_invalid_category"}
-# These need `QuantileDMatrix(ref=dtrain)` to have the cuts of a plain `dtrain`, and it has stock's.
-NEED_STOCKS_SKETCH = {"run_recode_dmatrix_predict", "run_training_continuation"}
-OTHER_CUTS = pytest.mark.xfail(raises=AssertionError, strict=True, reason="needs stock's sketch")
 STRATEGIES = ["one_output_per_tree", "multi_output_tree"]
 
 # The values of each argument, by its name. A helper runs on every combination.
@@ -112,8 +109,7 @@ def helper_calls():
                 arguments = dict(zip(choices, values, strict=True))
                 varied = [getattr(v, "__name__", v) for p, v in arguments.items() if choices[p][1:]]
                 label = "-".join(map(str, [name, *varied]))
-                marks = [OTHER_CUTS] if name in NEED_STOCKS_SKETCH else []
-                yield pytest.param(helper, arguments, id=label, marks=marks)
+                yield pytest.param(helper, arguments, id=label)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -110,7 +110,8 @@ class GpuDevice final : public Device {
 
   void Trim() noexcept override {
     Quietly([&] {
-      Synchronize();
+      // The pool learns that its frees are complete from this call, and not from polling.
+      cudaEventSynchronize(Await().get());
       cudaMemPoolTrimTo(pool_, 0);
     });
   }
@@ -208,19 +209,7 @@ class GpuDevice final : public Device {
     OrderStreams(StreamOf(other), stream);
   }
 
-  void Synchronize() override {
-    DeviceScope const scope{*this};
-    // An event, because other threads may keep the stream busy for ever.
-    cudaEvent_t event = nullptr;
-    SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> const owner{event, cudaEventDestroy};
-    SHARDWOOD_CUDA_CHECK(cudaEventRecord(event, stream));
-    AwaitOrTimeOut(*this, [&] {
-      auto const status = cudaEventQuery(event);
-      if (status != cudaErrorNotReady) CheckCuda(status, "queued work");
-      return status == cudaSuccess;
-    });
-  }
+  void Synchronize() override { Await(); }
 
   StagingMemory AllocateStaging(std::size_t bytes) override {
     DeviceScope const scope{*this};
@@ -233,6 +222,23 @@ class GpuDevice final : public Device {
   cudaStream_t side_stream = nullptr;
 
  private:
+  using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+  /// Waits for an event, because other threads may keep the stream busy for ever.
+  Event Await() {
+    DeviceScope const scope{*this};
+    cudaEvent_t event = nullptr;
+    SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    Event owner{event, cudaEventDestroy};
+    SHARDWOOD_CUDA_CHECK(cudaEventRecord(event, stream));
+    AwaitOrTimeOut(*this, [&] {
+      auto const status = cudaEventQuery(event);
+      if (status != cudaErrorNotReady) CheckCuda(status, "queued work");
+      return status == cudaSuccess;
+    });
+    return owner;
+  }
+
   /// For destructors, which also run in forked children and while CUDA is unloading.
   template <typename Work>
   void Quietly(Work const& work) noexcept {

@@ -102,11 +102,6 @@ Routing Grower::NextRouting(Step const& step) {
   return std::exchange(rows_.have_moved, true) ? Routing::kLater : Routing::kFirst;
 }
 
-void Grower::StartRoot(Workspace& space, Device& device) const {
-  StartTree(device, space.view, space.magnitudes.Data());
-  SumRoot(device, space.view, space.Rows());
-}
-
 std::size_t Grower::GrowByLevels(Group& group, HistogramExchange& exchange, int depth) {
   auto const n_slots = 1U << (depth - 1);
   auto step = RootStep();
@@ -115,7 +110,7 @@ std::size_t Grower::GrowByLevels(Group& group, HistogramExchange& exchange, int 
     space.ReserveSlots(n_slots, n_slots);
     space.ReserveStep(std::max(2U, n_slots));
     space.histograms.Zero(0, n_slots * space.view.SlotSize());
-    StartRoot(space, device);
+    StartTree(device, space.view, space.magnitudes.Data());
   });
   exchange.Search(step.jobs, true);
   for (std::uint32_t width = 1; width < n_slots; width *= 2) {
@@ -148,7 +143,7 @@ std::size_t Grower::GrowByPlan(Group& group, HistogramExchange& exchange, TreePa
       space.histograms.Zero(step.slots.front() * slot_size,
                             (step.slots.back() - step.slots.front()) * slot_size);
       split(space, device);
-      if (step.jobs.IsRoot()) StartRoot(space, device);
+      if (step.jobs.IsRoot()) StartTree(device, space.view, space.magnitudes.Data());
     });
 
     exchange.Search(step.jobs, false);

@@ -39,7 +39,7 @@ class Grower {
   std::size_t GrowByPlan(Group& group, HistogramExchange& exchange, TreeParams const& params,
                          std::size_t n_slots);
   Routing NextRouting(Step const& step);
-  void StartRoot(Workspace& space, Device& device) const;
+
   /// Waits for the devices, and copies the records of these jobs' nodes to the host.
   Records Fetch(Group& group, Jobs jobs);
   void CompareRanks(Group& group, Records nodes, std::size_t n_nodes) const;

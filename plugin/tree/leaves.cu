@@ -24,14 +24,14 @@ struct AtLeaf {
 /// Queues `visit(row, node)` for a rank's rows, with the devices' number of each row's last node.
 template <typename Visit>
 void ForEachRow(LeafRows const& rows, int rank, Device& device, Visit const& visit) {
-  auto const& tree = (*rows.spaces)[rank]->view;
-  for (auto const& shard : rows.bins->Rows()->ShardsOn(rank)) {
-    DispatchFormat(tree.format, [&](auto format) {
-      ForEach(device, shard.Size(),
-              AtLeaf<decltype(format)::value, Visit>{tree, rows.bins->On(shard), shard.offset,
+  auto& space = *(*rows.spaces)[rank];
+  space.ForEachShard([&](ShardView const& shard) {
+    DispatchFormat(space.view.format, [&](auto format) {
+      ForEach(device, shard.n_rows,
+              AtLeaf<decltype(format)::value, Visit>{space.view, shard.bins, shard.offset,
                                                      rows.have_moved, visit});
     });
-  }
+  });
 }
 
 struct AddValues {

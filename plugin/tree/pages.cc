@@ -32,17 +32,17 @@ PageStream::PageStream(Device& device, std::vector<ShardView> shards)
   for (auto& slot : slots_) slot = {{device, most_bytes}, {device, sparse ? most_rows_ + 1 : 0}};
   lists_ = {device, most_rows_};
 
-  auto staged = pages_;
-  for (std::size_t page = 0; page < staged.size(); ++page) {
+  staged_ = pages_;
+  for (std::size_t page = 0; page < staged_.size(); ++page) {
     auto const& slot = slots_[page % 2];
-    auto& bins = staged[page].bins;
-    staged[page].offset = 0;
+    auto& bins = staged_[page].bins;
+    staged_[page].offset = 0;
     bins.rows = bins.features = slot.cells.Data();
     if (!sparse) continue;
     bins.entries = reinterpret_cast<std::uint32_t const*>(slot.cells.Data()) - bins.offsets[0];
     bins.offsets = slot.offsets.Data();
   }
-  staged_ = {device, std::span<ShardView const>{staged}};
+  staged_on_device_ = {device, std::span<ShardView const>{staged_}};
 }
 
 void PageStream::Fetch(std::size_t page, GradientView gradients) {
@@ -63,6 +63,34 @@ void PageStream::Fetch(std::size_t page, GradientView gradients) {
   }
 }
 
+void PageStream::Stream(GradientView gradients, std::function<void(std::size_t)> const& work) {
+  try {
+    device_.JoinPrefetches();
+    Fetch(0, gradients);
+    for (std::size_t page = 0; page < pages_.size(); ++page) {
+      device_.JoinPrefetches();
+      if (page + 1 < pages_.size()) Fetch(page + 1, gradients);
+      work(page);
+    }
+  } catch (...) {
+    device_.JoinPrefetches();  // The slots are freed in the main queue.
+    throw;
+  }
+}
+
+void PageStream::ForEachPage(std::function<void(ShardView const&)> const& work) {
+  // From rows longer than this, one cell crosses the bus sooner by itself.
+  constexpr std::uint32_t kLongRow = 128;
+  if (auto const& bins = pages_.front().bins;
+      bins.format != BinFormat::kSparse && bins.stride > kLongRow) {
+    std::ranges::for_each(pages_, work);
+    return;
+  }
+  Stream({}, [&](std::size_t page) {
+    work({staged_[page].bins, pages_[page].offset, pages_[page].n_rows});
+  });
+}
+
 void PageStream::ForEachPage(TreeView const& tree,
                              std::function<void(TreeView const&)> const& work) {
   for (auto& slot : slots_) slot.gradients.Reserve(device_, most_rows_ * tree.gradients.n_targets);
@@ -70,23 +98,14 @@ void PageStream::ForEachPage(TreeView const& tree,
   view.n_shards = 1;
   view.lists = lists_.Data();
   view.gradients.pitch = most_rows_;
-  try {
-    device_.JoinPrefetches();
-    Fetch(0, tree.gradients);
-    for (std::size_t page = 0; page < pages_.size(); ++page) {
-      device_.JoinPrefetches();
-      if (page + 1 < pages_.size()) Fetch(page + 1, tree.gradients);
-      view.shards = staged_.Data() + page;
-      view.most_rows = pages_[page].n_rows;
-      view.gradients.pairs = slots_[page % 2].gradients.Data();
-      view.positions = tree.positions + pages_[page].offset;
-      view.ranges = tree.ranges + page;
-      work(view);
-    }
-  } catch (...) {
-    device_.JoinPrefetches();  // The slots are freed in the main queue.
-    throw;
-  }
+  Stream(tree.gradients, [&](std::size_t page) {
+    view.shards = staged_on_device_.Data() + page;
+    view.most_rows = pages_[page].n_rows;
+    view.gradients.pairs = slots_[page % 2].gradients.Data();
+    view.positions = tree.positions + pages_[page].offset;
+    view.ranges = tree.ranges + page;
+    work(view);
+  });
 }
 
 }  // namespace shardwood

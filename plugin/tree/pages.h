@@ -19,6 +19,8 @@ class PageStream {
 
   /// Calls `work` with a view of each shard alone, while the next is on its way.
   void ForEachPage(TreeView const& tree, std::function<void(TreeView const&)> const& work);
+  /// The same for work that reads one bin of each row. A shard keeps its offset among the rows.
+  void ForEachPage(std::function<void(ShardView const&)> const& work);
 
  private:
   struct Slot {
@@ -28,12 +30,14 @@ class PageStream {
   };
 
   void Fetch(std::size_t page, GradientView gradients);
+  void Stream(GradientView gradients, std::function<void(std::size_t page)> const& work);
 
   Device& device_;
   std::vector<ShardView> pages_;
   std::size_t most_rows_ = 0;
   std::array<Slot, 2> slots_;
-  Buffer<ShardView> staged_;  ///< Each page as it looks in its slot.
+  std::vector<ShardView> staged_;  ///< Each page as it looks in its slot.
+  Buffer<ShardView> staged_on_device_;
   Buffer<std::uint32_t> lists_;
 };
 

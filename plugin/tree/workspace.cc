@@ -22,23 +22,23 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
   DescribeFeatures(bins.Summary());
   DescribeInteractions();
 
-  std::vector<ShardView> shards;
   for (auto const& shard : bins.Rows()->ShardsOn(rank)) {
-    shards.push_back({bins.On(shard), shard.offset, static_cast<std::uint32_t>(shard.Size())});
-    view.most_rows = std::max(view.most_rows, shards.back().n_rows);
+    shards_.push_back({bins.On(shard), shard.offset, static_cast<std::uint32_t>(shard.Size())});
+    view.most_rows = std::max(view.most_rows, shards_.back().n_rows);
   }
-  shards_ = {device, std::span<ShardView const>{shards}};
-  view.shards = shards_.Data();
-  view.n_shards = view.range_pitch = static_cast<std::uint32_t>(shards.size());
-  if (device.IsOverflow() && !shards.empty()) {
+  shards_on_device_ = {device, std::span<ShardView const>{shards_}};
+  view.shards = shards_on_device_.Data();
+  view.n_shards = view.range_pitch = static_cast<std::uint32_t>(shards_.size());
+  if (device.IsOverflow() && !shards_.empty()) {
     device.Synchronize();
-    pages_.emplace(device, std::move(shards));
+    pages_.emplace(device, shards_);
   }
 }
 
 void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
   auto const work = [&](TreeView const& tree) {
     if (tree.most_rows == 0) return;
+    if (built.IsRoot()) SumRoot(device_, tree, pages_ ? tree.most_rows : Rows());
     if (routing != Routing::kNone) RouteRows(device_, tree, routed, routing == Routing::kFirst);
     BuildHistograms(device_, tree, built);
   };
@@ -46,6 +46,14 @@ void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
     pages_->ForEachPage(view, work);
   } else {
     work(view);
+  }
+}
+
+void Workspace::ForEachShard(std::function<void(ShardView const&)> const& work) {
+  if (pages_) {
+    pages_->ForEachPage(work);
+  } else {
+    std::ranges::for_each(shards_, work);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -48,6 +49,8 @@ class Workspace {
 
   /// Queues moving the rows into the nodes of `routed`, and building the histograms of `built`.
   void Sweep(Routing routing, Jobs routed, Jobs built);
+  /// Calls `work` for each shard, with its bins where kernels read them quickly.
+  void ForEachShard(std::function<void(ShardView const&)> const& work);
 
   [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
 
@@ -71,7 +74,8 @@ class Workspace {
   Buffer<Feature> features_;
   Buffer<float> feature_weights_;
   Buffer<std::uint32_t> feature_groups_;
-  Buffer<ShardView> shards_;
+  std::vector<ShardView> shards_;
+  Buffer<ShardView> shards_on_device_;
   Buffer<std::uint32_t> positions_;
   Buffer<std::uint32_t> lists_;
   std::optional<PageStream> pages_;  ///< For an overflow device.

@@ -4,6 +4,7 @@ import ctypes
 import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -25,14 +26,20 @@ _ProgressCallback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uin
 class _Filler:
     """Answers the callbacks of `ShardwoodDMatrixFill`, through which no exception can pass."""
 
-    def __init__(self, passes: Passes) -> None:
+    def __init__(self, passes: Passes, start_beside: Callable[[], Future[None]]) -> None:
+        """`start_beside` is called once the plugin has looked at the fields, and asks for chunks."""
         self._passes = passes
+        self._start_beside = start_beside
+        self._beside: Future[None] | None = None
         self._chunks: Iterator[Chunk] = iter(())
         self._current: tuple[Chunk, bytes] | None = None
         self._errors: list[BaseException] = []
 
     def _describe(self, index: int, out: Any) -> None:
         self._current = None
+        self._beside = self._beside or self._start_beside()
+        if self._beside.done():
+            self._beside.result()
         if index == 0:
             self._chunks = iter(self._passes)
         if (chunk := next(self._chunks, None)) is not None:
@@ -68,6 +75,7 @@ class _Filler:
         if self._errors:
             raise self._errors.pop()
         check_call(status)
+        (self._beside or self._start_beside()).result()
 
 
 class ShardedDMatrix(xgboost.DMatrix):
@@ -165,24 +173,29 @@ class ShardedDMatrix(xgboost.DMatrix):
         super().__init__(handle, missing=missing, silent=silent, nthread=nthread)
         self.max_bin = config["max_bin"] or None
         try:
-            self._set_fields(passes)
-            _Filler(passes).fill(handle, ref)
+            self._fill(passes, ref)
         except BaseException:
             self.__del__()  # A traceback would keep the shards alive.
             raise
 
-    def _set_fields(self, passes: Passes) -> None:
+    def _fill(self, passes: Passes, ref: xgboost.DMatrix | None) -> None:
         fields = {
             name: joined(name, values, self.num_row()) for name, values in passes.fields.items()
         }
         for name, values in fields.items():
             check_length("The data", name, values, self.num_row(), fields)
+        # XGBoost takes as long to copy and check the labels as a GPU does to bin the features. The
+        # bins need the labels only together with weights, or with other workers.
+        is_needed = "weight" in fields or xgboost.collective.is_distributed()
+        later = {} if is_needed else {"label": fields.pop("label", None)}
         types = passes.header.feature_types
         self.set_info(
             feature_names=passes.header.feature_names,
             feature_types=None if isinstance(types, Categories) else types,
             **fields,
         )
+        with ThreadPoolExecutor(1) as pool:
+            _Filler(passes, lambda: pool.submit(self.set_info, **later)).fill(self.handle, ref)
 
     def set_info(self, **fields: Any) -> None:
         """Set several fields, which may lie on a GPU or come in chunks, as for each setter."""
