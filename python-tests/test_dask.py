@@ -192,6 +192,24 @@ def with_own_categories(frame, sizes):
     return dd.from_delayed(list(map(dask.delayed, pieces)), meta=meta, verify_meta=False)
 
 
+class FeaturesAre(xgb.callback.TrainingCallback):
+    def __init__(self, matrix):
+        super().__init__()
+        self.expected = matrix.feature_names, matrix.feature_types
+
+    def after_iteration(self, model, epoch, evals_log):
+        assert (model.feature_names, model.feature_types) == self.expected
+        return False
+
+
+@on_three
+def test_workers_without_rows_name_the_features_too(client):
+    frame, y = make_frame(60)
+    spread = sdask.DaskDMatrix(client, with_own_categories(frame, [0, 60, 0]), chunked(y, [60]))
+    result = train_on(client, CPU, spread, 1, callbacks=[FeaturesAre(xgb.DMatrix(frame))])
+    assert result["booster"].feature_names == list(frame.columns)
+
+
 @on_three
 @pytest.mark.parametrize("sizes", [[1, 3, 0, 200, 396], [0, 600, 0]])
 def test_categories_that_differ_between_partitions(client, backend, sizes):

@@ -163,6 +163,10 @@ class XGBRanker(_OnShards, xgboost.XGBRanker):
 class XGBRFClassifier(_OnShards, xgboost.XGBRFClassifier):
     __doc__ = "A random forest classifier, trained on the shards." + _PARAMETERS
 
+    @functools.wraps(xgboost.XGBRFClassifier.fit)
+    def fit(self, X: Any, y: Any, *arguments: Any, **options: Any) -> Any:
+        return super().fit(X, to_host(y), *arguments, **options)
+
 
 class XGBRFRegressor(_OnShards, xgboost.XGBRFRegressor):
     __doc__ = "A random forest regressor, trained on the shards." + _PARAMETERS

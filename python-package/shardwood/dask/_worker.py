@@ -47,6 +47,19 @@ class _PeerFailedError(Exception):
     pass
 
 
+class _NameFeatures(xgboost.callback.TrainingCallback):
+    """XGBoost leaves the model of a worker without rows unnamed, and that may be the one kept."""
+
+    def __init__(self, matrix: xgboost.DMatrix) -> None:
+        super().__init__()
+        self._matrix = matrix
+
+    def before_training(self, model: Any) -> Any:
+        model.feature_names = model.feature_names or self._matrix.feature_names
+        model.feature_types = model.feature_types or self._matrix.feature_types
+        return model
+
+
 def _build(share: Share, parts: list[Part], n_threads: int) -> xgboost.DMatrix:
     matrix = xgboost.DMatrix(**join_parts([share.head, *parts]), **share.options, nthread=n_threads)
     runs = ctypes.c_uint64 * len(share.sizes)
@@ -75,12 +88,13 @@ def _train(
         raise error or _PeerFailedError("Another worker could not build its matrix.")
 
     history: dict[str, Any] = {}
+    callbacks = [_NameFeatures(matrices[0]), *(job.arguments.get("callbacks") or ())]
     booster = xgboost.train(
         params | {"nthread": n_threads},
         matrices[0],
         evals=[(matrices[index], name) for index, name in job.evals],
         evals_result=history,
-        **job.arguments,
+        **job.arguments | {"callbacks": callbacks},
     )
     return {"booster": booster, "history": history} if collective.get_rank() == 0 else None
 
