@@ -6,6 +6,7 @@ import multiprocessing
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 import xgboost as xgb
 from xgboost.core import XGBoostError

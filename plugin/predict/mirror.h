@@ -20,7 +20,7 @@ class Mirror {
   T const* On(Device& device, std::vector<T> const& values) const {
     if (!device.IsGpu()) return values.data();
     std::scoped_lock const lock{mutex_};
-    auto& [buffer, size] = copies_[device.Ordinal()];
+    auto& [buffer, size] = copies_[&device];
     if (size < values.size()) {
       if (buffer.Size() < values.size()) buffer.Grow(device, std::max(values.size(), 2 * size));
       buffer.Upload(std::span{values}.subspan(size), size);
@@ -36,7 +36,7 @@ class Mirror {
   };
 
   mutable std::mutex mutex_;
-  mutable std::map<int, Copy> copies_;
+  mutable std::map<Device const*, Copy> copies_;  ///< An overflow twin has its own.
 };
 
 /// A host array together with its mirror.

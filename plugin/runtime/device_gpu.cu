@@ -209,7 +209,10 @@ class GpuDevice final : public Device {
     OrderStreams(StreamOf(other), stream);
   }
 
-  void Synchronize() override { Await(); }
+  void Synchronize() override {
+    DeviceScope const scope{*this};
+    Await();
+  }
 
   StagingMemory AllocateStaging(std::size_t bytes) override {
     DeviceScope const scope{*this};
@@ -224,9 +227,9 @@ class GpuDevice final : public Device {
  private:
   using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
 
-  /// Waits for an event, because other threads may keep the stream busy for ever.
+  /// Waits for an event, because other threads may keep the stream busy for ever. The device must
+  /// be current until that event is destroyed.
   Event Await() {
-    DeviceScope const scope{*this};
     cudaEvent_t event = nullptr;
     SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     Event owner{event, cudaEventDestroy};
