@@ -29,7 +29,7 @@ class Job:
 def time_training(
     train: Callable[[int], Any], rounds: int, repeats: int
 ) -> tuple[dict[str, Any], Any]:
-    """Milliseconds a round, as the slope between a training and one a tenth as long. And a model."""
+    """Milliseconds a round, as the slope from a training a tenth as long. And the model."""
 
     def timed(rounds: int) -> tuple[float, Any]:
         start = time.perf_counter()

@@ -16,7 +16,9 @@ from rivals import RIVALS, is_comparable
 from workloads import REAL_DATA, WORKLOADS
 
 
-def run_contender(contender: str, names: list[str], args: argparse.Namespace) -> list[dict[str, Any]]:
+def run_contender(
+    contender: str, names: list[str], args: argparse.Namespace
+) -> list[dict[str, Any]]:
     environment = dict(os.environ)
     if contender == "stock" and args.stock_pythonpath:
         environment["PYTHONPATH"] = args.stock_pythonpath

@@ -29,7 +29,7 @@ requirements:
     - python >=3.12
     - pip
     - scikit-build-core >=0.11
-    - py-xgboost-cpu {{ xgboost_version }}
+    - py-xgboost {{ xgboost_version }} cpu*
   run:
     - python >=3.12
     - numpy

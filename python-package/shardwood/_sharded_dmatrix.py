@@ -27,7 +27,7 @@ class _Filler:
     """Answers the callbacks of `ShardwoodDMatrixFill`, through which no exception can pass."""
 
     def __init__(self, passes: Passes, start_beside: Callable[[], Future[None]]) -> None:
-        """`start_beside` is called once the plugin has looked at the fields, and asks for chunks."""
+        """`start_beside` is called at the first chunk, when the plugin has read the fields."""
         self._passes = passes
         self._start_beside = start_beside
         self._beside: Future[None] | None = None
