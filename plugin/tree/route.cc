@@ -23,7 +23,7 @@ void RouteTile(TreeView const tree, Jobs jobs, bool first, std::uint32_t shard_i
         tree, shard.bins, row, first ? FirstPosition(tree, shard.offset + row) : positions[row]);
     positions[row] = move.position;
     listed[n_listed] = row;
-    n_listed += move.listed ? 1 : 0;
+    n_listed += Unpredictable(move.listed ? 1 : 0);
   }
 
   std::array<std::uint32_t, 2 * kMaxJobsPerStep> next;

@@ -34,11 +34,19 @@ SHARDWOOD_HD std::uint32_t BinFor(Rule rule, BinsView const& bins, std::size_t r
   return bins.At<kFormat>(row, rule.column, rule.column, rule.n_bins);
 }
 
+/// Keeps the CPU's compiler from branching on `value`, which no predictor could guess.
+SHARDWOOD_HD inline std::uint32_t Unpredictable(std::uint32_t value) {
+#ifndef __CUDA_ARCH__
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
+
 /// Takes a row with this `bin` one level down, if its node has been split.
 SHARDWOOD_HD inline Move Descend(Records const& nodes, Rule rule, std::uint32_t bin,
                                  std::uint32_t position) {
   if (rule.left_and_flags == 0) return {position, false};
-  std::uint32_t right = bin >= rule.bin ? 1 : 0;
+  auto right = Unpredictable(bin >= rule.bin ? 1 : 0);
   if ((rule.left_and_flags & Rule::kCategorical) != 0 && bin != kMissingBin) {
     right = (nodes.Categories(NodeAt(position))[bin / 32] & CategoryBit(bin)) != 0 ? 1 : 0;
   }

@@ -20,6 +20,17 @@ SHARDWOOD_HD void RunningSums(Team team, std::uint32_t n, Read const& read, Writ
   }
 }
 
+/// Whether a scalar split's scores surely add up to less than `goal`. No weights score more than
+/// the unconstrained ones, and comparing those takes no division. The margin covers the rounding of
+/// float weights, and the two limits their underflow.
+SHARDWOOD_HD bool FallsShort(double lambda, RealSum left, RealSum right, double goal) {
+  constexpr double kMargin = 1 + 1e-5;
+  auto const a = left.hess + lambda;
+  auto const b = right.hess + lambda;
+  return (left.grad * left.grad * b + right.grad * right.grad * a) * kMargin < goal * a * b &&
+         goal > 1e-10 && a + b < 1e20;
+}
+
 /// One feature of one job. `kGeneral` is off for scalar trees on numeric features, the usual case.
 template <bool kGeneral>
 struct SearchFeature {
@@ -169,6 +180,12 @@ struct SearchFeature {
         auto const left = scan.Left(order, 0, missing);
         if (left == previous) continue;  // An empty bin: the same gain has come earlier.
         previous = left;
+        // A lone thread sees every split, so it soon has one that rules out most others.
+        if constexpr (Team::kSize == 1) {
+          if (FallsShort(tree.params.lambda, scale.FromUnits(left), scale.FromUnits(total - left),
+                         double{best.gain} + score))
+            continue;
+        }
         gain = ScalarGain(scale, total, bounds, score, feature.monotone, left);
       }
       if (gain > best.gain && gain < kInfinity) best = {gain, index, order};
