@@ -20,7 +20,7 @@ class Mirror {
   T const* On(Device& device, std::vector<T> const& values) const {
     if (!device.IsGpu()) return values.data();
     std::scoped_lock const lock{mutex_};
-    auto& [buffer, size] = copies_[&device];
+    auto& [buffer, size] = copies_.try_emplace(&device).first->second;
     if (size < values.size()) {
       if (buffer.Size() < values.size()) buffer.Grow(device, std::max(values.size(), 2 * size));
       buffer.Upload(std::span{values}.subspan(size), size);
