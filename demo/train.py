@@ -14,7 +14,6 @@ import xgboost as xgb
 from sklearn.datasets import load_digits
 from sklearn.metrics import accuracy_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
-from tqdm import tqdm
 
 import shardwood
 
@@ -102,16 +101,6 @@ def choose_task(labels: pd.Series) -> tuple[dict[str, Any], np.ndarray]:
     return {"objective": "multi:softmax", "num_class": len(classes)}, codes
 
 
-class ProgressBar(xgb.callback.TrainingCallback):
-    def __init__(self, bar: tqdm) -> None:
-        super().__init__()
-        self.bar = bar
-
-    def after_iteration(self, model: xgb.Booster, epoch: int, evals_log: Any) -> bool:
-        self.bar.update()
-        return False
-
-
 def score(booster: xgb.Booster, dtest: xgb.DMatrix, objective: str) -> str:
     labels, predictions = dtest.get_label(), booster.predict(dtest)
     if objective.startswith("reg:"):
@@ -131,10 +120,10 @@ def compare(task: dict[str, Any], dtrain: xgb.DMatrix, dtest: xgb.DMatrix, round
         method = params["tree_method"]
         # Starting CUDA and making the bins happen once for a matrix, and are not timed.
         xgb.train(task | params, dtrain, 1)
-        with tqdm(total=rounds, desc=method, unit="round", leave=False, disable=None) as bar:
-            start = time.perf_counter()
-            booster = xgb.train(task | params, dtrain, rounds, callbacks=[ProgressBar(bar)])
-            seconds = time.perf_counter() - start
+        bar = shardwood.ProgressBar(rounds, desc=method, leave=False, disable=None)
+        start = time.perf_counter()
+        booster = xgb.train(task | params, dtrain, rounds, callbacks=[bar])
+        seconds = time.perf_counter() - start
         where = "cpu" if method == "hist" else describe(shardwood.placement(dtrain))
         result = score(booster, dtest, task["objective"])
         model = hashlib.sha256(booster.save_raw()).hexdigest()
