@@ -1,4 +1,5 @@
-cmake_minimum_required(VERSION 3.25)
+# The first that compiles CUDA as C++20. With an older one, pip fetches its own.
+cmake_minimum_required(VERSION 3.25.2)
 project(shardwood VERSION 0.1.0 LANGUAGES CXX)
 
 include(CheckLanguage)

@@ -23,7 +23,7 @@ requirements:
   build:
     - gxx_linux-64 >=12,<15
     - cuda-nvcc >=13
-    - cmake >=3.25
+    - cmake >=3.25.2
     - ninja
   host:
     - python >=3.12
