@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PYTEST_JOBS ?= 2
 
-.PHONY: build tests-built demo demo-reshard demo-explain demo-dask demo-native test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
+.PHONY: build wheel tests-built demo demo-reshard demo-explain demo-dask demo-native test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
 
 $(PYTHON):
 	cmake/make_venv.sh .venv
@@ -22,6 +22,14 @@ $(PYTHON):
 build: .venv/has-build
 	@echo "Building Shardwood. The first build takes a few minutes."
 	$(PIP) --no-build-isolation --editable . -Cbuild-dir=build -Cbuild.targets=shardwood
+
+# The wheel is built from the source distribution, and then given its own copy of libgomp.
+wheel: export CUDAARCHS ?= 75-real;80-real;86-real;90-real;100-real;120
+wheel: .venv/has-wheel
+	rm -rf build-wheel
+	$(PYTHON) -m build --outdir build-wheel
+	auditwheel repair --exclude 'libxgboost.so*' --wheel-dir dist build-wheel/*.whl
+	cp build-wheel/*.tar.gz dist
 
 tests-built: build .venv/has-demo .venv/has-test
 	cmake -S . -B build -DSHARDWOOD_TESTS=ON --log-level=WARNING
