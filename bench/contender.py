@@ -12,6 +12,7 @@ from typing import Any
 import xgboost as xgb
 
 import rivals
+from timing import timed
 from workloads import WORKLOADS, make, matrix_arguments
 
 
@@ -30,17 +31,11 @@ def time_training(
     train: Callable[[int], Any], rounds: int, repeats: int
 ) -> tuple[dict[str, Any], Any]:
     """Milliseconds a round, as the slope from a training a tenth as long. And the model."""
-
-    def timed(rounds: int) -> tuple[float, Any]:
-        start = time.perf_counter()
-        model = train(rounds)
-        return time.perf_counter() - start, model
-
-    first_call, _ = timed(1)
+    first_call, _ = timed(train, 1)
     slopes = []
     for _ in range(repeats):
-        short, _ = timed(rounds // 10)
-        long, model = timed(rounds)
+        short, _ = timed(train, rounds // 10)
+        long, model = timed(train, rounds)
         slopes.append(1000 * (long - short) / (rounds - rounds // 10))
     times = {"round_ms": statistics.median(slopes), "slopes_ms": slopes, "first_call_s": first_call}
     return times, model

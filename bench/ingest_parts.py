@@ -4,7 +4,6 @@ import importlib
 import json
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import cupy
 import numpy as np
 import xgboost as xgb
 
+from timing import timed
 from workloads import make
 
 ROUNDS = 100
@@ -21,12 +21,6 @@ Row = dict[str, Any]
 PART, SCALE, WORKLOADS = sys.argv[1], float(sys.argv[2]), sys.argv[3:]
 shardwood: Any = None if PART == "stock" else importlib.import_module("shardwood")
 METHOD: Row = {"tree_method": "shard_hist", "n_gpus": 1} if shardwood else {"device": "cuda"}
-
-
-def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = work(*arguments, **options)
-    return time.perf_counter() - start, result
 
 
 def on_host(name: str, scale: float = 1.0) -> tuple[Any, Any, Row]:

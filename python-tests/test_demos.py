@@ -12,7 +12,6 @@ import pytest
 from support import counting, make_frame
 
 DEMOS = Path(__file__).resolve().parents[1] / "demo"
-pytest.importorskip("tqdm")
 spec = importlib.util.spec_from_file_location("train_demo", DEMOS / "train.py")
 train_demo = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(train_demo)

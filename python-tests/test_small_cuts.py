@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import xgboost as xgb
 
-import shardwood
-from support import on
+from sharded_support import assert_same_cuts, sharded
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -19,9 +18,5 @@ def test_small_features_have_stocks_cuts(backend, n_rows, max_bin, weighted):
     X[:, 2] = np.maximum(X[:, 2], -0.5)
     X[rng.random(n_rows) < 0.3, 3] = np.nan
     fields = {"max_bin": max_bin, "weight": rng.integers(1, 5, n_rows) if weighted else None}
-    where = {name: on(backend, 3)[name] for name in ("n_gpus", "n_shards")}
-
-    ours = shardwood.ShardedDMatrix(X, **fields, **where).get_quantile_cut()
-    stock = xgb.QuantileDMatrix(X, **fields, nthread=1).get_quantile_cut()
-    np.testing.assert_array_equal(ours[0], stock[0])
-    np.testing.assert_array_equal(ours[1], stock[1])
+    stock = xgb.QuantileDMatrix(X, **fields, nthread=1)
+    assert_same_cuts(sharded(backend, X, **fields), stock)
