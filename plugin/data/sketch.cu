@@ -17,12 +17,14 @@ namespace {
 /// What needs no sorting. The extremes are over all rows, whatever their weight.
 struct Census {
   std::size_t n_rows;
-  /// Each feature's values and those of them with weight, and then the weight of all rows.
+  /// Each feature's values and those of them without weight, and then the weight of all rows.
   std::vector<std::int64_t> counts;
   std::vector<std::int64_t> extremes;  ///< Each feature's largest `OrderedBits` of x and of -x.
 
   [[nodiscard]] std::size_t Values(std::size_t feature) const { return counts[2 * feature]; }
-  [[nodiscard]] std::size_t Weighty(std::size_t feature) const { return counts[2 * feature + 1]; }
+  [[nodiscard]] std::size_t Weighty(std::size_t feature) const {
+    return Values(feature) - counts[2 * feature + 1];
+  }
   [[nodiscard]] float Largest(std::size_t feature) const { return Extreme(feature, 0); }
   [[nodiscard]] float Smallest(std::size_t feature) const { return -Extreme(feature, 1); }
   [[nodiscard]] float Extreme(std::size_t feature, int side) const {
@@ -42,15 +44,15 @@ struct TakeCensus {
     return raw.offsets != nullptr ? raw.n_rows : DivRoundUp(raw.n_rows, kTileRows) * raw.n_columns;
   }
 
-  [[nodiscard]] SHARDWOOD_HD int HasWeight(std::size_t row) const {
-    return weights == nullptr || weights[row] > 0 ? 1 : 0;
+  [[nodiscard]] SHARDWOOD_HD int LacksWeight(std::size_t row) const {
+    return weights == nullptr || weights[row] > 0 ? 0 : 1;
   }
 
-  SHARDWOOD_HD void Report(std::size_t feature, std::int64_t count, std::int64_t weighty, float low,
-                           float high) const {
+  SHARDWOOD_HD void Report(std::size_t feature, std::int64_t count, std::int64_t weightless,
+                           float low, float high) const {
     if constexpr (kOp == Op::kSum) {
       AtomicAdd(out + 2 * feature, count);
-      AtomicAdd(out + 2 * feature + 1, weighty);
+      if (weightless != 0) AtomicAdd(out + 2 * feature + 1, weightless);
     } else {
       AtomicMax(out + 2 * feature, OrderedBits(high));
       AtomicMax(out + 2 * feature + 1, OrderedBits(-low));
@@ -59,24 +61,25 @@ struct TakeCensus {
 
   SHARDWOOD_HD void operator()(std::size_t item) const {
     if (raw.offsets != nullptr) {
-      raw.ForEachValue(
-          item, [&](std::uint32_t feature, float x) { Report(feature, 1, HasWeight(item), x, x); });
+      raw.ForEachValue(item, [&](std::uint32_t feature, float x) {
+        Report(feature, 1, LacksWeight(item), x, x);
+      });
       return;
     }
     auto const feature = static_cast<std::uint32_t>(item % raw.n_columns);
     auto const first = item / raw.n_columns * kTileRows;
     std::int64_t count = 0;
-    std::int64_t weighty = 0;
+    std::int64_t weightless = 0;
     auto low = static_cast<float>(kInfinity);
     auto high = -low;
     for (auto row = first; row < std::min(raw.n_rows, first + kTileRows); ++row) {
       auto const x = raw.At(row, feature);
       count += IsNan(x) ? 0 : 1;
-      weighty += IsNan(x) ? 0 : HasWeight(row);
+      weightless += IsNan(x) ? 0 : LacksWeight(row);
       low = x < low ? x : low;
       high = x > high ? x : high;
     }
-    if (count > 0) Report(feature, count, weighty, low, high);
+    if (count > 0) Report(feature, count, weightless, low, high);
   }
 };
 
