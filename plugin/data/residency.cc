@@ -27,6 +27,9 @@ RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const&
   return {by_row + n_columns * cell + others, by_row + others};
 }
 
+/// A device and its twin each have a memory pool, which CUDA enlarges by 32 MiB at a time.
+std::size_t PoolSlack(std::size_t room) { return std::min(room / 3, std::size_t{64} << 20); }
+
 /// What the matrix may take on `device`, beside everything else that is there.
 std::size_t RoomOn(Device& device, std::size_t budget, Footprint const& footprint, RowBytes row) {
   auto others = device.HeldBytes();
@@ -63,14 +66,15 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
     auto& account = accounts[rank];
     auto const room = RoomOn(*(*devices)[rank], budget, footprint, row);
     account.resident = account.wanted;
-    if (account.wanted * row.resident <= room) continue;
+    if (account.wanted * row.resident <= room - PoolSlack(room) / 2) continue;
     // Two pages are in flight. Beyond this size they hide no more latency.
     constexpr std::size_t kLargestPage = std::size_t{64} << 20;
     constexpr std::size_t kMostPages = 4096;
     account.page_rows = std::max(std::min(room / 6, kLargestPage) / row.staged,
                                  DivRoundUp(account.wanted, kMostPages));
     account.page_rows = std::max<std::size_t>(account.page_rows, 256);
-    account.resident = (room - std::min(room, 2 * account.page_rows * row.staged)) / row.resident;
+    auto const taken = 2 * account.page_rows * row.staged + PoolSlack(room);
+    account.resident = (room - std::min(room, taken)) / row.resident;
     account.overflow_rank = static_cast<int>(devices->size());
     devices->push_back(&(*devices)[rank]->Overflow());
   }
