@@ -11,7 +11,6 @@ import xgboost as xgb
 
 
 def load_without_plugin(folder):
-
     predictions = {}
     for path in Path(folder).glob("*.model.*"):
         dtest = xgb.DMatrix(Path(folder) / f"{path.name.split('.')[0]}.rows")
@@ -26,7 +25,6 @@ def load_without_plugin(folder):
 
 
 def train_stock_boosters(with_plugin):
-
     if with_plugin:
         import shardwood
     rng = np.random.default_rng(0)
@@ -54,8 +52,23 @@ def train_stock_boosters(with_plugin):
     return results
 
 
-def import_under_an_old_host():
+def train_stock_on_gpu(with_plugin):
+    import cupy
 
+    X = cupy.asarray(np.random.default_rng(0).standard_normal((600, 5)))
+    dtrain = xgb.QuantileDMatrix(X, X[:, 0] > X[:, 1] ** 2)
+    params = {"device": "cuda", "objective": "binary:logistic", "subsample": 0.7}
+    if with_plugin:
+        import shardwood
+
+        xgb.train(params | {"tree_method": "shard_hist"}, dtrain, 4)
+    booster = xgb.train(params, dtrain, 4)
+    assert not with_plugin or shardwood.stats()["trees_grown"] == 4
+    outputs = [booster.save_raw(), booster.predict(dtrain), booster.inplace_predict(X).get()]
+    return [booster.eval(dtrain), *(hashlib.sha256(o).hexdigest() for o in outputs)]
+
+
+def import_under_an_old_host():
     def old_version(major, minor, patch):
         ctypes.cast(major, ctypes.POINTER(ctypes.c_int))[0] = 2
 

@@ -11,6 +11,7 @@
 #include "runtime/error.h"
 #include "runtime/threads.h"
 #include "src/data/cat_container.h"
+#include "src/data/ellpack_page.h"
 #include "src/data/gradient_index.h"
 #include "src/tree/param.h"
 
@@ -109,6 +110,27 @@ void VisitBinned(xgboost::GHistIndexMatrix const& page,
   VisitConverted(page.base_rowid, page.Size(), page.row_ptr.data(), read, visit);
 }
 
+xgboost::BatchParam BinsOfSize(int max_bin) {
+  return {max_bin, xgboost::tree::TrainParam::DftSparseThreshold()};
+}
+
+/// Whether a matrix without raw values has all its bins on a GPU, as only a CUDA host's can.
+bool IsBinnedOnGpu(xgboost::DMatrix const& matrix) {
+  return matrix.PageExists<xgboost::EllpackPage>() && matrix.SingleColBlock();
+}
+
+/// The matrix's own copy would last as long as it does. And unless the first to ask for that copy
+/// names `max_bin`, it has one byte a cell, however many bins there are.
+xgboost::GHistIndexMatrix CopyToHost(xgboost::Context const* cpu, xgboost::MetaInfo const& info,
+                                     xgboost::EllpackPage const& page) {
+  auto const& starts = page.Cuts().Ptrs();
+  std::uint32_t most_bins = 1;
+  for (std::size_t i = 1; i < starts.size(); ++i) {
+    most_bins = std::max(most_bins, starts[i] - starts[i - 1]);
+  }
+  return {cpu, info, page, BinsOfSize(static_cast<int>(most_bins))};
+}
+
 Recoding MakeRecoding(xgboost::Context const* ctx, xgboost::CatContainer const& data,
                       xgboost::CatContainer const& model) {
   auto const columns = data.HostView();
@@ -188,6 +210,12 @@ void DMatrixSource::ForEachPage(Visit const& visit) const {
   }
   auto const cpu = CpuContext();
   auto const categorical = Categorical();
+  if (IsBinnedOnGpu(*matrix_)) {
+    for (auto const& page : matrix_->GetBatches<xgboost::EllpackPage>(matrix_->Ctx(), {})) {
+      VisitBinned(CopyToHost(&cpu, matrix_->Info(), page), categorical, recoding_, visit);
+    }
+    return;
+  }
   for (auto const& page : matrix_->GetBatches<xgboost::GHistIndexMatrix>(&cpu, {})) {
     VisitBinned(page, categorical, recoding_, visit);
   }
@@ -197,8 +225,14 @@ Cuts DMatrixSource::OwnCuts(int max_bin) const {
   if (auto const* bins = Resolution()) return bins->cuts;
   Cuts cuts;
   if (matrix_->PageExists<xgboost::SparsePage>()) return cuts;
+  auto const wanted = BinsOfSize(max_bin);
+  if (IsBinnedOnGpu(*matrix_)) {
+    for (auto const& page : matrix_->GetBatches<xgboost::EllpackPage>(matrix_->Ctx(), wanted)) {
+      cuts = {page.Cuts().Ptrs(), page.Cuts().Values()};
+    }
+    return cuts;
+  }
   auto const cpu = CpuContext();
-  xgboost::BatchParam const wanted{max_bin, xgboost::tree::TrainParam::DftSparseThreshold()};
   // External-memory iterators must run to their end.
   for (auto const& page : matrix_->GetBatches<xgboost::GHistIndexMatrix>(&cpu, wanted)) {
     if (cuts.values.empty()) cuts = {page.cut.Ptrs(), page.cut.Values()};

@@ -1,0 +1,96 @@
+"""Under an XGBoost that has CUDA code of its own. docs/installing.md says how to build one."""
+
+import pickle
+
+import numpy as np
+import pytest
+import xgboost as xgb
+
+import shardwood
+from bare_host import train_stock_on_gpu
+from cases import CASES, expected, outcome
+from support import REFERENCE, counting, in_child, make_frame, make_regression, model_of, train
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not xgb.build_info()["USE_CUDA"], reason="XGBoost was built without CUDA"),
+]
+cupy = pytest.importorskip("cupy")
+
+ON_CUDA = {"tree_method": "shard_hist", "device": "cuda"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_device_cuda_gives_the_one_model(name):
+    dtrain = CASES[name].matrix()
+    assert outcome(CASES[name], ON_CUDA, dtrain) == expected(name)
+    assert shardwood.placement(dtrain)[0]["device"] == "cuda:0"
+
+
+def test_a_plain_matrix_of_gpu_arrays_gives_the_one_model():
+    X, y = make_regression(missing=0.2)
+    on_gpu = xgb.DMatrix(cupy.asarray(X), cupy.asarray(y))
+    assert model_of(train(ON_CUDA, on_gpu)) == model_of(train(REFERENCE, xgb.DMatrix(X, y)))
+
+
+@pytest.mark.parametrize("max_bin", [16, 256, 1000])
+@pytest.mark.parametrize("missing", [0, 0.2, 0.9])
+def test_a_quantile_matrix_built_on_the_gpu_trains_and_predicts(missing, max_bin):
+    X, y = make_regression(6000, 6, missing)
+    X[:, 5] = np.floor(np.abs(3 * X[:, 5]))
+    options = {"max_bin": max_bin, "feature_types": [*"qqqqqc"], "enable_categorical": True}
+    dtrain = xgb.QuantileDMatrix(cupy.asarray(X[:4000]), cupy.asarray(y[:4000]), **options)
+    dtest = xgb.QuantileDMatrix(cupy.asarray(X[4000:]), ref=dtrain, **options)
+    booster = train(ON_CUDA | {"max_bin": max_bin}, dtrain)
+
+    on_its_cuts = shardwood.ShardedDMatrix(X[:4000], y[:4000], ref=dtrain, **options)
+    assert model_of(booster) == model_of(train(REFERENCE | {"max_bin": max_bin}, on_its_cuts))
+    np.testing.assert_array_equal(booster.predict(dtest), booster.inplace_predict(X[4000:]))
+    with pytest.raises(xgb.core.XGBoostError, match="max_bin"):
+        train(ON_CUDA | {"max_bin": max_bin + 1}, dtrain)
+
+
+def test_a_custom_objective_may_return_gpu_arrays():
+    dtrain = xgb.DMatrix(*make_regression())
+
+    def on_host(margins, matrix):
+        return margins - matrix.get_label(), np.ones_like(margins)
+
+    def on_gpu(margins, matrix):
+        return tuple(map(cupy.asarray, on_host(margins, matrix)))
+
+    wanted = model_of(train(REFERENCE, dtrain, obj=on_host))
+    assert model_of(train(ON_CUDA, dtrain, obj=on_gpu)) == wanted
+
+
+@pytest.mark.parametrize("kind", [xgb.XGBRegressor, shardwood.XGBRegressor])
+def test_estimators_fit_and_predict_gpu_arrays(kind):
+    X, y = make_regression()
+    wanted = kind(n_estimators=5, **REFERENCE).fit(X, y).predict(X)
+    with counting() as rise:
+        estimator = kind(n_estimators=5, **ON_CUDA).fit(cupy.asarray(X), cupy.asarray(y))
+        twin = pickle.loads(pickle.dumps(estimator))
+        np.testing.assert_array_equal(cupy.asnumpy(twin.predict(cupy.asarray(X))), wanted)
+    assert (rise["trees_grown"], rise["rows_predicted"]) == (5, len(X))
+
+
+def test_one_booster_takes_turns_with_stock_on_the_gpu():
+    frame, y = make_frame()
+    dtrain = xgb.DMatrix(frame, y)
+    booster = xgb.Booster({"device": "cuda"}, [dtrain])
+    for round_, method in enumerate(["hist", "shard_hist"] * 2 + ["hist"]):
+        booster.set_param({"tree_method": method})
+        with counting() as rise:
+            booster.update(dtrain, round_)
+        assert rise["trees_grown"] == (method == "shard_hist")
+        uncached = xgb.Booster(model_file=booster.save_raw())
+        # With categories, stock's own contributions differ between its devices.
+        uncached.set_param({"device": "cuda" if method == "hist" else "cpu"})
+        for options in [{}, {"pred_leaf": True}, {"pred_contribs": True}]:
+            np.testing.assert_allclose(
+                booster.predict(dtrain, **options), uncached.predict(dtrain, **options), atol=1e-5
+            )
+
+
+def test_stock_on_the_gpu_gives_the_same_bytes_beside_the_plugin():
+    assert in_child(train_stock_on_gpu, True) == in_child(train_stock_on_gpu, False)
