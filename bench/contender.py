@@ -52,7 +52,7 @@ def time_rival(name: str, args: argparse.Namespace) -> dict[str, Any]:
     X, y = on_host(X), on_host(y)
     shape = WORKLOADS[name]
     trainer = rivals.RIVALS[args.contender](shape, X, y, params, args.device == "cuda")
-    times, model = time_training(trainer.train, shape.rounds, args.repeats)
+    times, model = time_training(trainer.train, min(shape.rounds, args.rounds), args.repeats)
     score = rivals.loss(shape, y, trainer.predict(model))
     return {"workload": name, "score": score, "depth": trainer.depth(model)} | times
 
@@ -106,7 +106,7 @@ def prepare(name: str, args: argparse.Namespace) -> Job:
     matrix = xgb.QuantileDMatrix if args.contender == "stock" else xgb.DMatrix
     dtrain = matrix(X[:rows], y[:rows], **extra)
     evals = [(xgb.DMatrix(X[rows:], y[rows:]), "test")] if rows < len(y) else []
-    return Job(params, dtrain, evals, WORKLOADS[name].rounds)
+    return Job(params, dtrain, evals, min(WORKLOADS[name].rounds, args.rounds))
 
 
 def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+")
     parser.add_argument("--device", required=True)
     parser.add_argument("--scale", type=float, required=True)
+    parser.add_argument("--rounds", type=int, required=True)
     parser.add_argument("--repeats", type=int, required=True)
     args = parser.parse_args()
     for name in args.workloads:

@@ -23,7 +23,8 @@ def run_contender(
     if contender == "stock" and args.stock_pythonpath:
         environment["PYTHONPATH"] = args.stock_pythonpath
     command = [sys.executable, str(Path(__file__).with_name("contender.py")), contender]
-    command += [f"--{name}={getattr(args, name)}" for name in ("device", "scale", "repeats")]
+    options = ("device", "scale", "rounds", "repeats")
+    command += [f"--{name}={getattr(args, name)}" for name in options]
     output = subprocess.check_output(command + names, env=environment, text=True)
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
@@ -61,6 +62,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=at_hand, metavar="WORKLOAD")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the rows")
+    parser.add_argument("--rounds", type=int, default=100, help="at most, in a training")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--stock-pythonpath", help="a folder that holds XGBoost with CUDA")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
