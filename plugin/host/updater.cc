@@ -150,11 +150,11 @@ void ShardUpdater::Grow(TrainParam const& param, xgboost::MetaInfo const& info,
                                vector_leaves ? gradients.splits.Planes() : 1};
     for (std::size_t i = 0; i < order.trees[output].size(); ++i) {
       auto const key = order.key.For(Purpose::kTree).With(output).With(i);
+      MarginSlice const margins{order.margins, output};
       auto tree =
-          grower_->Grow({bins, fields.weights, splits, values, key}, params, std::move(write_last));
-      if (order.margins != nullptr) AddLeaves(grower_->Rows(), tree, output, order.margins);
+          grower_->Grow({bins, fields.weights, splits, values, key, margins}, params, write_last);
       write_last = [&, tree = std::move(tree), out = order.trees[output][i]] {
-        WriteTree(tree, order.learning_rate, ctx_, out);
+        WriteTree(tree(), order.learning_rate, ctx_, out);
       };
     }
   }

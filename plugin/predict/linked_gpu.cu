@@ -11,6 +11,7 @@ template <Splits kSplits>
 __global__ void __launch_bounds__(kMostThreads, 2)
     AddLinkedKernel(LinkedView const trees, RawView const rows, float* margins) {
   extern __shared__ float tiles[];
+  AwaitEarlierKernels();
   auto const row = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
   if (row >= rows.n_rows) return;
   auto const n_features = trees.forest.n_features;

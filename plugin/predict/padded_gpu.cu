@@ -26,6 +26,7 @@ __global__ void __launch_bounds__(kMostThreads)
     AddPaddedKernel(PaddedView const trees, RawView const rows, std::uint32_t stage_groups,
                     float* margins) {
   extern __shared__ __align__(16) std::uint32_t shared[];
+  AwaitEarlierKernels();
   auto const stage_words = stage_groups * trees.GroupWords();
   auto const start_stage = [&](std::uint32_t first_group, std::uint32_t side) {
     StartStage(shared + side * stage_words,

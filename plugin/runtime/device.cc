@@ -32,6 +32,11 @@ class CpuDevice final : public Device {
   }
   void Upload(void* to, void const* from, std::size_t bytes) override { Copy(to, from, bytes); }
   void Download(void* to, void const* from, std::size_t bytes) override { Copy(to, from, bytes); }
+  std::function<StagingMemory()> StartDownload(void const* from, std::size_t bytes) override {
+    auto copy = AllocateStaging(bytes);
+    Copy(copy.get(), from, bytes);
+    return [copy] { return copy; };
+  }
   void CopyFrom(Device&, void* to, void const* from, std::size_t bytes) override {
     Copy(to, from, bytes);
   }

@@ -63,6 +63,9 @@ class Device {
   virtual void Upload(void* to, void const* from, std::size_t bytes) = 0;
   /// Waits for the queued work.
   virtual void Download(void* to, void const* from, std::size_t bytes) = 0;
+  /// Queues a download. The function returned waits for it, but not for work that is queued later.
+  [[nodiscard]] virtual std::function<StagingMemory()> StartDownload(void const* from,
+                                                                     std::size_t bytes) = 0;
   /// Copies from a device of the same kind, on this device's queue. Order it with `WaitFor`.
   virtual void CopyFrom(Device& source, void* to, void const* from, std::size_t bytes) = 0;
   /// Copies beside the queued work. It starts after what was queued before the last

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "runtime/device_gpu.h"
 #include "runtime/error.h"
@@ -85,6 +86,9 @@ class PinnedPool {
   std::multimap<std::size_t, void*> idle_;
 };
 
+/// Tells which of the build's architectures a GPU runs.
+__global__ void ProbeKernel() {}
+
 class GpuDevice final : public Device {
  public:
   GpuDevice(int ordinal, Device const* twin) : Device{true, ordinal, twin} {
@@ -98,6 +102,9 @@ class GpuDevice final : public Device {
                   attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
                   attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
     DeviceScope const scope{*this};
+    cudaFuncAttributes probe{};
+    SHARDWOOD_CUDA_CHECK(cudaFuncGetAttributes(&probe, ProbeKernel));
+    properties.launches_early = probe.ptxVersion >= 90;
     SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
     cudaMemPoolProps pool{};
@@ -110,8 +117,10 @@ class GpuDevice final : public Device {
 
   void Trim() noexcept override {
     Quietly([&] {
+      auto const event = Record();
+      Await(event);
       // The pool learns that its frees are complete from this call, and not from polling.
-      cudaEventSynchronize(Await().get());
+      cudaEventSynchronize(event.get());
       cudaMemPoolTrimTo(pool_, 0);
     });
   }
@@ -171,6 +180,21 @@ class GpuDevice final : public Device {
     }
   }
 
+  std::function<StagingMemory()> StartDownload(void const* from, std::size_t bytes) override {
+    DeviceScope const scope{*this};
+    FaultPoint("copy");
+    auto const arrival = std::make_shared<Arrival>(*this, AllocateStaging(bytes));
+    SHARDWOOD_CUDA_CHECK(
+        cudaMemcpyAsync(arrival->staging.get(), from, bytes, cudaMemcpyDefault, stream));
+    arrival->event = Record();
+    return [this, arrival] {
+      DeviceScope const scope{*this};
+      if (arrival->event) Await(arrival->event);
+      arrival->event.reset();
+      return arrival->staging;
+    };
+  }
+
   void CopyFrom(Device& source, void* to, void const* from, std::size_t bytes) override {
     if (bytes == 0) return;
     DeviceScope const scope{*this};
@@ -211,7 +235,7 @@ class GpuDevice final : public Device {
 
   void Synchronize() override {
     DeviceScope const scope{*this};
-    Await();
+    Await(Record());
   }
 
   StagingMemory AllocateStaging(std::size_t bytes) override {
@@ -227,19 +251,44 @@ class GpuDevice final : public Device {
  private:
   using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
 
-  /// Waits for an event, because other threads may keep the stream busy for ever. The device must
-  /// be current until that event is destroyed.
-  Event Await() {
+  /// A download, which is under way as long as it has its event.
+  struct Arrival {
+    Arrival(GpuDevice& device, StagingMemory staging)
+        : device{device}, staging{std::move(staging)} {}
+    Arrival(Arrival const&) = delete;
+    Arrival& operator=(Arrival const&) = delete;
+
+    ~Arrival() {
+      if (!event) return;
+      auto* const kept =
+          new StagingMemory{staging};  // Nobody else may get it before the copy ends.
+      device.Quietly([&] {
+        device.Await(std::exchange(event, {nullptr, cudaEventDestroy}));
+        delete kept;
+      });
+    }
+
+    GpuDevice& device;
+    StagingMemory staging;
+    Event event{nullptr, cudaEventDestroy};
+  };
+
+  /// Marks the work queued so far. The device must be current until the event is destroyed.
+  Event Record() {
     cudaEvent_t event = nullptr;
     SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     Event owner{event, cudaEventDestroy};
     SHARDWOOD_CUDA_CHECK(cudaEventRecord(event, stream));
+    return owner;
+  }
+
+  /// Waiting for the stream instead could take for ever, while other threads keep it busy.
+  void Await(Event const& event) {
     AwaitOrTimeOut(*this, [&] {
-      auto const status = cudaEventQuery(event);
+      auto const status = cudaEventQuery(event.get());
       if (status != cudaErrorNotReady) CheckCuda(status, "queued work");
       return status == cudaSuccess;
     });
-    return owner;
   }
 
   /// For destructors, which also run in forked children and while CUDA is unloading.

@@ -50,6 +50,7 @@ inline LaunchShape LoopShape(Device const& gpu, std::size_t n, std::size_t block
 
 template <typename Body>
 __global__ void __launch_bounds__(kLoopThreads) ForEachKernel(std::size_t n, Body const body) {
+  AwaitEarlierKernels();
   auto const step = std::size_t{gridDim.x} * kLoopThreads;
   for (auto i = std::size_t{blockIdx.x} * kLoopThreads + threadIdx.x; i < n; i += step) body(i);
 }
@@ -57,6 +58,7 @@ __global__ void __launch_bounds__(kLoopThreads) ForEachKernel(std::size_t n, Bod
 template <Op kOp, std::size_t kSize, typename Body>
 __global__ void __launch_bounds__(kLoopThreads)
     AccumulateKernel(std::size_t n, Body const body, std::int64_t* out) {
+  AwaitEarlierKernels();
   auto totals = Fold<kOp, kSize>(std::size_t{blockIdx.x} * kLoopThreads + threadIdx.x, n,
                                  std::size_t{gridDim.x} * kLoopThreads, body);
   for (std::size_t k = 0; k < kSize; ++k) {

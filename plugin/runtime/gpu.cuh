@@ -23,6 +23,7 @@ struct GpuProperties {
   int multiprocessors;
   int shared_bytes_per_block;  ///< After opting in.
   int shared_bytes_per_multiprocessor;
+  bool launches_early;  ///< Whether the code that it runs has `AwaitEarlierKernels`.
 };
 
 GpuProperties PropertiesOf(Device const& gpu);
@@ -35,6 +36,14 @@ cudaStream_t SideStreamOf(Device const& gpu);
 
 /// Makes `later` wait for what `earlier`, a stream of the current GPU, has queued so far.
 void OrderStreams(cudaStream_t earlier, cudaStream_t later);
+
+/// Every kernel must begin with this. From sm_90 on, `Launch` lets a kernel start before the writes
+/// of the one before it have landed, which hides a microsecond or two between them.
+__device__ inline void AwaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
 
 struct LaunchShape {
   dim3 blocks;
@@ -49,7 +58,8 @@ void Launch(Device const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
   auto* const stream = StreamOf(gpu);
   if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return;
   FaultPoint("launch");
-  if (shape.shared_bytes > PropertiesOf(gpu).shared_bytes_per_block) {
+  auto const properties = PropertiesOf(gpu);
+  if (shape.shared_bytes > properties.shared_bytes_per_block) {
     Fail("A kernel needs ", shape.shared_bytes, " bytes of shared memory, more than ", gpu.Name(),
          " has.");
   }
@@ -60,12 +70,18 @@ void Launch(Device const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
     if (attributes.maxDynamicSharedSizeBytes < shape.shared_bytes) {
       SHARDWOOD_CUDA_CHECK(cudaFuncSetAttribute(
           kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-          PropertiesOf(gpu).shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes)));
+          properties.shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes)));
     }
   }
-  kernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream>>>(
-      std::forward<Arguments>(arguments)...);
-  SHARDWOOD_CUDA_CHECK(cudaGetLastError());
+  cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t const config{.gridDim = shape.blocks,
+                                  .blockDim = dim3(shape.threads),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes),
+                                  .stream = stream,
+                                  .attrs = &early,
+                                  .numAttrs = properties.launches_early ? 1U : 0U};
+  CheckCuda(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "a launch");
 }
 
 }  // namespace shardwood

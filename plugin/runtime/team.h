@@ -7,15 +7,23 @@
 
 #include "runtime/for_each.h"
 
+#if SHARDWOOD_CUDA
+#include "runtime/warp_sort.cuh"
+#endif
+
 namespace shardwood {
 
 /// Every member must reach each call. A body sees this interface on both back ends.
 struct SoloTeam {
   static constexpr unsigned kSize = 1;
+  /// How many items a member should load before it uses the first.
+  static constexpr unsigned kBatch = 1;
 
   [[nodiscard]] SHARDWOOD_HD static unsigned Lane() { return 0; }
   /// Makes the members' writes visible to each other.
   SHARDWOOD_HD static void Sync() {}
+  /// Whether `condition` holds for some member.
+  SHARDWOOD_HD static bool Any(bool condition) { return condition; }
   /// The last member's `value`.
   template <typename T>
   SHARDWOOD_HD static T Last(T value) {
@@ -42,9 +50,12 @@ struct SoloTeam {
 #if SHARDWOOD_CUDA
 struct WarpTeam {
   static constexpr unsigned kSize = kWarpSize;
+  static constexpr unsigned kBatch = 4;
+  static constexpr int kPerBlock = 4;
 
   __device__ static unsigned Lane() { return threadIdx.x % kSize; }
   __device__ static void Sync() { __syncwarp(); }
+  __device__ static bool Any(bool condition) { return __any_sync(kFullWarp, condition) != 0; }
 
   template <typename T>
   __device__ static T From(T value, unsigned lane) {
@@ -76,38 +87,20 @@ struct WarpTeam {
     }
     return value;
   }
-  /// A bitonic network whose comparators all point one way, so that `n` may be any number.
   template <typename T>
   __device__ static void Sort(T* items, unsigned n) {
-    Sync();
-    for (unsigned run = 1; run < n; run *= 2) {
-      for (unsigned gap = run; gap > 0; gap /= 2) {
-        for (unsigned pair = Lane();; pair += kSize) {
-          auto const low = pair / gap * 2 * gap + pair % gap;
-          if (low >= n) break;
-          auto const high = low ^ (gap == run ? 2 * run - 1 : gap);
-          if (high >= n) continue;
-          T const a = items[low];
-          T const b = items[high];
-          if (b < a) {
-            items[low] = b;
-            items[high] = a;
-          }
-        }
-        Sync();
-      }
-    }
+    __shared__ T tiles[kPerBlock][detail::kSortTileBytes / sizeof(T)];
+    detail::WarpSort(items, n, tiles[threadIdx.x / kSize]);
   }
 };
 
 namespace detail {
 
-constexpr int kTeamsPerBlock = 4;
-
 template <typename Body>
-__global__ void __launch_bounds__(kTeamsPerBlock* kWarpSize)
+__global__ void __launch_bounds__(WarpTeam::kPerBlock* kWarpSize)
     ForEachTeamKernel(std::size_t n, __grid_constant__ Body const body) {
-  auto const i = std::size_t{blockIdx.x} * kTeamsPerBlock + threadIdx.x / kWarpSize;
+  AwaitEarlierKernels();
+  auto const i = std::size_t{blockIdx.x} * WarpTeam::kPerBlock + threadIdx.x / kWarpSize;
   if (i < n) body(WarpTeam{}, i);
 }
 
@@ -119,8 +112,8 @@ template <typename Body>
 void ForEachTeam(Device const& device, std::size_t n, Body const& body, std::size_t grain = 1) {
 #if SHARDWOOD_CUDA
   if (device.IsGpu()) {
-    auto const blocks = static_cast<unsigned>(DivRoundUp(n, detail::kTeamsPerBlock));
-    Launch(device, detail::ForEachTeamKernel<Body>, {blocks, detail::kTeamsPerBlock * kWarpSize}, n,
+    auto const blocks = static_cast<unsigned>(DivRoundUp(n, WarpTeam::kPerBlock));
+    Launch(device, detail::ForEachTeamKernel<Body>, {blocks, WarpTeam::kPerBlock * kWarpSize}, n,
            body);
     return;
   }

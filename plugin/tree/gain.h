@@ -88,6 +88,17 @@ struct Candidate {
   std::uint32_t order;  ///< Its place in stock's scan of that feature.
 
   SHARDWOOD_HD static Candidate None() { return {kNoGain, 0, 0}; }
+
+  /// Orders the features' candidates as `BetterCandidate` does, in a form that an atomic maximum
+  /// takes. It is positive.
+  [[nodiscard]] SHARDWOOD_HD std::int64_t Rank() const {
+    return std::int64_t{OrderedBits(gain)} << 31 | (kFeatureMask - feature);
+  }
+  SHARDWOOD_HD static std::uint32_t FeatureOf(std::int64_t rank) {
+    return kFeatureMask - static_cast<std::uint32_t>(rank & kFeatureMask);
+  }
+
+  static constexpr std::uint32_t kFeatureMask = 0x7FFFFFFF;
 };
 
 /// Ties are broken by position, so every reduction order picks the same split.

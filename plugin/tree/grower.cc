@@ -18,9 +18,21 @@ namespace {
 Step RootStep() { return {{0, 1}, {0, 1}}; }
 
 /// Histograms may take as much memory as dense bins do, and half a gigabyte in any case.
-std::size_t SlotBudget(BinnedMatrix const& bins, TreeView const& view, TreeParams const& params) {
-  std::size_t const n_processes = World::Current() != nullptr ? World::Current()->Size() : 1;
-  auto const wanted = std::max(2 * bins.Summary().n_values / n_processes, std::size_t{1} << 29);
+std::size_t SlotBudget(BinnedMatrix const& bins, Workspaces const& spaces,
+                       TreeParams const& params) {
+  constexpr std::size_t kLeast = std::size_t{1} << 29;
+  auto const& view = spaces[0]->view;
+  auto const n_values = bins.Summary().n_values;
+  auto wanted = 2 * n_values;
+  if (World::Current() != nullptr) {
+    wanted /= World::Current()->Size();  // All workers must arrive at one number.
+  } else {
+    // One histogram of sparse data may be as large as all its bins.
+    if (view.format == BinFormat::kSparse)
+      wanted = std::max(wanted, std::min(64 * n_values, 8 * kLeast));
+    for (auto const& space : spaces) wanted = std::min(wanted, space->spare_bytes / 2);
+  }
+  wanted = std::max(wanted, kLeast);
   std::size_t const bytes =
       GetSwitchOr(Switch::kHistogramBytes,
                   static_cast<std::int64_t>(std::min(wanted, params.max_histogram_bytes)));
@@ -43,9 +55,9 @@ bool GrowsByLevels(Group const& group, TreeParams const& params, std::size_t n_s
 
 }  // namespace
 
-Tree Grower::Grow(TreeInput const& input, TreeParams const& params,
-                  std::function<void()> meanwhile) {
-  meanwhile_ = std::move(meanwhile);
+PendingTree Grower::Grow(TreeInput const& input, TreeParams const& params,
+                         std::function<void()> const& meanwhile) {
+  meanwhile_ = &meanwhile;
   auto& group = input.bins.Rows()->Devices();
   Group::Turn const turn{group};
   DeviceScope const scope{group.At(0)};  // Saves selecting it again for each step.
@@ -53,25 +65,54 @@ Tree Grower::Grow(TreeInput const& input, TreeParams const& params,
   Begin(group, input, params, sampler_.Apply(input.gradients));
 
   HistogramExchange exchange{group, spaces_, input.bins.Summary().cuts};
-  auto const n_slots = SlotBudget(input.bins, spaces_[0]->view, params);
-  auto const n_nodes = GrowsByLevels(group, params, n_slots)
-                           ? GrowByLevels(group, exchange, params.split.max_depth)
-                           : GrowByPlan(group, exchange, params, n_slots);
+  auto const n_slots = SlotBudget(input.bins, spaces_, params);
+  bool const refits = input.value_gradients.count > 0;
+  std::size_t n_nodes = 0;
+  if (GrowsByLevels(group, params, n_slots)) {
+    GrowByLevels(exchange, params.split.max_depth);
+    Jobs const all{0, 1U << params.split.max_depth};
+    // A wait that follows a collective must stay within the turn.
+    if (group.Size() == 1 && World::Current() == nullptr && !refits) {
+      return FinishLater(group.At(0), input, params, all);
+    }
+    Fetch(group, all);
+    n_nodes = all.Nodes();
+  } else {
+    n_nodes = GrowByPlan(group, exchange, params, n_slots);
+  }
 
   auto const nodes = Fetch(group, {0, 0});
+  auto tree = Collect(nodes, n_nodes, params, input.bins.Summary());
+  if (params.compare_ranks) CompareRanks(group, nodes, n_nodes);
+  if (refits) RefitLeaves(rows_, sampler_.Apply(input.value_gradients), params, &tree);
+  if (input.margins.all != nullptr) AddLeaves(rows_, tree, input.margins);
+  return [tree = std::move(tree)]() mutable { return std::move(tree); };
+}
+
+PendingTree Grower::FinishLater(Device& device, TreeInput const& input, TreeParams const& params,
+                                Jobs all) {
+  auto nodes = spaces_[0]->view.nodes;
+  auto arrival = device.StartDownload(nodes.data, all.Nodes() * nodes.Stride());
+  if (input.margins.all != nullptr) AddLastNodes(rows_, params.learning_rate, input.margins);
+  (*meanwhile_)();
+  return [this, nodes, all, arrival = std::move(arrival), &params,
+          &features = input.bins.Summary()]() mutable {
+    auto const copy = arrival();
+    nodes.data = copy.get();
+    return Collect(nodes, all.Nodes(), params, features);
+  };
+}
+
+Tree Grower::Collect(Records const& nodes, std::size_t n_nodes, TreeParams const& params,
+                     FeatureSummary const& features) {
   if (!nodes[kRoot].finite) {
     Fail(
         "A gradient or hessian is NaN or infinite. Check the labels, weights and base margins, or ",
         "the custom objective.");
   }
-  if (params.compare_ranks) CompareRanks(group, nodes, n_nodes);
-  auto tree = Assemble(nodes, n_nodes, params, input.bins.Summary(), &rows_.leaves);
-  if (input.value_gradients.count > 0) {
-    RefitLeaves(rows_, sampler_.Apply(input.value_gradients), params, &tree);
-  }
   AddStat(Stat::kTreesGrown);
   AddStat(Stat::kWideTrees, nodes[kRoot].wide ? 1 : 0);
-  return tree;
+  return Assemble(nodes, n_nodes, params, features, &rows_.leaves);
 }
 
 void Grower::Begin(Group& group, TreeInput const& input, TreeParams const& params,
@@ -102,7 +143,7 @@ Routing Grower::NextRouting(Step const& step) {
   return std::exchange(rows_.have_moved, true) ? Routing::kLater : Routing::kFirst;
 }
 
-std::size_t Grower::GrowByLevels(Group& group, HistogramExchange& exchange, int depth) {
+void Grower::GrowByLevels(HistogramExchange& exchange, int depth) {
   auto const n_slots = 1U << (depth - 1);
   auto step = RootStep();
   exchange.Build(step, Routing::kNone, [&](Workspace& space, Device& device) {
@@ -118,12 +159,9 @@ std::size_t Grower::GrowByLevels(Group& group, HistogramExchange& exchange, int 
     step.slots.resize(width + 1);
     std::iota(step.slots.begin(), step.slots.end(), width);
     exchange.Build(step, NextRouting(step), [](Workspace&, Device&) {});
-
     exchange.Search(step.jobs, true);
   }
   AddStat(Stat::kGrowthSteps, depth);
-  Fetch(group, {0, 2 * n_slots});
-  return std::size_t{4} * n_slots;
 }
 
 std::size_t Grower::GrowByPlan(Group& group, HistogramExchange& exchange, TreeParams const& params,
@@ -145,7 +183,6 @@ std::size_t Grower::GrowByPlan(Group& group, HistogramExchange& exchange, TreePa
       split(space, device);
       if (step.jobs.IsRoot()) StartTree(device, space.view, space.magnitudes.Data());
     });
-
     exchange.Search(step.jobs, false);
     AddStat(Stat::kGrowthSteps);
     step = planner.Next(Fetch(group, step.jobs), step.jobs);
@@ -163,7 +200,7 @@ Records Grower::Fetch(Group& group, Jobs jobs) {
   copy_.resize(std::max(copy_.size(), DivRoundUp(first + size, sizeof(Node))));
   nodes.data = reinterpret_cast<std::byte*>(copy_.data());
   if (size == 0) return nodes;
-  if (meanwhile_) std::exchange(meanwhile_, {})();
+  if (meanwhile_ != nullptr) (*std::exchange(meanwhile_, nullptr))();
   spaces_[0]->records.Download({nodes.data + first, size}, first);
   for (int rank = 1; rank < group.Size(); ++rank) group.At(rank).Synchronize();
   return nodes;

@@ -169,6 +169,19 @@ std::vector<Task> MakeTasks(TreeView const& tree, Jobs jobs) {
 
 }  // namespace
 
+std::uint32_t FeaturesPerTable(Cuts const& cuts) {
+  auto const fits = [&](std::size_t width) {
+    for (std::size_t first = 0; first < cuts.Features(); first += width) {
+      auto const end = std::min(first + width, cuts.Features());
+      if (cuts.starts[end] - cuts.starts[first] > kTableBins) return false;
+    }
+    return true;
+  };
+  auto width = kTableFeatures;
+  while (width > 0 && !fits(width)) width /= 2;
+  return width;
+}
+
 void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
 #if SHARDWOOD_CUDA
   if (device.IsGpu()) return gpu::BuildHistograms(device, tree, jobs);

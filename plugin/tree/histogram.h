@@ -8,6 +8,13 @@
 
 namespace shardwood {
 
+/// What a GPU's block sums at a time, at most.
+constexpr std::uint32_t kTableFeatures = 32;
+constexpr std::uint32_t kTableBins = 256 * kTableFeatures;
+
+/// How many features such a table can take, wherever it starts: a power of two, or 0.
+std::uint32_t FeaturesPerTable(Cuts const& cuts);
+
 /// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `jobs` made.
 void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs);
 

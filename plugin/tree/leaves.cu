@@ -34,17 +34,48 @@ void ForEachRow(LeafRows const& rows, int rank, Device& device, Visit const& vis
   });
 }
 
-struct AddValues {
+struct UploadedValues {
   float const* values;
-  std::uint32_t n_values;
+  std::uint32_t count;
+
+  SHARDWOOD_HD float operator()(std::size_t node, std::uint32_t k) const {
+    return values[node * count + k];
+  }
+};
+
+struct RecordedValues {
+  Records nodes;
+  float learning_rate;
+  std::uint32_t count;
+
+  SHARDWOOD_HD float operator()(std::uint32_t node, std::uint32_t k) const {
+    return nodes.Targets(node)[k].Value(learning_rate);
+  }
+};
+
+template <typename Values>
+struct AddValues {
+  Values values;
   float* margins;
   std::size_t n_margins;
 
-  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
-    for (std::uint32_t k = 0; k < n_values; ++k)
-      margins[row * n_margins + k] += values[node * n_values + k];
+  SHARDWOOD_HD void operator()(std::size_t row, std::uint32_t node) const {
+    for (std::uint32_t k = 0; k < values.count; ++k)
+      margins[row * n_margins + k] += values(node, k);
   }
 };
+
+/// `values_on(space, device)` says what each of that device's nodes adds.
+template <typename ValuesOn>
+void AddToMargins(LeafRows const& rows, MarginSlice margins, ValuesOn const& values_on) {
+  margins.all->Rows()->Devices().Run([&](int rank, Device& device) {
+    if (margins.all->Rows()->RowsOn(rank) == 0) return;
+    auto const values = values_on(*(*rows.spaces)[rank], device);
+    ForEachRow(rows, rank, device,
+               AddValues<decltype(values)>{values, margins.all->On(rank) + margins.first,
+                                           margins.all->Width()});
+  });
+}
 
 struct StoreLeaf {
   int const* leaves;
@@ -75,22 +106,23 @@ struct SumByLeaf {
 
 }  // namespace
 
-void AddLeaves(LeafRows const& rows, Tree const& tree, std::size_t first_output,
-               Column<float>* margins) {
+void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins) {
   std::vector<float> values;
   values.reserve(rows.leaves.size() * tree.n_outputs);
   for (auto const leaf : rows.leaves) {
     for (std::size_t k = 0; k < tree.n_outputs; ++k)
       values.push_back(tree.values[leaf * tree.n_outputs + k]);
   }
-  margins->Rows()->Devices().Run([&](int rank, Device& device) {
-    if (margins->Rows()->RowsOn(rank) == 0) return;
-    auto& buffer = (*rows.spaces)[rank]->leaf_values;
-    buffer.Reserve(device, values.size());
-    buffer.Upload(values);
-    ForEachRow(rows, rank, device,
-               AddValues{buffer.Data(), static_cast<std::uint32_t>(tree.n_outputs),
-                         margins->On(rank) + first_output, margins->Width()});
+  AddToMargins(rows, margins, [&](Workspace& space, Device& device) {
+    space.leaf_values.Reserve(device, values.size());
+    space.leaf_values.Upload(values);
+    return UploadedValues{space.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
+  });
+}
+
+void AddLastNodes(LeafRows const& rows, float learning_rate, MarginSlice margins) {
+  AddToMargins(rows, margins, [&](Workspace const& space, Device&) {
+    return RecordedValues{space.view.nodes, learning_rate, space.view.nodes.n_targets};
   });
 }
 

@@ -19,9 +19,17 @@ struct LeafRows {
       leaves;  ///< For each of the devices' nodes, the tree's node that holds its rows.
 };
 
-/// Queues adding each row's leaf to its `margins`, from output `first_output` on.
-void AddLeaves(LeafRows const& rows, Tree const& tree, std::size_t first_output,
-               Column<float>* margins);
+/// The outputs of one tree: each row's margins from `first` on.
+struct MarginSlice {
+  Column<float>* all = nullptr;
+  std::size_t first = 0;
+};
+
+/// Queues adding each row's leaf to its `margins`.
+void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins);
+
+/// The same without the host's tree, if that keeps all of the devices' nodes and their weights.
+void AddLastNodes(LeafRows const& rows, float learning_rate, MarginSlice margins);
 
 /// Each global row's leaf.
 std::vector<int> LeafOfEachRow(LeafRows const& rows);

@@ -186,7 +186,7 @@ SHARDWOOD_HD void MarkCategories(Team team, TreeView const& tree, std::uint32_t 
   team.Sync();
   bool const one_hot = feature.kind == FeatureKind::kOneHot;
   for (auto i = team.Lane(); i < (one_hot ? 1 : scan.Boundary(order)); i += team.kSize) {
-    auto const category =
+    std::uint32_t const category =
         one_hot
             ? order / 2
             : tree.sorted[std::size_t{index} * tree.n_sorted + feature.first_sorted + i].category;
@@ -202,14 +202,9 @@ struct Choose {
   template <typename Team>
   SHARDWOOD_HD void Record(Team team, std::uint32_t index) const {
     auto const node = jobs.FirstNode() + index;
-    auto const* candidates =
-        tree.candidates + std::size_t{index} * tree.n_features + tree.first_searched;
-    auto best = Candidate::None();
-#pragma unroll 4
-    for (auto i = team.Lane(); i < tree.n_searched; i += team.kSize) {
-      best = BetterCandidate{}(best, candidates[i]);
-    }
-    best = team.Reduce(best, BetterCandidate{});
+    auto const leader = tree.nodes[node].leader;
+    auto const* const candidates = tree.candidates + std::size_t{index} * tree.n_features;
+    auto const best = leader != 0 ? candidates[Candidate::FeatureOf(leader)] : Candidate::None();
     if (team.Lane() == 0) tree.nodes[node].best = best;
     if (!IsAccepted(tree.params, best.gain)) return;
 

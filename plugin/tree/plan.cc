@@ -1,7 +1,7 @@
 #include "tree/plan.h"
 
 #include <algorithm>
-#include <queue>
+#include <deque>
 
 #include "runtime/error.h"
 
@@ -32,7 +32,7 @@ Tree::Split DescribeSplit(Records const& nodes, std::uint32_t node, int id,
 
 std::vector<std::uint32_t> ReplayOrder(Records const& nodes, TreeParams const& params) {
   struct Waiting {
-    float gain;  ///< 0 for all under depthwise growth.
+    float gain;
     std::size_t id;
     std::uint32_t node;
 
@@ -40,17 +40,23 @@ std::vector<std::uint32_t> ReplayOrder(Records const& nodes, TreeParams const& p
       return gain != other.gain ? gain < other.gain : id > other.id;
     }
   };
-  std::priority_queue<Waiting> queue;
+  std::deque<Waiting> queue;  // A heap under lossguide, and else in order of arrival.
   auto const offer = [&](std::uint32_t node, std::size_t id) {
     if (!IsSplittable(nodes[node], params)) return;
-    queue.push({params.lossguide ? nodes[node].best.gain : 0, id, node});
+    queue.push_back({nodes[node].best.gain, id, node});
+    if (params.lossguide) std::push_heap(queue.begin(), queue.end());
   };
   std::vector<std::uint32_t> order;
   auto const most =
       params.max_leaves > 0 ? static_cast<std::size_t>(params.max_leaves) - 1 : SIZE_MAX;
   for (offer(kRoot, 0); !queue.empty() && order.size() < most;) {
-    auto const left = nodes[order.emplace_back(queue.top().node)].left;
-    queue.pop();
+    auto const left = nodes[order.emplace_back(queue.front().node)].left;
+    if (params.lossguide) {
+      std::pop_heap(queue.begin(), queue.end());
+      queue.pop_back();
+    } else {
+      queue.pop_front();
+    }
     if (left == 0) continue;
     offer(left, 2 * order.size() - 1);
     offer(left + 1, 2 * order.size());
@@ -122,7 +128,7 @@ Tree Assemble(Records const& nodes, std::size_t n_nodes, TreeParams const& param
       cover += target.cover;
       tree.weights.push_back(target.weight);
       tree.own_weights.push_back(target.own_weight);
-      tree.values.push_back(target.weight * params.learning_rate);
+      tree.values.push_back(target.Value(params.learning_rate));
     }
   };
   append(kRoot);

@@ -14,6 +14,7 @@ template <BinFormat kFormat>
 __global__ void __launch_bounds__(kThreads, 2)
     RouteKernel(__grid_constant__ TreeView const tree, Jobs jobs, bool first) {
   __shared__ std::uint32_t next[2 * kMaxJobsPerStep];
+  AwaitEarlierKernels();
   auto const shard = tree.shards[blockIdx.y];
   if (blockIdx.x * kTileRows >= shard.n_rows) return;
   auto const first_row = blockIdx.x * kTileRows + threadIdx.x;

@@ -1,34 +1,50 @@
 #include "runtime/team.h"
+#include "tree/ceiling.h"
 #include "tree/scan.h"
 #include "tree/steps.h"
 
 namespace shardwood {
 namespace {
 
-/// Writes the running sums of `read(i)` through `write(i, sum)`, for i in [0, n).
-template <typename Team, typename Read, typename Write>
-SHARDWOOD_HD void RunningSums(Team team, std::uint32_t n, Read const& read, Write const& write) {
+/// Writes the running sums of `read(i)` to `out[i]`, for i in [0, n), and takes them off `rest[i]`
+/// unless that is null.
+template <typename Team, typename Read>
+SHARDWOOD_HD void RunningSums(Team team, std::uint32_t n, Read const& read, Sum* out, Sum* rest) {
   Sum carry{0, 0};
-  auto next = team.Lane() < n ? read(team.Lane()) : carry;
-  for (std::uint32_t first = 0; first < n; first += team.kSize) {
-    auto const i = first + team.Lane();
-    auto const value = next;
-    next = i + team.kSize < n ? read(i + team.kSize) : Sum{0, 0};
-    auto const sum = carry + team.InclusiveSum(value);
-    carry = team.Last(sum);
-    if (i < n) write(i, sum);
+  for (std::uint32_t first = 0; first < n; first += Team::kBatch * team.kSize) {
+    Sum values[Team::kBatch];
+    Sum wholes[Team::kBatch];
+#pragma unroll
+    for (std::uint32_t k = 0; k < Team::kBatch; ++k) {
+      auto const i = first + k * team.kSize + team.Lane();
+      values[k] = i < n ? read(i) : Sum{0, 0};
+      wholes[k] = i < n && rest != nullptr ? rest[i] : Sum{0, 0};
+    }
+#pragma unroll
+    for (std::uint32_t k = 0; k < Team::kBatch; ++k) {
+      if (first + k * team.kSize >= n) break;
+      auto const i = first + k * team.kSize + team.Lane();
+      auto const sum = carry + team.InclusiveSum(values[k]);
+      carry = team.Last(sum);
+      if (i < n) out[i] = sum;
+      if (i < n && rest != nullptr) rest[i] = wholes[k] - sum;
+    }
   }
 }
 
-/// Whether a scalar split's scores surely add up to less than `goal`. No weights score more than
-/// the unconstrained ones, and comparing those takes no division. The margin covers the rounding of
-/// float weights, and the two limits their underflow.
-SHARDWOOD_HD bool FallsShort(double lambda, RealSum left, RealSum right, double goal) {
-  constexpr double kMargin = 1 + 1e-5;
-  auto const a = left.hess + lambda;
-  auto const b = right.hess + lambda;
-  return (left.grad * left.grad * b + right.grad * right.grad * a) * kMargin < goal * a * b &&
-         goal > 1e-10 && a + b < 1e20;
+/// The orders of `FeatureScan` that are worth trying: [0, n_first), and from `n_bins` the rest.
+struct Orders {
+  std::uint32_t n_first;
+  std::uint32_t n_bins;
+  std::uint32_t count;
+
+  SHARDWOOD_HD std::uint32_t operator[](std::uint32_t i) const {
+    return i < n_first ? i : i - n_first + n_bins;
+  }
+};
+
+SHARDWOOD_HD Candidate Better(Candidate best, Candidate other) {
+  return other.gain > kNoGain && other.gain < kInfinity ? BetterCandidate{}(best, other) : best;
 }
 
 /// One feature of one job. `kGeneral` is off for scalar trees on numeric features, the usual case.
@@ -49,12 +65,7 @@ struct SearchFeature {
       auto* const other = sibling.role == Role::kDerived
                               ? tree.Histogram(sibling.slot, target) + feature.first_bin
                               : nullptr;
-      RunningSums(
-          team, feature.n_bins, [&](std::uint32_t bin) { return own[bin]; },
-          [&](std::uint32_t bin, Sum sum) {
-            if (other != nullptr) other[bin] = other[bin] - sum;
-            own[bin] = sum;
-          });
+      RunningSums(team, feature.n_bins, [&](std::uint32_t bin) { return own[bin]; }, own, other);
     }
   }
 
@@ -104,7 +115,7 @@ struct SearchFeature {
     for (std::uint32_t target = 0; target < Targets(); ++target) {
       RunningSums(
           team, feature.n_bins, [&](std::uint32_t i) { return cell(sorted[i].category, target); },
-          [&](std::uint32_t i, Sum sum) { scan.Sums(target)[i] = sum; });
+          scan.Sums(target), nullptr);
     }
     team.Sync();
   }
@@ -149,46 +160,73 @@ struct SearchFeature {
   }
 
   template <typename Team>
-  SHARDWOOD_HD Candidate Search(Team team, std::uint32_t node, std::uint32_t index,
-                                Feature feature) const {
-    FeatureScan const scan{tree, node, node - jobs.FirstNode(), feature};
-    // The orders to try are [0, n_first) and [n_bins, n_bins + n_second).
-    auto n_first = feature.n_bins;
-    auto n_second = feature.kind == FeatureKind::kOneHot ? n_first : 0;
-    if (feature.kind == FeatureKind::kPartition) {
-      SortCategories(team, node, feature, scan);
-      n_first = n_second = std::min(feature.n_bins, tree.params.max_cat_threshold) - 1;
-    }
-    for (std::uint32_t target = 0; target < Targets() && feature.kind == FeatureKind::kNumeric;
-         ++target) {
-      if (scan.Missing(target) != Sum{0, 0}) n_second = n_first;
-    }
-
-    auto const scale = tree.scales[0];
+  SHARDWOOD_HD Candidate BestScalar(Team team, std::uint32_t node, std::uint32_t index,
+                                    int monotone, FeatureScan const& scan, Orders orders) const {
+    auto const& scale = tree.scales[0];
     auto const total = tree.nodes.Targets(node)->sum;
     auto const bounds = tree.nodes.Targets(node)->bounds;
     auto const score = static_cast<float>(tree.nodes[node].score);
     auto const missing = scan.Missing(0);
-    auto best = Candidate::None();
-    Sum previous{0, 0};
-    for (auto i = team.Lane(); i < n_first + n_second; i += team.kSize) {
-      auto const order = i < n_first ? i : i - n_first + feature.n_bins;
-      float gain = 0;
-      if (kGeneral && tree.params.vector_leaves) {
-        gain = VectorGain(node, scan, feature.monotone, order);
-      } else {
-        auto const left = scan.Left(order, 0, missing);
-        if (left == previous) continue;  // An empty bin: the same gain has come earlier.
+    Ceiling const ceiling{tree.params, scale, total, score};
+    auto const exact = [&](std::uint32_t order) {
+      auto const left = scan.Left(order, 0, missing);
+      return Candidate{ScalarGain(scale, total, bounds, score, monotone, left), index, order};
+    };
+    auto const for_each_bound = [&](auto const& visit) {
+      Sum previous{0, 0};
+#pragma unroll Team::kBatch
+      for (auto i = team.Lane(); i < orders.count; i += team.kSize) {
+        auto const left = scan.Left(orders[i], 0, missing);
+        // After an empty bin, the same gain has come earlier.
+        visit(orders[i], left == previous ? Ceiling::kIllegal : ceiling.Of(left));
         previous = left;
-        // A lone thread sees every split, so it soon has one that rules out most others.
-        if constexpr (Team::kSize == 1) {
-          if (FallsShort(tree.params.lambda, scale.FromUnits(left), scale.FromUnits(total - left),
-                         double{best.gain} + score))
-            continue;
-        }
-        gain = ScalarGain(scale, total, bounds, score, feature.monotone, left);
       }
-      if (gain > best.gain && gain < kInfinity) best = {gain, index, order};
+    };
+
+    auto best = Candidate::None();
+    if constexpr (Team::kSize > 1) {
+      // One member's exact gain holds up them all, so each first tries its likeliest split.
+      auto highest = Ceiling::kIllegal;
+      auto second = Ceiling::kIllegal;
+      std::uint32_t likeliest = 0;
+      for_each_bound([&](std::uint32_t order, float bound) {
+        second = std::max(second, std::min(highest, bound));
+        likeliest = bound > highest ? order : likeliest;
+        highest = std::max(highest, bound);
+      });
+      if (highest >= 0) best = Better(best, exact(likeliest));
+      best = team.Reduce(best, BetterCandidate{});
+      if (!team.Any(second >= ceiling.Goal(best.gain))) return best;
+    }
+    auto goal = ceiling.Goal(best.gain);
+    for_each_bound([&](std::uint32_t order, float bound) {
+      if (bound < goal) return;
+      best = Better(best, exact(order));
+      goal = ceiling.Goal(best.gain);
+    });
+    return team.Reduce(best, BetterCandidate{});
+  }
+
+  template <typename Team>
+  SHARDWOOD_HD Candidate Search(Team team, std::uint32_t node, std::uint32_t index,
+                                Feature feature) const {
+    FeatureScan const scan{tree, node, node - jobs.FirstNode(), feature};
+    auto n_first = feature.n_bins;
+    bool both_ways = feature.kind != FeatureKind::kNumeric;
+    if (feature.kind == FeatureKind::kPartition) {
+      SortCategories(team, node, feature, scan);
+      n_first = std::min(feature.n_bins, tree.params.max_cat_threshold) - 1;
+    }
+    for (std::uint32_t target = 0; target < Targets(); ++target) {
+      both_ways = both_ways || scan.Missing(target) != Sum{0, 0};
+    }
+    Orders const orders{n_first, feature.n_bins, both_ways ? 2 * n_first : n_first};
+    if (!kGeneral || !tree.params.vector_leaves) {
+      return BestScalar(team, node, index, feature.monotone, scan, orders);
+    }
+    auto best = Candidate::None();
+    for (auto i = team.Lane(); i < orders.count; i += team.kSize) {
+      best = Better(best, {VectorGain(node, scan, feature.monotone, orders[i]), index, orders[i]});
     }
     return team.Reduce(best, BetterCandidate{});
   }
@@ -199,17 +237,19 @@ struct SearchFeature {
     auto const left = jobs.FirstNode() + 2 * static_cast<std::uint32_t>(item / tree.n_searched);
     auto feature = tree.features[index];
     if (!kGeneral) feature.kind = FeatureKind::kNumeric;
+#pragma unroll 1
     for (auto node = left; node < left + 2; ++node) {
       if (tree.nodes[node].role == Role::kBuilt) Accumulate(team, node, feature);
     }
     team.Sync();
+#pragma unroll 1
     for (auto node = left; node < left + 2; ++node) {
       if (tree.nodes[node].role < Role::kBuilt) continue;
       auto const best =
           IsAllowed(node, index) ? Search(team, node, index, feature) : Candidate::None();
-      if (team.Lane() == 0) {
-        tree.candidates[std::size_t{node - jobs.FirstNode()} * tree.n_features + index] = best;
-      }
+      if (team.Lane() != 0 || best.gain == kNoGain) continue;
+      tree.candidates[std::size_t{node - jobs.FirstNode()} * tree.n_features + index] = best;
+      AtomicMax(&tree.nodes[node].leader, best.Rank());
     }
   }
 };

@@ -38,6 +38,7 @@ enum class Role : std::uint8_t {
 struct alignas(16) Node {
   RandomKey key;  ///< Follows from the path, whatever the order of the jobs.
   double score;
+  std::int64_t leader;  ///< The `Rank` of the best candidate that the search has found, or 0.
   Candidate best;
   std::uint32_t bin;  ///< Of a numeric `best`: the bins below this one go left.
   std::uint32_t parent;
@@ -57,6 +58,11 @@ struct NodeTarget {
   Bounds bounds;
   float weight;      ///< As its parent's split gave it.
   float own_weight;  ///< Within its own bounds, for the statistics of an inner node.
+
+  /// What it adds to the margins, as a leaf.
+  [[nodiscard]] SHARDWOOD_HD float Value(float learning_rate) const {
+    return weight * learning_rate;
+  }
 };
 
 /// The nodes' records: a `Node`, its targets, its categories that go right, and a bit for each
@@ -129,10 +135,11 @@ struct ShardView {
 
 struct alignas(16) SortedCategory {
   double key;
-  std::uint32_t category;
+  std::uint64_t category;  ///< nvcc would copy the padding of a narrower one byte by byte.
 
   SHARDWOOD_HD bool operator<(SortedCategory const& other) const {
-    return key != other.key ? key < other.key : category < other.category;
+    return static_cast<bool>(int{key < other.key} |
+                             (int{key == other.key} & int{category < other.category}));
   }
 };
 
@@ -156,8 +163,8 @@ struct TreeView {
   BinFormat format;
   std::uint32_t n_features;
   std::uint32_t n_bins;
-  std::uint32_t most_bins;  ///< Of one feature.
-  std::uint32_t n_sorted;   ///< The bins of all `kPartition` features.
+  std::uint32_t table_features;  ///< From `FeaturesPerTable`.
+  std::uint32_t n_sorted;        ///< The bins of all `kPartition` features.
   Feature const* features;
   float const* feature_weights;         ///< Null if all alike.
   std::uint32_t const* feature_groups;  ///< [feature][word]. Null without interaction constraints.

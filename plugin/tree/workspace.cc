@@ -33,6 +33,7 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
     device.Synchronize();
     pages_.emplace(device, shards_);
   }
+  spare_bytes = device.FreeBytes();
 }
 
 void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
@@ -82,7 +83,6 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
     features.push_back({summary.cuts.starts[index], n_bins, view.n_sorted, kind,
                         static_cast<std::int8_t>(std::clamp(monotone[index], -1, 1))});
     view.n_sorted += kind == FeatureKind::kPartition ? n_bins : 0;
-    view.most_bins = std::max(view.most_bins, n_bins);
     view.has_monotone = view.has_monotone || monotone[index] != 0;
   }
   features_ = {device_, std::span<Feature const>{features}};
@@ -91,6 +91,7 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
   view.feature_weights = feature_weights_.Data();
   view.n_features = static_cast<std::uint32_t>(n_features);
   view.n_bins = summary.cuts.starts.back();
+  view.table_features = FeaturesPerTable(summary.cuts);
 }
 
 void Workspace::DescribeInteractions() {

@@ -55,6 +55,7 @@ class Workspace {
   [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
 
   TreeView view{};
+  std::size_t spare_bytes = 0;  ///< What the device had left before the first histogram.
   Buffer<std::int64_t> magnitudes;
   Buffer<std::byte> records;
   Buffer<Sum> histograms;

@@ -55,17 +55,21 @@ class Bench {
     for (std::size_t plane = 0; plane < planes_.size(); ++plane)
       gradients_.Upload(planes_[plane], plane);
     GradientSlice const all{&gradients_, 0, planes_.size()};
-    return grower_.Grow({bins, matrix_.CurrentFields().weights, all, refit ? all : GradientSlice{},
-                         RandomKey::ForRound(0, 0)},
-                        params);
+    margins_ = Column<float>::FromHost(
+        matrix_.Rows(), std::vector<float>(source_.Rows() * planes_.size()), planes_.size());
+    return grower_.Grow({bins,
+                         matrix_.CurrentFields().weights,
+                         all,
+                         refit ? all : GradientSlice{},
+                         RandomKey::ForRound(0, 0),
+                         {&margins_}},
+                        params)();
+  }
+  [[nodiscard]] Cuts const& BinCuts(int max_bin) {
+    return matrix_.Bins(source_, max_bin).Summary().cuts;
   }
   [[nodiscard]] std::vector<int> Leaves() const { return LeafOfEachRow(grower_.Rows()); }
-  [[nodiscard]] std::vector<float> Margins(Tree const& tree) const {
-    auto margins = Column<float>::FromHost(
-        matrix_.Rows(), std::vector<float>(source_.Rows() * tree.n_outputs), tree.n_outputs);
-    AddLeaves(grower_.Rows(), tree, 0, &margins);
-    return margins.ToHost();
-  }
+  [[nodiscard]] std::vector<float> Margins() const { return margins_.ToHost(); }
   [[nodiscard]] std::vector<GradientPair> const& Plane(std::size_t plane) const {
     return planes_[plane];
   }
@@ -78,6 +82,7 @@ class Bench {
   std::vector<std::vector<GradientPair>> planes_;
   ShardedMatrix matrix_;
   Gradients gradients_;
+  Column<float> margins_;
   Grower grower_;
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "runtime/stats.h"
+#include "tree/histogram.h"
 #include "tree_support.h"
 
 namespace shardwood::test {
@@ -17,13 +18,13 @@ class TreeTest : public OnEachPlacement {
   static Tree Check(Bench& bench, TreeParams const& params, int max_bin = 256) {
     auto expected = bench.Grow(kOneCpuShard, params, max_bin);
     auto const leaves = bench.Leaves();
-    auto const margins = bench.Margins(expected);
+    auto const margins = bench.Margins();
     EXPECT_GT(expected.splits.size(), 0);
     auto const compare = [&](Placement const& placement) {
       auto const actual = bench.Grow(placement, params, max_bin);
       EXPECT_EQ(AllOf(actual), AllOf(expected));
       EXPECT_EQ(bench.Leaves(), leaves);
-      EXPECT_EQ(bench.Margins(actual), margins);
+      EXPECT_EQ(bench.Margins(), margins);
     };
     {
       Switched const by_levels{Switch::kPlanner, 2};
@@ -72,6 +73,40 @@ TEST_P(TreeTest, LeavesHoldTheSumsOfTheirRowsInEveryFormat) {
   }
 }
 
+TEST_P(TreeTest, TwoByteCodesFitTablesOfEveryWidth) {
+  constexpr std::size_t kMany = 9000;
+  for (auto const& [n_columns, max_bin, width] :
+       {std::tuple{20, 300, 32U}, {37, 500, 16U}, {11, 1500, 4U}, {3, 8192, 1U}, {2, 9000, 0U}}) {
+    Bench bench{RandomTable(kMany, n_columns, 0.98F), RandomGradients(kMany)};
+    Check(bench, Depth(2), max_bin);
+    EXPECT_EQ(FeaturesPerTable(bench.BinCuts(max_bin)), width);
+  }
+}
+
+TEST_P(TreeTest, CategoriesAreSortedWhateverTheirNumber) {
+  for (int const levels : {5, 511, 513, 1024, 2500}) {
+    auto const n_rows = static_cast<std::size_t>(levels);
+    auto plane = RandomGradients(n_rows)[0];
+    for (auto& pair : plane) pair.hess = 1;
+    Bench bench{
+        {n_rows, {1}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row); }},
+        {plane}};
+    auto params = Depth(1);
+    params.split.max_cat_threshold = levels;
+    auto const right = Check(bench, params).splits.at(0).categories;
+    float least_right = kInfinity;
+    float most_left = -kInfinity;
+    for (std::uint32_t row = 0; row < n_rows; ++row) {
+      if ((right[row / 32] & CategoryBit(row)) != 0) {
+        least_right = std::min(least_right, plane[row].grad);
+      } else {
+        most_left = std::max(most_left, plane[row].grad);
+      }
+    }
+    EXPECT_LT(most_left, least_right) << levels;
+  }
+}
+
 TEST_P(TreeTest, HeavyTailsTakeTheWideWidthAndChildrenAddUp) {
   Bench bench{RandomTable(kRows, 4), RandomGradients(kRows, 1, 6)};
   auto const before = GetStat(Stat::kWideTrees);
@@ -87,13 +122,17 @@ TEST_P(TreeTest, ManyRowsInOneBinCarryPastThirtyTwoBits) {
   constexpr std::size_t kMany = 20'000;
   std::vector<GradientPair> plane;
   while (plane.size() < kMany) plane.push_back({plane.size() % 2 == 0 ? -1.75F : 1.75F, 1.75F});
-  Bench bench{
-      {kMany, {0}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row % 2); }},
-      {plane}};
-  auto const tree = Check(bench, Depth(1));
-  EXPECT_EQ(tree.covers, (std::vector{35000.0, 17500.0, 17500.0}));
-  EXPECT_EQ(tree.weights[1], static_cast<float>(17500.0 / 17501));
-  EXPECT_EQ(tree.weights[2], -tree.weights[1]);
+  for (std::uint32_t const n_columns : {1, 2}) {
+    // The second column tells nothing, but makes the codes two bytes wide.
+    auto const value = [](std::size_t row, std::uint32_t column) {
+      return static_cast<float>(column == 0 ? row % 2 : row / 2 % 500);
+    };
+    Bench bench{{kMany, std::vector<std::uint8_t>(n_columns), value}, {plane}};
+    auto const tree = Check(bench, Depth(1), 500);
+    EXPECT_EQ(tree.covers, (std::vector{35000.0, 17500.0, 17500.0}));
+    EXPECT_EQ(tree.weights[1], static_cast<float>(17500.0 / 17501));
+    EXPECT_EQ(tree.weights[2], -tree.weights[1]);
+  }
 }
 
 TEST_P(TreeTest, ALeafLimitKeepsTheFirstSplitsOfTheUnlimitedOrder) {
@@ -153,9 +192,11 @@ TEST_P(TreeTest, VectorLeavesRefittedOnTheSameGradientsStayTheSame) {
   Bench bench{RandomTable(kRows, 4, 0.9F, 50), RandomGradients(kRows, 3)};
   auto params = Depth(3);
   params.split.vector_leaves = true;
-  auto const margins = bench.Margins(Check(bench, params));
+  Check(bench, params);
+  auto const margins = bench.Margins();
   bench.refit = true;
-  EXPECT_EQ(bench.Margins(Check(bench, params)), margins);
+  Check(bench, params);
+  EXPECT_EQ(bench.Margins(), margins);
 }
 
 TEST_P(TreeTest, ConstraintsHoldAtEverySplit) {
