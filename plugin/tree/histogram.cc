@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <vector>
 
 #include "runtime/threads.h"
@@ -20,7 +21,15 @@ struct Task {
   std::uint32_t piece;  ///< Of the node's rows on each shard.
   std::uint32_t n_pieces;
   std::size_t n_rows;  ///< Roughly.
+  /// Where its bins start among the partial sums, if there are several pieces. Theirs follow each
+  /// other.
+  std::size_t first_partial;
 };
+
+std::uint32_t BinsOf(TreeView const& tree, std::uint32_t first_feature, std::uint32_t end_feature) {
+  auto const& last = tree.features[end_feature - 1];
+  return last.first_bin + last.n_bins - tree.features[first_feature].first_bin;
+}
 
 /// Calls `visit(bins, row, units)` for the task's rows, and `prefetch(bins, row)` ahead of that.
 template <typename Prefetch, typename Visit>
@@ -75,34 +84,31 @@ void BuildInPlace(TreeView const& tree, Task const& task, Sum* histogram) {
   });
 }
 
-/// Adds to a table with a cell for every byte, so that missing values need no branch.
-void BuildThroughTable(TreeView const& tree, Task const& task, Sum* histogram) {
+/// Sums in a table with a cell for every byte, so that missing values need no branch. Then calls
+/// `take(bin, sum)`, where bins count from the task's first.
+template <typename Take>
+void BuildThroughTable(TreeView const& tree, Task const& task, Take const& take) {
   constexpr std::size_t kPitch = 260;  // Not 256: features would compete for the same cache sets.
-  thread_local std::vector<Sum> storage;
-  storage.assign((task.end_feature - task.first_feature) * kPitch, {0, 0});
+  thread_local std::vector<Sum> storage(kFeaturesPerTask * kPitch);
   auto* const table = storage.data();
+  std::span const features{tree.features + task.first_feature, tree.features + task.end_feature};
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    std::fill_n(table + i * kPitch, features[i].n_bins, Sum{0, 0});
+    table[i * kPitch + UINT8_MAX] = {0, 0};
+  }
   ForEachDenseCell<std::uint8_t>(tree, task, [=](std::size_t i, std::uint8_t code, Sum units) {
     auto& cell = table[i * kPitch + code];
     cell = cell + units;
   });
-  for (auto index = task.first_feature; index < task.end_feature; ++index) {
-    auto const* const from = table + (index - task.first_feature) * kPitch;
-    auto* const to = histogram + tree.features[index].first_bin;
-    for (std::uint32_t bin = 0; bin < tree.features[index].n_bins; ++bin) {
-      if (task.n_pieces == 1) {
-        to[bin] = to[bin] + from[bin];
-      } else {
-        AtomicAdd(&to[bin].grad, from[bin].grad);
-        AtomicAdd(&to[bin].hess, from[bin].hess);
-      }
-    }
+  std::size_t bin = 0;
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    for (auto const sum : std::span{table + i * kPitch, features[i].n_bins}) take(bin++, sum);
   }
 }
 
 void BuildSparse(TreeView const& tree, Task const& task, Sum* histogram) {
   auto const first_bin = tree.features[task.first_feature].first_bin;
-  auto const& last = tree.features[task.end_feature - 1];
-  auto const end_bin = last.first_bin + last.n_bins;
+  auto const end_bin = first_bin + BinsOf(tree, task.first_feature, task.end_feature);
   ForEachRow(
       tree, task,
       [](BinsView const& bins, std::size_t row) {
@@ -115,21 +121,42 @@ void BuildSparse(TreeView const& tree, Task const& task, Sum* histogram) {
       });
 }
 
-void Run(TreeView const& tree, Task const& task) {
+Sum* HistogramOf(TreeView const& tree, Task const& task) {
+  return tree.Histogram(tree.nodes[task.node].slot, task.target);
+}
+
+void Run(TreeView const& tree, Task const& task, Sum* partials) {
   constexpr std::size_t kRowsWorthATable = 256;
-  auto* const histogram = tree.Histogram(tree.nodes[task.node].slot, task.target);
+  auto* const histogram = HistogramOf(tree, task);
   if (tree.format == BinFormat::kSparse) return BuildSparse(tree, task, histogram);
   if (tree.format == BinFormat::kShorts) return BuildInPlace<std::uint16_t>(tree, task, histogram);
-  if (task.n_pieces == 1 && task.n_rows < kRowsWorthATable) {
-    return BuildInPlace<std::uint8_t>(tree, task, histogram);
+  if (task.n_pieces > 1) {
+    auto* const out = partials + task.first_partial;
+    return BuildThroughTable(tree, task, [=](std::size_t bin, Sum sum) { out[bin] = sum; });
   }
-  BuildThroughTable(tree, task, histogram);
+  if (task.n_rows < kRowsWorthATable) return BuildInPlace<std::uint8_t>(tree, task, histogram);
+  auto* const out = histogram + tree.features[task.first_feature].first_bin;
+  BuildThroughTable(tree, task, [=](std::size_t bin, Sum sum) { out[bin] = out[bin] + sum; });
+}
+
+/// Each piece adds up its own share of the bins, over all pieces. Atomic adds would take longer
+/// than the rows do.
+void AddPartials(TreeView const& tree, Task const& task, Sum const* partials) {
+  if (task.n_pieces == 1) return;
+  std::size_t const n_bins = BinsOf(tree, task.first_feature, task.end_feature);
+  auto const begin = n_bins * task.piece / task.n_pieces;
+  auto const end = n_bins * (task.piece + 1) / task.n_pieces;
+  auto* const out = HistogramOf(tree, task) + tree.features[task.first_feature].first_bin;
+  auto const* from = partials + task.first_partial - task.piece * n_bins;
+  for (std::uint32_t piece = 0; piece < task.n_pieces; ++piece, from += n_bins) {
+    for (auto bin = begin; bin < end; ++bin) out[bin] = out[bin] + from[bin];
+  }
 }
 
 /// Cuts a node's work by features, and by rows where a private table makes that safe, until no
 /// task is more than a thread's share.
-std::vector<Task> MakeTasks(TreeView const& tree, Jobs jobs) {
-  constexpr std::size_t kLeastRows = 4096;
+std::vector<Task> MakeTasks(TreeView const& tree, Jobs jobs, std::size_t* n_partials) {
+  constexpr std::size_t kLeastRows = 2048;
   std::vector<std::size_t> sizes(jobs.Nodes());
   std::size_t total = 0;
   for (std::uint32_t i = 0; i < jobs.Nodes(); ++i) {
@@ -149,15 +176,17 @@ std::vector<Task> MakeTasks(TreeView const& tree, Jobs jobs) {
     auto width =
         tree.format == BinFormat::kBytes ? tree.n_features : DivRoundUp(tree.n_features, wanted);
     if (tree.format != BinFormat::kSparse) width = std::min(width, kFeaturesPerTask);
-    auto const n_pieces = tree.format == BinFormat::kBytes
-                              ? DivRoundUp(wanted, DivRoundUp(tree.n_features, width))
-                              : 1;
+    auto const n_pieces =
+        tree.format == BinFormat::kBytes
+            ? DivRoundUp(wanted, DivRoundUp(tree.n_features, width) * tree.nodes.n_targets)
+            : 1;
     for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
-      for (std::uint32_t piece = 0; piece < n_pieces; ++piece) {
-        for (std::uint32_t first = 0; first < tree.n_features; first += width) {
-          tasks.push_back({jobs.FirstNode() + i, target, first,
-                           std::min(tree.n_features, first + width), piece, n_pieces,
-                           sizes[i] / n_pieces});
+      for (std::uint32_t first = 0; first < tree.n_features; first += width) {
+        auto const end = std::min(tree.n_features, first + width);
+        for (std::uint32_t piece = 0; piece < n_pieces; ++piece) {
+          tasks.push_back({jobs.FirstNode() + i, target, first, end, piece, n_pieces,
+                           sizes[i] / n_pieces, *n_partials});
+          if (n_pieces > 1) *n_partials += BinsOf(tree, first, end);
         }
       }
     }
@@ -187,8 +216,14 @@ void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
   if (device.IsGpu()) return gpu::BuildHistograms(device, tree, jobs);
 #endif
   device.BeginCpuLaunch();
-  auto const tasks = MakeTasks(tree, jobs);
-  ParallelFor(tasks.size(), 1, [&](std::size_t i) { Run(tree, tasks[i]); });
+  std::size_t n_partials = 0;
+  auto const tasks = MakeTasks(tree, jobs, &n_partials);
+  thread_local std::vector<Sum> storage;
+  storage.resize(std::max(storage.size(), n_partials));
+  auto* const partials = storage.data();
+  ParallelFor(tasks.size(), 1, [&](std::size_t i) { Run(tree, tasks[i], partials); });
+  if (n_partials == 0) return;
+  ParallelFor(tasks.size(), 1, [&](std::size_t i) { AddPartials(tree, tasks[i], partials); });
 }
 
 void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
@@ -198,7 +233,7 @@ void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
 #endif
   device.BeginCpuLaunch();
   for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
-    ParallelRanges(n_rows, 1 << 16, [&](std::size_t begin, std::size_t end) {
+    ParallelRanges(n_rows, 1 << 14, [&](std::size_t begin, std::size_t end) {
       std::array<std::uint32_t, kClassesPerTarget> local{};
       for (auto row = begin; row < end; ++row) {
         auto const pair = gradients.Of(target)[row];

@@ -8,7 +8,7 @@
 namespace shardwood {
 namespace {
 
-constexpr std::size_t kNodeGrain = 64;
+constexpr std::size_t kNodeGrain = 16;
 
 SHARDWOOD_HD void SetTarget(TreeView const& tree, std::uint32_t node, std::uint32_t target, Sum sum,
                             Bounds bounds, float weight) {

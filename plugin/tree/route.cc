@@ -8,7 +8,7 @@
 namespace shardwood {
 namespace {
 
-constexpr std::uint32_t kTileRows = 8192;
+constexpr std::uint32_t kTileRows = 4096;
 
 template <BinFormat kFormat>
 void RouteTile(TreeView const tree, Jobs jobs, bool first, std::uint32_t shard_index,
