@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <string>
-#include <string_view>
 #include <tuple>
 #include <utility>
 
+#include "host/host_arrays.h"
 #include "runtime/error.h"
 #include "runtime/math.h"
 #include "runtime/threads.h"
@@ -18,75 +16,22 @@ namespace {
 using predict::ValueType;
 using xgboost::get;
 using xgboost::Json;
-using Block = ChunkArrays::Block;
 
-// Both in the order of `ValueType`.
+// In the order of `ValueType`.
 using CellTypes =
     std::tuple<_Float16, float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
                std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>;
-constexpr std::array<std::string_view, 11> kTypeNames{"f2", "f4", "f8", "i1", "i2", "i4",
-                                                      "i8", "u1", "u2", "u4", "u8"};
-
-std::byte const* AddressOf(Json const& array) {
-  auto const& data = get<xgboost::Array const>(Required(array, "data"));
-  return std::bit_cast<std::byte const*>(AsCount(data.at(0)));
-}
-
-Block ParseBlock(Json const& array) {
-  auto const& name = get<xgboost::String const>(Required(array, "typestr"));
-  auto const* const type = std::ranges::find(kTypeNames, name == "|b1" ? "u1" : name.substr(1));
-  if (type == kTypeNames.end() || name[0] == '>') {
-    Fail("The dtype ", name, " is not supported. Convert it to float32.");
-  }
-  auto const& shape = get<xgboost::Array const>(Required(array, "shape"));
-  if (shape.empty() || shape.size() > 2) Fail("An array has ", shape.size(), " dimensions.");
-  std::int64_t const size = name.back() - '0';
-  Block block{{AddressOf(array), 0, static_cast<ValueType>(type - kTypeNames.begin())},
-              size,
-              AsCount(shape[0]),
-              shape.size() > 1 ? AsCount(shape[1]) : 1};
-  block.first.stride = size * static_cast<std::int64_t>(block.n_columns);
-  if (auto const* given = Optional(array, "strides")) {
-    auto const& strides = get<xgboost::Array const>(*given);
-    block.first.stride = get<xgboost::Integer const>(strides.at(0));
-    if (shape.size() > 1) block.step = get<xgboost::Integer const>(strides.at(1));
-  }
-  if ((std::bit_cast<std::int64_t>(block.first.data) | block.first.stride | block.step) % size !=
-      0) {
-    Fail("An array is not aligned to its dtype. Pass a copy.");
-  }
-  if (auto const* mask = Optional(array, "mask")) {
-    if (block.n_columns != 1 ||
-        !get<xgboost::String const>(Required(*mask, "typestr")).ends_with("t1")) {
-      Fail("An array has a mask that is not one column's bit field. Put NaN in its place.");
-    }
-    block.first.present = reinterpret_cast<std::uint8_t const*>(AddressOf(*mask));
-  }
-  return block;
-}
-
-void Await([[maybe_unused]] Device& gpu, [[maybe_unused]] Json const& array) {
-#if SHARDWOOD_CUDA
-  DeviceScope const scope{gpu};
-  predict::gpu::CheckOwnership(gpu, AddressOf(array), "An array");
-  auto const* stream = Optional(array, "stream");
-  predict::gpu::WaitForStream(gpu, stream != nullptr ? get<xgboost::Integer const>(*stream) : 0);
-#endif
-}
 
 /// Writes rows [begin, end) of `block` to `out`, whose rows are `width` apart.
 template <typename T>
-void Convert(Block const& block, std::int64_t begin, std::int64_t end, float missing,
+void Convert(ArrayBlock const& block, std::int64_t begin, std::int64_t end, float missing,
              std::int64_t width, float* out) {
   constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
   auto const down = block.first.stride / kSize;
   auto const across = block.step / kSize;
   auto const count = static_cast<std::int64_t>(block.n_columns);
   auto const* const cells = reinterpret_cast<T const*>(block.first.data) + begin * down;
-  auto const value_of = [missing](T cell) {
-    auto const value = static_cast<float>(cell);
-    return value == missing ? kMissing : value;
-  };
+  auto const value_of = [missing](T cell) { return ToValue(cell, missing); };
   if (across == 1 && down == count && width == count) {
     std::transform(cells, cells + (end - begin) * count, out, value_of);
   } else if (across == 1 && count > 1) {
@@ -110,7 +55,7 @@ constexpr auto kConverters =
     std::apply([]<typename... T>(T...) { return std::array{&Convert<T>...}; }, CellTypes{});
 
 template <typename T>
-std::span<T const> AsVector(Block const& block, ValueType type) {
+std::span<T const> AsVector(ArrayBlock const& block, ValueType type) {
   if (block.first.type != type || block.n_columns != 1 ||
       (block.n_rows > 1 && block.first.stride != sizeof(T))) {
     Fail("A CSR matrix needs contiguous int64, int32 and float32 arrays.");
@@ -120,30 +65,12 @@ std::span<T const> AsVector(Block const& block, ValueType type) {
 
 }  // namespace
 
-Json const* Optional(Json const& object, char const* key) {
-  for (auto const& [name, value] : get<xgboost::Object const>(object)) {
-    if (name == key && !xgboost::IsA<xgboost::Null>(value)) return &value;
-  }
-  return nullptr;
-}
-
-Json const& Required(Json const& object, char const* key) {
-  if (auto const* value = Optional(object, key)) return *value;
-  Fail("The key \"", key, "\" is missing.");
-}
-
-std::size_t AsCount(Json const& number) {
-  auto const value = get<xgboost::Integer const>(number);
-  if (value < 0) Fail("A size is ", value, ", but must not be negative.");
-  return value;
-}
-
 ChunkArrays::ChunkArrays(Json const& description, float missing, Recoding recoding)
     : missing_{missing}, recoding_{std::move(recoding)} {
   auto const* const csr = Optional(description, "csr");
   auto const& arrays =
       get<xgboost::Array const>(csr != nullptr ? *csr : Required(description, "arrays"));
-  for (auto const& array : arrays) blocks_.push_back(ParseBlock(array));
+  for (auto const& array : arrays) blocks_.push_back(ArrayBlock::Parse(array, "An array"));
   if (csr != nullptr) {
     TakeSparse(std::exchange(blocks_, {}));
     return;
@@ -155,11 +82,11 @@ ChunkArrays::ChunkArrays(Json const& description, float missing, Recoding recodi
   }
   if (auto const* ordinal = Optional(description, "device"); ordinal != nullptr && n_rows_ > 0) {
     owner_ = &Device::Gpu(static_cast<int>(AsCount(*ordinal)));
-    for (auto const& array : arrays) Await(*owner_, array);
+    AwaitArrays(*owner_, blocks_);
   }
 }
 
-void ChunkArrays::TakeSparse(std::vector<Block> const& arrays) {
+void ChunkArrays::TakeSparse(std::vector<ArrayBlock> const& arrays) {
   indptr_ = AsVector<std::int64_t>(arrays.at(0), ValueType::kInt64);
   indices_ = AsVector<std::uint32_t>(arrays.at(1), ValueType::kInt32);
   values_ = AsVector<float>(arrays.at(2), ValueType::kFloat32);
@@ -203,7 +130,7 @@ void ChunkArrays::ForEachBlock(ColumnRange columns, Visit const& visit) const {
 void ChunkArrays::Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const {
   if (owner_ != nullptr) return ReadOnOwner(begin, end, columns, out);
   if (IsSparse()) return ReadSparse(begin, end, columns, out);
-  ForEachBlock(columns, [&](Block const& block, std::size_t column) {
+  ForEachBlock(columns, [&](ArrayBlock const& block, std::size_t column) {
     kConverters[static_cast<std::size_t>(block.first.type)](
         block, static_cast<std::int64_t>(begin), static_cast<std::int64_t>(end), missing_,
         static_cast<std::int64_t>(columns.count), out + (column - columns.first));
@@ -217,7 +144,7 @@ void ChunkArrays::Read(std::size_t begin, std::size_t end, ColumnRange columns, 
 void ChunkArrays::ReadOnOwner(std::size_t begin, std::size_t end, ColumnRange columns,
                               float* out) const {
   predict::Table table{n_rows_, {}, recoding_.codes, missing_};
-  ForEachBlock(columns, [&](Block const& block, std::size_t first) {
+  ForEachBlock(columns, [&](ArrayBlock const& block, std::size_t first) {
     auto column = block.first;
     for (auto index = first; index < first + block.n_columns; ++index, column.data += block.step) {
       if (!recoding_.starts.empty()) {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "data/source.h"
+#include "host/array_interface.h"
 #include "host/dmatrix.h"
-#include "predict/resident.h"
 
 namespace shardwood::host {
 
@@ -30,17 +30,9 @@ class ChunkArrays {
   void ForEachPage(std::size_t first_row, std::size_t n_columns,
                    std::function<void(HostPage const&)> const& visit) const;
 
-  /// Neighbouring columns of one type.
-  struct Block {
-    predict::ArrayColumn first;
-    std::int64_t step;  ///< Bytes from one column to the next.
-    std::size_t n_rows;
-    std::size_t n_columns;
-  };
-
  private:
   [[nodiscard]] bool IsSparse() const { return !indptr_.empty(); }
-  void TakeSparse(std::vector<Block> const& arrays);
+  void TakeSparse(std::vector<ArrayBlock> const& arrays);
   void ReadOnOwner(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
   void ReadSparse(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
   /// Calls `visit(block, column)` for the parts of the blocks that make up `columns`.
@@ -51,16 +43,10 @@ class ChunkArrays {
   Recoding recoding_;
   std::size_t n_rows_ = 0;
   Device* owner_ = nullptr;
-  std::vector<Block> blocks_;
+  std::vector<ArrayBlock> blocks_;
   std::span<std::int64_t const> indptr_;
   std::span<std::uint32_t const> indices_;
   std::span<float const> values_;
 };
-
-/// Null if `object` lacks `key`, or has null there.
-xgboost::Json const* Optional(xgboost::Json const& object, char const* key);
-xgboost::Json const& Required(xgboost::Json const& object, char const* key);
-/// Throws for a negative number.
-std::size_t AsCount(xgboost::Json const& number);
 
 }  // namespace shardwood::host

@@ -10,8 +10,8 @@
 
 #include "data/feed.h"
 #include "data/hash.h"
-#include "host/host_arrays.h"
 #include "runtime/error.h"
+#include "src/data/adapter.h"
 #include "src/data/cat_container.h"
 
 namespace shardwood::host {
@@ -82,7 +82,7 @@ Recoding ChunkSource::MatchCategories(xgboost::Json const& description) const {
     own.Copy(ctx, first.container);
     if (recodes) own.Sort(ctx);
   }
-  if (recodes) return RecodingOf(ctx, frame, own);
+  if (recodes) return RecodingOf(ctx, frame.Cats(), own);
   for (std::size_t column = 0; !own.Empty() && column < Columns(); ++column) {
     if (SameNames(own.HostView().columns[column], frame.Cats().columns[column])) continue;
     auto const& names = matrix_->Info().feature_names;

@@ -131,20 +131,24 @@ xgboost::GHistIndexMatrix CopyToHost(xgboost::Context const* cpu, xgboost::MetaI
   return {cpu, info, page, BinsOfSize(static_cast<int>(most_bins))};
 }
 
-Recoding MakeRecoding(xgboost::Context const* ctx, xgboost::CatContainer const& data,
-                      xgboost::CatContainer const& model) {
-  auto const columns = data.HostView();
-  Recoding recoding{{columns.feature_segments.begin(), columns.feature_segments.end()},
-                    std::get<1>(xgboost::cpu_impl::MakeCatAccessor(ctx, columns, &model))};
+bool ChangesSomeCode(Recoding const& recoding) {
   for (std::size_t column = 0; column + 1 < recoding.starts.size(); ++column) {
     for (auto i = recoding.starts[column]; i < recoding.starts[column + 1]; ++i) {
-      if (recoding.codes[i] != i - recoding.starts[column]) return recoding;
+      if (recoding.codes[i] != i - recoding.starts[column]) return true;
     }
   }
-  return {};
+  return false;
 }
 
 }  // namespace
+
+Recoding RecodingOf(xgboost::Context const* ctx, enc::HostColumnsView const& names,
+                    xgboost::CatContainer const& model_categories) {
+  if (!model_categories.HasCategorical()) return {};
+  auto const cpu = ctx->MakeCPU();
+  return {{names.feature_segments.begin(), names.feature_segments.end()},
+          std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, names, &model_categories))};
+}
 
 std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info) {
   static std::mutex mutex;
@@ -174,11 +178,9 @@ DMatrixSource::DMatrixSource(xgboost::Context const* ctx, xgboost::DMatrix* matr
   auto const* categories = matrix->Info().Cats();
   // `NeedRecode` reads a member whose place depends on how the host was built. Recoding a matrix
   // that was built against the model's categories changes nothing, so it need not be asked.
-  if (model_categories != nullptr && model_categories->HasCategorical() &&
-      categories->HasCategorical()) {
-    auto const cpu = CpuContext();
-    recoding_ = MakeRecoding(&cpu, *categories, *model_categories);
-  }
+  if (model_categories == nullptr || !categories->HasCategorical()) return;
+  auto recoding = RecodingOf(ctx, categories->HostView(), *model_categories);
+  if (ChangesSomeCode(recoding)) recoding_ = std::move(recoding);
 }
 
 std::vector<std::uint8_t> DMatrixSource::Categorical() const {

@@ -12,6 +12,7 @@
 #include "data/fields.h"
 #include "data/matrix.h"
 #include "data/source.h"
+#include "src/encoder/ordinal.h"
 
 namespace shardwood::host {
 
@@ -32,6 +33,10 @@ struct Recoding {
                            : value;
   }
 };
+
+/// Throws stock's error for a name that the model lacks.
+Recoding RecodingOf(xgboost::Context const* ctx, enc::HostColumnsView const& names,
+                    xgboost::CatContainer const& model_categories);
 
 /// Reads any kind of DMatrix. One without raw values gives the lower edges of its bins.
 class DMatrixSource final : public RowSource {

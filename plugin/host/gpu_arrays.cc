@@ -3,133 +3,48 @@
 #include <xgboost/json.h>
 #include <xgboost/learner.h>
 
-#include <algorithm>
-#include <map>
 #include <memory>
-#include <set>
 #include <utility>
+#include <vector>
 
+#include "host/array_interface.h"
 #include "host/c_api.h"
-#include "host/host_arrays.h"
+#include "host/dmatrix.h"
 #include "host/model_reader.h"
 #include "host/session.h"
 #include "host/wrappers.h"
 #include "runtime/error.h"
 #include "shardwood/predict.h"
+#include "src/data/adapter.h"
 #include "src/gbm/gbtree_model.h"
 
 namespace shardwood::host {
 namespace {
 
 using predict::Table;
-using predict::ValueType;
 using xgboost::get;
 using xgboost::IsA;
 using xgboost::Json;
 
-/// Null if `object` lacks `key`, or has null there.
-Json const* Find(Json const& object, char const* key) {
-  auto const& members = get<xgboost::Object const>(object);
-  auto const found = members.find(key);
-  return found == members.end() || IsA<xgboost::Null>(found->second) ? nullptr : &found->second;
-}
-
-Json const& Need(Json const& object, char const* key) {
-  auto const* value = Find(object, key);
-  if (value == nullptr) Fail("ShardwoodPredictFromCudaArray needs the key \"", key, "\".");
-  return *value;
-}
-
 std::int64_t Integer(Json const& value) { return get<xgboost::Integer const>(value); }
 
-std::vector<std::int64_t> Integers(Json const& list) {
-  std::vector<std::int64_t> values;
-  for (auto const& value : get<xgboost::Array const>(list)) values.push_back(Integer(value));
-  return values;
+/// Reads one array or a list of columns, and adds them to `seen`.
+Table ReadTable(Json const& arrays, char const* what, std::vector<ArrayBlock>* seen) {
+  Table table;
+  for (auto const& array :
+       IsA<xgboost::Array>(arrays) ? get<xgboost::Array const>(arrays) : std::vector{arrays}) {
+    auto const& block = seen->emplace_back(ArrayBlock::Parse(array, what));
+    if (!table.columns.empty() && table.n_rows != block.n_rows) {
+      Fail(what, " has columns of ", table.n_rows, " and of ", block.n_rows, " rows.");
+    }
+    table.n_rows = block.n_rows;
+    auto column = block.first;
+    for (std::size_t i = 0; i < block.n_columns; ++i, column.data += block.step) {
+      table.columns.push_back(column);
+    }
+  }
+  return table;
 }
-
-std::pair<ValueType, std::int64_t> TypeAndSize(std::string const& name, char const* what) {
-  static std::map<std::string, ValueType> const kTypes{
-      {"<f2", ValueType::kFloat16}, {"<f4", ValueType::kFloat32}, {"<f8", ValueType::kFloat64},
-      {"|i1", ValueType::kInt8},    {"<i2", ValueType::kInt16},   {"<i4", ValueType::kInt32},
-      {"<i8", ValueType::kInt64},   {"|u1", ValueType::kUint8},   {"<u2", ValueType::kUint16},
-      {"<u4", ValueType::kUint32},  {"<u8", ValueType::kUint64},  {"|b1", ValueType::kUint8}};
-  auto const found = kTypes.find(name);
-  if (found == kTypes.end()) {
-    Fail(what, " has the unsupported dtype ", name, ". Convert it to float32.");
-  }
-  return {found->second, name.back() - '0'};
-}
-
-/// Reads array interfaces, and notes what must be checked and awaited on the GPU.
-class InterfaceReader {
- public:
-  Table Read(Json const& arrays, char const* what) {
-    Table table;
-    if (!IsA<xgboost::Array>(arrays)) {
-      Append(arrays, what, &table);
-      return table;
-    }
-    for (auto const& column : get<xgboost::Array const>(arrays)) Append(column, what, &table);
-    return table;
-  }
-
-  void CheckAndWait([[maybe_unused]] Device& gpu) const {
-#if SHARDWOOD_CUDA
-    DeviceScope const scope{gpu};
-    for (auto const& [pointer, what] : pointers_) predict::gpu::CheckOwnership(gpu, pointer, what);
-    for (auto const stream : streams_) predict::gpu::WaitForStream(gpu, stream);
-#endif
-  }
-
- private:
-  std::byte const* Address(Json const& array, bool is_read, char const* what) {
-    auto const number = Integer(get<xgboost::Array const>(Need(array, "data")).at(0));
-    auto const* address = std::bit_cast<std::byte const*>(number);
-    auto const* stream = Find(array, "stream");
-    streams_.insert(stream != nullptr ? Integer(*stream) : 0);
-    if (is_read) pointers_.emplace_back(address, what);
-    return address;
-  }
-
-  void Append(Json const& array, char const* what, Table* table) {
-    auto const [type, size] = TypeAndSize(get<xgboost::String const>(Need(array, "typestr")), what);
-    auto shape = Integers(Need(array, "shape"));
-    auto const n_axes = shape.size();
-    if (n_axes < 1 || n_axes > 2) Fail(what, " has ", n_axes, " dimensions instead of 1 or 2.");
-    shape.resize(2, 1);
-    if (shape[0] < 0 || shape[1] < 0) Fail(what, " has a negative size.");
-    std::vector<std::int64_t> strides{shape[1] * size, size};
-    if (auto const* given = Find(array, "strides")) {
-      strides = Integers(*given);
-      if (strides.size() != n_axes)
-        Fail(what, " has ", strides.size(), " strides for ", n_axes, " dimensions.");
-      strides.resize(2, size);
-    }
-    if (!table->columns.empty() && std::cmp_not_equal(table->n_rows, shape[0])) {
-      Fail(what, " has columns of ", table->n_rows, " and of ", shape[0], " rows.");
-    }
-    table->n_rows = shape[0];
-    bool const is_read = shape[0] > 0 && shape[1] > 0;
-    auto const* const data = Address(array, is_read, what);
-    if ((std::bit_cast<std::int64_t>(data) | strides[0] | strides[1]) % size != 0) {
-      Fail(what, " is not aligned to its dtype. Pass a copy.");
-    }
-    std::uint8_t const* present = nullptr;
-    if (auto const* mask = Find(array, "mask")) {
-      if (shape[1] != 1 || get<xgboost::String const>(Need(*mask, "typestr")).substr(1) != "t1") {
-        Fail(what, " has a mask that is not one column's bit field. Put NaN in its place.");
-      }
-      present = reinterpret_cast<std::uint8_t const*>(Address(*mask, is_read, what));
-    }
-    for (std::int64_t column = 0; column < shape[1]; ++column) {
-      table->columns.push_back({data + column * strides[1], strides[0], type, present});
-    }
-  }
-
-  std::vector<std::pair<void const*, char const*>> pointers_;
-  std::set<std::int64_t> streams_;
-};
 
 xgboost::Learner& Configured(BoosterHandle booster) {
   if (booster == nullptr) Fail("A Shardwood function was given a null booster.");
@@ -156,33 +71,33 @@ void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
   if (!Session::OfShardBooster(learner.Ctx())) {
     Fail("ShardwoodPredictFromCudaArray needs a booster with tree_method=shard_hist.");
   }
-  auto const type = Integer(Need(request, "type"));
+  auto const type = Integer(Required(request, "type"));
   if (type != 0 && type != 1) Fail("The prediction type is ", type, ", but must be 0 or 1.");
   auto const arrays = std::make_shared<GpuArrays>();
   auto& call = arrays->call;
-  InterfaceReader reader;
+  std::vector<ArrayBlock> seen;
   call.link = LinkFor(learner, type == 1);
-  call.rows = reader.Read(Need(request, "data"), "The data");
-  auto const& missing = Need(request, "missing");
+  call.rows = ReadTable(Required(request, "data"), "The data", &seen);
+  auto const& missing = Required(request, "missing");
   call.rows.missing = IsA<xgboost::Integer>(missing) ? static_cast<float>(Integer(missing))
                                                      : get<xgboost::Number const>(missing);
-  if (auto const* margins = Find(request, "base_margin")) {
-    call.base_margins = reader.Read(*margins, "base_margin");
+  if (auto const* margins = Optional(request, "base_margin")) {
+    call.base_margins = ReadTable(*margins, "base_margin", &seen);
   }
-  if (auto const* names = Find(request, "categories")) {
+  if (auto const* names = Optional(request, "categories")) {
     arrays->categories = get<xgboost::String const>(*names);
   }
-  call.out = CheckedResult(reader.Read(Need(request, "out"), "The result"), call.rows.n_rows,
-                           PredictionWidth(call.link, learner.Groups()));
-  call.owner = &Device::Gpu(static_cast<int>(Integer(Need(request, "device"))));
-  reader.CheckAndWait(*call.owner);
+  call.out = CheckedResult(ReadTable(Required(request, "out"), "The result", &seen),
+                           call.rows.n_rows, PredictionWidth(call.link, learner.Groups()));
+  call.owner = &Device::Gpu(static_cast<int>(Integer(Required(request, "device"))));
+  AwaitArrays(*call.owner, seen);
 
   arrays->Info().num_row_ = call.rows.n_rows;
   arrays->Info().num_col_ = call.rows.columns.size();
   xgboost::HostDeviceVector<float>* unused = nullptr;
   learner.InplacePredict(arrays, xgboost::PredictionType::kMargin, call.rows.missing, &unused,
-                         static_cast<int>(Integer(Need(request, "iteration_begin"))),
-                         static_cast<int>(Integer(Need(request, "iteration_end"))));
+                         static_cast<int>(Integer(Required(request, "iteration_begin"))),
+                         static_cast<int>(Integer(Required(request, "iteration_end"))));
 }
 
 }  // namespace
@@ -201,7 +116,7 @@ predict::ResidentCall const& GpuArrays::For(xgboost::gbm::GBTreeModel const& mod
   if (names.NumColumns() != columns.size()) {
     Fail("The data has ", columns.size(), " columns, and its categories ", names.NumColumns(), ".");
   }
-  auto recoding = RecodingOf(model.Ctx(), names, *model.Cats());
+  auto recoding = RecodingOf(model.Ctx(), names.Cats(), *model.Cats());
   for (std::size_t i = 0; i + 1 < recoding.starts.size(); ++i) {
     columns[i].first_code = recoding.starts[i];
     columns[i].n_codes = recoding.starts[i + 1] - recoding.starts[i];

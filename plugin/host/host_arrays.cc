@@ -22,12 +22,6 @@ Adapter const* As(std::any const& held) {
   return adapter != nullptr ? adapter->get() : nullptr;
 }
 
-template <typename T>
-float ToValue(T cell, float missing) {
-  auto const value = static_cast<float>(cell);
-  return value == missing ? kMissing : value;
-}
-
 void StreamArray(data::ArrayAdapterBatch const& batch, float missing,
                  predict::Stream const& stream) {
   // The batch hands out its cells only one by one, looking up their type each time. Its one member
@@ -113,15 +107,6 @@ void StreamSparse(data::CSRArrayAdapterBatch const& batch, float missing,
 
 }  // namespace
 
-Recoding RecodingOf(xgboost::Context const* ctx, data::ColumnarAdapter const& frame,
-                    xgboost::CatContainer const& model_categories) {
-  if (!model_categories.HasCategorical()) return {};
-  auto const cpu = ctx->MakeCPU();
-  auto const names = frame.Cats();
-  return {{names.feature_segments.begin(), names.feature_segments.end()},
-          std::get<1>(xgboost::cpu_impl::MakeCatAccessor(&cpu, names, &model_categories))};
-}
-
 bool StreamHostArray(xgboost::Context const* ctx, xgboost::DMatrix const& proxy, float missing,
                      xgboost::CatContainer const& model_categories, predict::Stream const& stream) {
   auto const* borrower = dynamic_cast<data::DMatrixProxy const*>(&proxy);
@@ -132,7 +117,7 @@ bool StreamHostArray(xgboost::Context const* ctx, xgboost::DMatrix const& proxy,
   } else if (auto const* csr = As<data::CSRArrayAdapter>(held)) {
     StreamSparse(csr->Value(), missing, stream);
   } else if (auto const* frame = As<data::ColumnarAdapter>(held)) {
-    StreamFrame(*frame, missing, RecodingOf(ctx, *frame, model_categories), stream);
+    StreamFrame(*frame, missing, RecodingOf(ctx, frame->Cats(), model_categories), stream);
   } else {
     return false;
   }

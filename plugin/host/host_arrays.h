@@ -6,13 +6,14 @@
 
 #include "host/dmatrix.h"
 #include "predict/stream.h"
-#include "src/data/adapter.h"
 
 namespace shardwood::host {
 
-/// From the category codes of `frame` to the model's. Throws for a name that the model lacks.
-Recoding RecodingOf(xgboost::Context const* ctx, xgboost::data::ColumnarAdapter const& frame,
-                    xgboost::CatContainer const& model_categories);
+template <typename T>
+float ToValue(T cell, float missing) {
+  auto const value = static_cast<float>(cell);
+  return value == missing ? kMissing : value;
+}
 
 /// Passes the rows that `proxy` borrows to `stream`. A data frame's categories are recoded to
 /// `model_categories`. Returns false if `proxy` holds something else.
