@@ -153,9 +153,7 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
     : layout_{std::move(layout)},
       summary_{std::move(summary)},
       format_{starts ? BinFormat::kSparse : ChooseFormat(layout_->TotalRows(), summary_)},
-      // The histogram kernel reads 16 cells a thread, and 32 features a block.
-      stride_{static_cast<std::uint32_t>(
-          RoundUp(summary_.cuts.Features(), summary_.cuts.Features() <= 16 ? 16 : 32))},
+      stride_{static_cast<std::uint32_t>(PaddedColumns(summary_.cuts.Features()))},
       version_{NextVersion()} {
   if (format_ == BinFormat::kSparse) {
     sparse_ = {layout_, starts ? std::move(starts) : RowStarts(layout_, pass)};

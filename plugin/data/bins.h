@@ -54,6 +54,11 @@ struct BinsView {
   }
 };
 
+/// The cells in a dense row. The histogram kernel reads 16 a thread, and 32 features a block.
+inline std::size_t PaddedColumns(std::size_t n_columns) {
+  return RoundUp(n_columns, n_columns <= 16 ? 16 : 32);
+}
+
 /// Calls `work` with `format` as a compile-time constant.
 template <typename Work>
 void DispatchFormat(BinFormat format, Work const& work) {

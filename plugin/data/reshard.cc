@@ -48,13 +48,7 @@ struct ByteMap {
 
 void Transfer(Device& target, std::byte* to, Device& source, std::byte const* from,
               std::size_t bytes) {
-  if (target.IsGpu() == source.IsGpu()) {
-    target.CopyFrom(source, to, from, bytes);
-  } else if (target.IsGpu()) {
-    target.Upload(to, from, bytes);
-  } else {
-    source.Download(to, from, bytes);
-  }
+  CopyBetween(target, to, source, from, bytes);
   if (&target != &source) AddStat(Stat::kBytesMoved, static_cast<std::int64_t>(bytes));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/bins.h"
 #include "data/raw.h"
 #include "runtime/test_seam.h"
 
@@ -23,7 +24,7 @@ RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const&
     return {bins + others, bins + others};
   }
   std::size_t const cell = footprint.max_bin > 256 ? 2 : 1;
-  auto const by_row = RoundUp(n_columns, n_columns <= 16 ? 16 : 32) * cell;
+  auto const by_row = PaddedColumns(n_columns) * cell;
   return {by_row + n_columns * cell + others, by_row + others};
 }
 

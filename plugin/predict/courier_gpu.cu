@@ -10,7 +10,6 @@ class GpuCourier final : public Courier {
  public:
   explicit GpuCourier(Device& gpu) : gpu_{gpu} {
     OrderStreams(StreamOf(gpu), SideStreamOf(gpu));  // Allocations are queued too.
-    SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&fetched_, cudaEventDisableTiming));
   }
   GpuCourier(GpuCourier const&) = delete;
   GpuCourier& operator=(GpuCourier const&) = delete;
@@ -18,7 +17,7 @@ class GpuCourier final : public Courier {
   ~GpuCourier() override {
     try {
       DeviceScope const scope{gpu_};
-      cudaEventDestroy(fetched_);
+      fetched_ = {};
       if (!under_way_) return;
       OrderStreams(SideStreamOf(gpu_), StreamOf(gpu_));
       gpu_.Synchronize();
@@ -41,22 +40,18 @@ class GpuCourier final : public Courier {
     under_way_ = true;
     auto* const stream = StreamOf(gpu_);
     SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(staged, from, bytes, cudaMemcpyDeviceToHost, stream));
-    SHARDWOOD_CUDA_CHECK(cudaEventRecord(fetched_, stream));
+    fetched_ = Event{stream};
   }
 
   void Wait() override {
     DeviceScope const scope{gpu_};
-    AwaitOrTimeOut(gpu_, [&] {
-      auto const status = cudaEventQuery(fetched_);
-      if (status != cudaErrorNotReady) CheckCuda(status, "a prediction");
-      return status == cudaSuccess;
-    });
+    fetched_.Await(gpu_);
     under_way_ = false;
   }
 
  private:
   Device& gpu_;
-  cudaEvent_t fetched_ = nullptr;
+  Event fetched_;
   bool under_way_ = false;
 };
 

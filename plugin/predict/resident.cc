@@ -10,15 +10,8 @@ namespace {
 
 /// Copies once `source` has done what it has queued.
 void Copy(Device& source, float const* from, Device& target, float* to, std::size_t count) {
-  auto const bytes = count * sizeof(float);
-  if (source.IsGpu() == target.IsGpu()) {
-    target.WaitFor(source);
-    target.CopyFrom(source, to, from, bytes);
-  } else if (source.IsGpu()) {
-    source.Download(to, from, bytes);
-  } else {
-    target.Upload(to, from, bytes);
-  }
+  target.WaitFor(source);
+  CopyBetween(target, to, source, from, count * sizeof(float));
 }
 
 /// Some rows on the device that works on them.

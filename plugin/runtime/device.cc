@@ -155,6 +155,16 @@ DeviceScope::~DeviceScope() {
   current_device = outer_;
 }
 
+void CopyBetween(Device& target, void* to, Device& source, void const* from, std::size_t bytes) {
+  if (target.IsGpu() == source.IsGpu()) {
+    target.CopyFrom(source, to, from, bytes);
+  } else if (target.IsGpu()) {
+    target.Upload(to, from, bytes);
+  } else {
+    source.Download(to, from, bytes);
+  }
+}
+
 void TrimDevices() noexcept {
   std::unique_lock lock{Devices().mutex};
   for (auto const& [key, device] : Devices().devices) {

@@ -119,6 +119,9 @@ class DeviceScope {
   void* outer_context_ = nullptr;
 };
 
+/// Copies between any two devices. Where both are of one kind, order it with `WaitFor`.
+void CopyBetween(Device& target, void* to, Device& source, void const* from, std::size_t bytes);
+
 /// Zero without a driver or a CUDA build. Creates no context.
 int VisibleGpus();
 /// Why `VisibleGpus` is zero.

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
-#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -13,12 +11,11 @@
 #include "runtime/device_gpu.h"
 #include "runtime/error.h"
 #include "runtime/gpu.cuh"
+#include "runtime/pinned_pool.cuh"
 #include "runtime/threads.h"
 
 namespace shardwood {
 namespace {
-
-constexpr std::size_t kTransferChunk = std::size_t{16} << 20;
 
 struct Census {
   int n_gpus = 0;
@@ -51,41 +48,6 @@ Function* DriverFunction(char const* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-/// Pinned blocks are slow to make, so those up to `kTransferChunk` are kept for the next call.
-class PinnedPool {
- public:
-  StagingMemory Take(std::size_t bytes) {
-    if (bytes <= kTransferChunk) bytes = std::bit_ceil(std::max<std::size_t>(bytes, 1 << 16));
-    void* memory = nullptr;
-    {
-      std::scoped_lock const lock{mutex_};
-      if (auto const found = idle_.find(bytes); found != idle_.end()) {
-        memory = idle_.extract(found).mapped();
-      }
-    }
-    if (memory == nullptr) {
-      SHARDWOOD_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable));
-    }
-    return {static_cast<std::byte*>(memory),
-            [this, bytes](std::byte* block) { Put(block, bytes); }};
-  }
-
- private:
-  void Put(void* memory, std::size_t bytes) {
-    constexpr std::size_t kMostIdle = 8;
-    std::unique_lock lock{mutex_};
-    if (bytes <= kTransferChunk && idle_.count(bytes) < kMostIdle) {
-      idle_.emplace(bytes, memory);
-    } else {
-      lock.unlock();
-      cudaFreeHost(memory);
-    }
-  }
-
-  std::mutex mutex_;
-  std::multimap<std::size_t, void*> idle_;
-};
-
 /// Tells which of the build's architectures a GPU runs.
 __global__ void ProbeKernel() {}
 
@@ -117,10 +79,10 @@ class GpuDevice final : public Device {
 
   void Trim() noexcept override {
     Quietly([&] {
-      auto const event = Record();
-      Await(event);
+      Event const event{stream};
+      event.Await(*this);
       // The pool learns that its frees are complete from this call, and not from polling.
-      cudaEventSynchronize(event.get());
+      cudaEventSynchronize(event.Get());
       cudaMemPoolTrimTo(pool_, 0);
     });
   }
@@ -186,11 +148,11 @@ class GpuDevice final : public Device {
     auto const arrival = std::make_shared<Arrival>(*this, AllocateStaging(bytes));
     SHARDWOOD_CUDA_CHECK(
         cudaMemcpyAsync(arrival->staging.get(), from, bytes, cudaMemcpyDefault, stream));
-    arrival->event = Record();
+    arrival->event = Event{stream};
     return [this, arrival] {
       DeviceScope const scope{*this};
-      if (arrival->event) Await(arrival->event);
-      arrival->event.reset();
+      if (arrival->event) arrival->event.Await(*this);
+      arrival->event = {};
       return arrival->staging;
     };
   }
@@ -235,7 +197,7 @@ class GpuDevice final : public Device {
 
   void Synchronize() override {
     DeviceScope const scope{*this};
-    Await(Record());
+    Event{stream}.Await(*this);
   }
 
   StagingMemory AllocateStaging(std::size_t bytes) override {
@@ -249,8 +211,6 @@ class GpuDevice final : public Device {
   cudaStream_t side_stream = nullptr;
 
  private:
-  using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
-
   /// A download, which is under way as long as it has its event.
   struct Arrival {
     Arrival(GpuDevice& device, StagingMemory staging)
@@ -263,33 +223,15 @@ class GpuDevice final : public Device {
       auto* const kept =
           new StagingMemory{staging};  // Nobody else may get it before the copy ends.
       device.Quietly([&] {
-        device.Await(std::exchange(event, {nullptr, cudaEventDestroy}));
+        std::exchange(event, {}).Await(device);
         delete kept;
       });
     }
 
     GpuDevice& device;
     StagingMemory staging;
-    Event event{nullptr, cudaEventDestroy};
+    Event event;
   };
-
-  /// Marks the work queued so far. The device must be current until the event is destroyed.
-  Event Record() {
-    cudaEvent_t event = nullptr;
-    SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    Event owner{event, cudaEventDestroy};
-    SHARDWOOD_CUDA_CHECK(cudaEventRecord(event, stream));
-    return owner;
-  }
-
-  /// Waiting for the stream instead could take for ever, while other threads keep it busy.
-  void Await(Event const& event) {
-    AwaitOrTimeOut(*this, [&] {
-      auto const status = cudaEventQuery(event.get());
-      if (status != cudaErrorNotReady) CheckCuda(status, "queued work");
-      return status == cudaSuccess;
-    });
-  }
 
   /// For destructors, which also run in forked children and while CUDA is unloading.
   template <typename Work>
@@ -411,15 +353,6 @@ cudaStream_t StreamOf(Device const& gpu) {
 cudaStream_t SideStreamOf(Device const& gpu) {
   gpu.CheckCurrent("the side stream");
   return static_cast<GpuDevice const&>(gpu).side_stream;
-}
-
-void OrderStreams(cudaStream_t earlier, cudaStream_t later) {
-  cudaEvent_t event = nullptr;
-  SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-  auto status = cudaEventRecord(event, earlier);
-  if (status == cudaSuccess) status = cudaStreamWaitEvent(later, event);
-  cudaEventDestroy(event);
-  CheckCuda(status, "cudaStreamWaitEvent");
 }
 
 }  // namespace shardwood

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <memory>
 #include <utility>
 
 #include "runtime/device.h"
@@ -36,6 +37,23 @@ cudaStream_t SideStreamOf(Device const& gpu);
 
 /// Makes `later` wait for what `earlier`, a stream of the current GPU, has queued so far.
 void OrderStreams(cudaStream_t earlier, cudaStream_t later);
+
+/// A point in a stream's queue. Its GPU must be current for all that is done with it.
+class Event {
+ public:
+  Event() = default;
+  /// Marks the work that `stream` has queued so far.
+  explicit Event(cudaStream_t stream);
+
+  explicit operator bool() const { return event_ != nullptr; }
+  [[nodiscard]] cudaEvent_t Get() const { return event_.get(); }
+  /// Waits until the call's timeout. Waiting for a whole stream instead could take for ever, while
+  /// other threads keep it busy.
+  void Await(Device const& gpu) const;
+
+ private:
+  std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> event_{nullptr, cudaEventDestroy};
+};
 
 /// Every kernel must begin with this. From sm_90 on, `Launch` lets a kernel start before the writes
 /// of the one before it have landed, which hides a microsecond or two between them.

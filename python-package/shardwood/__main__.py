@@ -9,7 +9,7 @@ import numpy as np
 import xgboost
 
 from . import __version__, placement, visible_gpus
-from ._library import HOST, LIBRARY, call_for_json
+from ._library import HOST, LIBRARY, call_for_json, message_of
 from ._machine import describe_gpus, describe_nccl
 
 
@@ -57,7 +57,7 @@ def main() -> int:
         try:
             found = _fingerprint(matrix, where)
         except xgboost.core.XGBoostError as error:
-            faults.append(f"{name}: {str(error).partition('Stack trace:')[0].strip()}")
+            faults.append(f"{name}: {message_of(error)}")
             continue
         devices = dict.fromkeys(shard["device"] for shard in placement(matrix))
         _show(name, f"model {found[:16]} on {', '.join(devices)}")

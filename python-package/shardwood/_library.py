@@ -11,7 +11,7 @@ from typing import Any
 from xgboost.core import _LIB as HOST
 from xgboost.core import _check_call as check_call
 
-__all__ = ["HOST", "LIBRARY", "call_for_json", "check_call", "set_test_switch"]
+__all__ = ["HOST", "LIBRARY", "call_for_json", "check_call", "message_of", "set_test_switch"]
 
 # The vtable of xgboost::gbm::GBTree, which the plugin subclasses.
 _NEEDED_SYMBOL = "_ZTVN7xgboost3gbm6GBTreeE"
@@ -67,6 +67,11 @@ def call_for_json(function: Any, *arguments: Any) -> Any:
     text = ctypes.c_char_p()
     check_call(function(*arguments, ctypes.byref(text)))
     return json.loads(text.value or b"")
+
+
+def message_of(error: Exception) -> str:
+    """Return an error's text without the native stack trace that XGBoost appends."""
+    return str(error).partition("Stack trace:")[0].strip()
 
 
 def set_test_switch(name: str, value: int) -> int:

@@ -15,7 +15,7 @@ from xgboost import collective
 from xgboost.dask import CommunicatorContext
 from xgboost.dask.utils import get_n_threads
 
-from .._library import LIBRARY, check_call
+from .._library import LIBRARY, check_call, message_of
 from ._blocks import Part, join_parts
 from ._matrix import Share
 
@@ -110,7 +110,7 @@ def run_job(worker_id: str, pickled: bytes, parts: list[list[Part]]) -> bytes | 
         joined.close()
         return result and pickle.dumps(result)
     except Exception as error:
-        message = str(error).partition("Stack trace:")[0].strip()
+        message = message_of(error)
         is_ours = isinstance(error, xgboost.core.XGBoostError)
         return Failure(
             message if is_ours else f"{type(error).__name__}: {message}",

@@ -1,0 +1,24 @@
+#include "runtime/gpu.cuh"
+
+namespace shardwood {
+
+void OrderStreams(cudaStream_t earlier, cudaStream_t later) {
+  SHARDWOOD_CUDA_CHECK(cudaStreamWaitEvent(later, Event{earlier}.Get()));
+}
+
+Event::Event(cudaStream_t stream) {
+  cudaEvent_t event = nullptr;
+  SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  event_.reset(event);
+  SHARDWOOD_CUDA_CHECK(cudaEventRecord(event, stream));
+}
+
+void Event::Await(Device const& gpu) const {
+  AwaitOrTimeOut(gpu, [&] {
+    auto const status = cudaEventQuery(Get());
+    if (status != cudaErrorNotReady) CheckCuda(status, "queued work");
+    return status == cudaSuccess;
+  });
+}
+
+}  // namespace shardwood
