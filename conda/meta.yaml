@@ -14,7 +14,7 @@ source:
 
 build:
   number: 0
-  skip: true  # [not linux]
+  skip: true  # [not linux or py < 312]
   script:
     - export XGBOOST_SOURCE_DIR="$SRC_DIR/xgboost" CUDAARCHS="75-real;80-real;86-real;90-real;100-real;120"
     - {{ PYTHON }} -m pip install --no-deps --no-build-isolation ./shardwood
@@ -26,12 +26,12 @@ requirements:
     - cmake >=3.25.2
     - ninja
   host:
-    - python >=3.12
+    - python
     - pip
     - scikit-build-core >=0.11
     - py-xgboost {{ xgboost_version }} cpu*
   run:
-    - python >=3.12
+    - python
     - numpy
     - py-xgboost >={{ xgboost_version }},<3.5
     - tqdm
