@@ -33,7 +33,7 @@ requirements:
   run:
     - python
     - numpy
-    - py-xgboost >={{ xgboost_version }},<3.5
+    - py-xgboost >=3.4,<3.5
     - tqdm
 
 test:

@@ -119,17 +119,18 @@ class StandInHost:
             ctypes.cast(pointer, ctypes.POINTER(ctypes.c_int))[0] = part
 
 
-@pytest.mark.parametrize("version", [(2, 1, 4), (3, 4, 0), (3, 5, 0), (4, 4, 1)])
+@pytest.mark.parametrize("version", [(2, 1, 4), (3, 3, 0), (3, 5, 0), (4, 4, 1)])
 def test_a_host_of_another_version_is_refused(version):
     found = ".".join(map(str, version))
-    with pytest.raises(ImportError, match=rf"(?s)3\.4\.1.*not {found}.*pip install"):
+    with pytest.raises(ImportError, match=rf"(?s)3\.4\.x, not {found}.*pip install"):
         _check_host(StandInHost(*version))
 
 
-def test_a_host_with_hidden_symbols_is_refused():
+@pytest.mark.parametrize("patch", [0, 1, 12])
+def test_every_patch_release_is_refused_only_for_hidden_symbols(patch):
     _check_host(HOST)
     with pytest.raises(ImportError, match=r"(?s)/somewhere/libxgboost.so hides.*xgboost-cpu"):
-        _check_host(StandInHost(3, 4, 1))
+        _check_host(StandInHost(3, 4, patch))
 
 
 def test_xgboost_still_works_after_a_refused_import():

@@ -28,9 +28,9 @@ def _check_host(host: ctypes.CDLL) -> None:
     parts = [ctypes.c_int() for _ in range(3)]
     host.XGBoostVersion(*map(ctypes.byref, parts))
     version = tuple(part.value for part in parts)
-    if not (3, 4, 1) <= version < (3, 5):
+    if version[:2] != (3, 4):
         found = ".".join(map(str, version))
-        raise ImportError(f"Shardwood needs XGBoost 3.4.1 or a later 3.4, not {found}. {_REMEDY}")
+        raise ImportError(f"Shardwood needs XGBoost 3.4.x, not {found}. {_REMEDY}")
     if not hasattr(host, _NEEDED_SYMBOL):
         raise ImportError(
             f"{host._name} hides the C++ symbols that a plugin needs, as the plain `xgboost` "
