@@ -6,12 +6,22 @@ import xgboost as xgb
 
 import shardwood
 from cases import CASES, Case, dense, expected, outcome
-from support import REFERENCE, bytes_held, counting, digest, make_regression, on, switches, train
+from support import (
+    REFERENCE,
+    bytes_held,
+    counting,
+    digest,
+    make_regression,
+    make_sparse,
+    on,
+    switches,
+    train,
+)
 
 NEVER = 1 << 60
 CODE_PATHS = [
     {"planner": 1},
-    {"planner": 2},
+    {"planner": 2, "marks": 2},
     {"histogram_bytes": 1},
     {"histogram_bytes": 200_000},
     {"scatter_bytes": 1, "overlap_bytes": NEVER},
@@ -47,6 +57,28 @@ def test_streamed_shards_give_one_model(backend, name):
             actual = outcome(CASES[name], on(backend, n_shards) | {"max_gpu_memory": budget})
         assert actual == expected(name), n_shards
         assert rise["bytes_streamed"] > 0
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"max_depth": 8},
+        {"max_depth": 8, "max_cached_hist_node": 9},
+        {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 40},
+        {"subsample": 0.5, "colsample_bylevel": 0.5, "min_child_weight": 0, "lambda": 0},
+        {"interaction_constraints": "[[0, 1], [0, 2, 3]]", "monotone_constraints": "(1,)"},
+    ],
+    ids=str,
+)
+def test_wide_sparse_data_marks_its_bins_and_gives_one_model(backend, params):
+    case = Case(lambda: xgb.DMatrix(*make_sparse(12_000, 3000, 10)), params | {"max_bin": 16})
+    with switches(marks=1), counting() as rise:
+        unmarked = outcome(case, REFERENCE)
+    assert rise["marked_trees"] == 0
+    with switches(cpu_devices=1), counting() as rise:
+        for n_shards in (1, 3):
+            assert outcome(case, on(backend) | {"n_shards": n_shards, "nthread": 5}) == unmarked
+    assert rise["marked_trees"] == rise["trees_grown"]
 
 
 @pytest.mark.gpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -35,6 +36,31 @@ SHARDWOOD_HD Index PartitionPoint(Index begin, Index end, Predicate const& befor
     }
   }
   return begin;
+}
+
+/// The place of the lowest bit that is set in `bits`, which is not zero.
+SHARDWOOD_HD inline std::uint32_t LowestBit(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(bits)) - 1;
+#else
+  return std::countr_zero(bits);
+#endif
+}
+
+SHARDWOOD_HD inline std::uint32_t HighestBit(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  return 31 - __clz(static_cast<int>(bits));
+#else
+  return 31 - std::countl_zero(bits);
+#endif
+}
+
+SHARDWOOD_HD inline std::int64_t AtomicLoad(std::int64_t* source) {
+#ifdef __CUDA_ARCH__
+  return *static_cast<std::int64_t volatile*>(source);
+#else
+  return std::atomic_ref{*source}.load(std::memory_order_relaxed);
+#endif
 }
 
 /// Returns the old value.

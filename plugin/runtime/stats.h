@@ -9,6 +9,7 @@ namespace shardwood {
 enum class Stat : std::uint8_t {
   kTreesGrown,
   kWideTrees,
+  kMarkedTrees,
   kGrowthSteps,
   kRowsPredicted,
   kGpuRowsPredicted,

@@ -19,6 +19,7 @@ enum class Switch : std::uint8_t {
   kOverlapBytes,    ///< Exchanges from this size on overlap with histogram building.
   kCpuSpills,    ///< 1: max_gpu_memory also applies to the CPU, which then streams as a GPU would.
   kSharedBytes,  ///< Pretend that a block may have only this much shared memory.
+  kMarks,        ///< 1: never mark histograms. 2: mark them wherever that works.
   kResetPeaks,   ///< Setting it starts the peak counters again.
   kCount,
 };

@@ -97,6 +97,9 @@ struct Candidate {
   SHARDWOOD_HD static std::uint32_t FeatureOf(std::int64_t rank) {
     return kFeatureMask - static_cast<std::uint32_t>(rank & kFeatureMask);
   }
+  SHARDWOOD_HD static float GainOf(std::int64_t rank) {
+    return rank == 0 ? kNoGain : FromOrderedBits(static_cast<std::uint32_t>(rank >> 31));
+  }
 
   static constexpr std::uint32_t kFeatureMask = 0x7FFFFFFF;
 };

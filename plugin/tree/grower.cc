@@ -112,6 +112,7 @@ Tree Grower::Collect(Records const& nodes, std::size_t n_nodes, TreeParams const
   }
   AddStat(Stat::kTreesGrown);
   AddStat(Stat::kWideTrees, nodes[kRoot].wide ? 1 : 0);
+  AddStat(Stat::kMarkedTrees, spaces_[0]->view.marks != nullptr ? 1 : 0);
   return Assemble(nodes, n_nodes, params, features, &rows_.leaves);
 }
 
@@ -150,7 +151,7 @@ void Grower::GrowByLevels(HistogramExchange& exchange, int depth) {
     space.ReserveNodes(std::size_t{4} * n_slots);
     space.ReserveSlots(n_slots, n_slots);
     space.ReserveStep(std::max(2U, n_slots));
-    space.histograms.Zero(0, n_slots * space.view.SlotSize());
+    space.ClearSlots(0, n_slots);
     StartTree(device, space.view, space.magnitudes.Data());
   });
   exchange.Search(step.jobs, true);
@@ -176,10 +177,8 @@ std::size_t Grower::GrowByPlan(Group& group, HistogramExchange& exchange, TreePa
   };
   while (step.jobs.count > 0) {
     exchange.Build(step, NextRouting(step), [&](Workspace& space, Device& device) {
-      auto const slot_size = space.view.SlotSize();
       space.ReserveSlots(step.slots.back(), n_slots);
-      space.histograms.Zero(step.slots.front() * slot_size,
-                            (step.slots.back() - step.slots.front()) * slot_size);
+      space.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
       split(space, device);
       if (step.jobs.IsRoot()) StartTree(device, space.view, space.magnitudes.Data());
     });

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/threads.h"
+#include "tree/marks.h"
 
 namespace shardwood {
 namespace {
@@ -107,8 +108,14 @@ void BuildThroughTable(TreeView const& tree, Task const& task, Take const& take)
 }
 
 void BuildSparse(TreeView const& tree, Task const& task, Sum* histogram) {
-  auto const first_bin = tree.features[task.first_feature].first_bin;
-  auto const end_bin = first_bin + BinsOf(tree, task.first_feature, task.end_feature);
+  // Tasks part between words of marks.
+  auto const edge = [&](std::uint32_t feature) {
+    if (feature == tree.n_features) return tree.n_bins;
+    return tree.features[feature].first_bin / kMarksPerWord * kMarksPerWord;
+  };
+  auto const first_bin = edge(task.first_feature);
+  auto const end_bin = edge(task.end_feature);
+  auto* const marks = MarksToSet(tree, task.node);
   ForEachRow(
       tree, task,
       [](BinsView const& bins, std::size_t row) {
@@ -117,7 +124,10 @@ void BuildSparse(TreeView const& tree, Task const& task, Sum* histogram) {
       [&](BinsView const& bins, std::size_t row, Sum units) {
         auto const* const end = bins.entries + bins.offsets[row + 1];
         auto const* bin = std::lower_bound(bins.entries + bins.offsets[row], end, first_bin);
-        for (; bin < end && *bin < end_bin; ++bin) histogram[*bin] = histogram[*bin] + units;
+        for (; bin < end && *bin < end_bin; ++bin) {
+          histogram[*bin] = histogram[*bin] + units;
+          if (marks != nullptr) marks[*bin / kMarksPerWord] |= MarkOf(*bin);
+        }
       });
 }
 

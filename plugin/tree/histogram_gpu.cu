@@ -4,6 +4,7 @@
 #include "tree/histogram.h"
 #include "tree/histogram_chunks.cuh"
 #include "tree/histogram_tables.cuh"
+#include "tree/marks.h"
 
 namespace shardwood::gpu {
 namespace {
@@ -90,6 +91,7 @@ __global__ void __launch_bounds__(kThreads)
       tree, jobs, scratch, [] {},
       [&](std::uint32_t node, std::uint32_t begin, std::uint32_t end) {
         auto* const histogram = tree.Histogram(tree.nodes[node].slot, blockIdx.x);
+        auto* const marks = lane % 2 == 0 ? MarksToSet(tree, node) : nullptr;
         for (auto i = begin + threadIdx.x / kWarpSize; i < end; i += kThreads / kWarpSize) {
           std::size_t const row = jobs.IsRoot() ? i : tree.lists[shard.offset + i];
           auto const units = scale.ToUnits(tree.gradients.Of(blockIdx.x)[shard.offset + row]);
@@ -98,6 +100,7 @@ __global__ void __launch_bounds__(kThreads)
           auto const add = [&](std::uint32_t bin) {
             AtomicAdd(lane % 2 == 0 ? &histogram[bin].grad : &histogram[bin].hess,
                       lane % 2 == 0 ? units.grad : units.hess);
+            if (marks != nullptr) AtomicOr(marks + bin / kMarksPerWord, MarkOf(bin));
           };
           auto const& bins = shard.bins;
           if (tree.format == BinFormat::kSparse) {

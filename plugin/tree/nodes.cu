@@ -194,6 +194,21 @@ SHARDWOOD_HD void MarkCategories(Team team, TreeView const& tree, std::uint32_t 
   }
 }
 
+/// `scan.Left`, for a marked histogram, which holds no running sums.
+template <typename Team>
+SHARDWOOD_HD Sum AddUpLeft(Team team, FeatureScan const& scan, std::uint32_t n_bins,
+                           std::uint32_t order, Sum total) {
+  bool const adds_right = scan.DefaultLeft(order);
+  auto const boundary = scan.Boundary(order);
+  Sum sum{0, 0};
+  for (auto bin = (adds_right ? boundary : 0) + team.Lane(); bin < (adds_right ? n_bins : boundary);
+       bin += team.kSize) {
+    sum = sum + scan.Sums(0)[bin];
+  }
+  sum = team.Reduce(sum, [](Sum a, Sum b) { return a + b; });
+  return adds_right ? total - sum : sum;
+}
+
 struct Choose {
   TreeView tree;
   Jobs jobs;
@@ -210,8 +225,14 @@ struct Choose {
 
     auto const feature = tree.features[best.feature];
     FeatureScan const scan{tree, node, index, feature};
-    for (auto target = team.Lane(); target < tree.nodes.n_targets; target += team.kSize) {
-      tree.nodes.Targets(node)[target].left = scan.Left(best.order, target, scan.Missing(target));
+    auto* const targets = tree.nodes.Targets(node);
+    if (tree.marks != nullptr) {
+      auto const left = AddUpLeft(team, scan, feature.n_bins, best.order, targets->sum);
+      if (team.Lane() == 0) targets->left = left;
+    } else {
+      for (auto target = team.Lane(); target < tree.nodes.n_targets; target += team.kSize) {
+        targets[target].left = scan.Left(best.order, target, scan.Missing(target));
+      }
     }
     if (feature.kind != FeatureKind::kNumeric) {
       MarkCategories(team, tree, node, index, feature, best.order, scan);

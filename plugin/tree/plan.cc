@@ -88,16 +88,18 @@ Step Planner::Next(Records const& nodes, Jobs done) {
     for (auto const node : ReplayOrder(nodes, params_)) consider(node);
   }
 
-  // When the slots run out, all are given up at once. The newest nodes go first, because their
+  // When the slots run out, all but the first quarter are given up at once. Those hold the largest
+  // nodes, since the heavier child inherits a slot. The newest nodes go first, because their
   // histograms are the likeliest to be there still.
+  auto const n_kept = static_cast<std::uint32_t>(n_slots_ / 4);
   if (next_slot_ + 2 > n_slots_) {
-    next_slot_ = 0;
+    next_slot_ = n_kept;
     first_stored_job_ = next_job_;
   }
   Step step{{next_job_, 0}, {next_slot_}};
   for (; !wanted_.empty() && step.jobs.count < kMaxJobsPerStep; ++step.jobs.count) {
     auto const node = wanted_.back();
-    bool const subtract = node / 2 >= first_stored_job_;
+    bool const subtract = nodes[node].slot < n_kept || node / 2 >= first_stored_job_;
     auto const end_slot = next_slot_ + (subtract ? 1 : 2);
     if (end_slot > n_slots_) break;
     wanted_.pop_back();

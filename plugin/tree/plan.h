@@ -45,7 +45,7 @@ class Planner {
   std::vector<std::uint32_t> wanted_;
   std::uint32_t next_job_ = 1;
   std::uint32_t next_slot_ = 1;
-  std::uint32_t first_stored_job_ = 0;  ///< The slots of earlier jobs have been reused.
+  std::uint32_t first_stored_job_ = 0;  ///< Most slots of earlier jobs have been reused.
 };
 
 /// `out_leaves` gets, for each of the devices' `n_nodes` nodes, the tree's node that holds its

@@ -9,6 +9,11 @@
 
 namespace shardwood {
 
+/// Turns an order from `n_bins` on into the number of bins on its left, and back.
+SHARDWOOD_HD inline std::uint32_t MirrorOrder(std::uint32_t value, std::uint32_t n_bins) {
+  return 2 * n_bins - 1 - value;
+}
+
 /// With n bins, `order` means:
 ///
 ///   numeric    below n: bins 0..order go left, and missing values right.
@@ -46,7 +51,7 @@ class FeatureScan {
 
   /// How many bins, from the first, lie on the one side. Not for one-hot splits.
   [[nodiscard]] SHARDWOOD_HD std::uint32_t Boundary(std::uint32_t order) const {
-    return order < feature_.n_bins ? order + 1 : 2 * feature_.n_bins - 1 - order;
+    return order < feature_.n_bins ? order + 1 : MirrorOrder(order, feature_.n_bins);
   }
 
   [[nodiscard]] SHARDWOOD_HD bool DefaultLeft(std::uint32_t order) const {

@@ -1,5 +1,6 @@
 #include "runtime/team.h"
-#include "tree/ceiling.h"
+#include "tree/judge.h"
+#include "tree/marks.h"
 #include "tree/scan.h"
 #include "tree/steps.h"
 
@@ -43,10 +44,6 @@ struct Orders {
   }
 };
 
-SHARDWOOD_HD Candidate Better(Candidate best, Candidate other) {
-  return other.gain > kNoGain && other.gain < kInfinity ? BetterCandidate{}(best, other) : best;
-}
-
 /// One feature of one job. `kGeneral` is off for scalar trees on numeric features, the usual case.
 template <bool kGeneral>
 struct SearchFeature {
@@ -67,26 +64,6 @@ struct SearchFeature {
                               : nullptr;
       RunningSums(team, feature.n_bins, [&](std::uint32_t bin) { return own[bin]; }, own, other);
     }
-  }
-
-  [[nodiscard]] SHARDWOOD_HD bool IsAllowed(std::uint32_t node, std::uint32_t feature) const {
-    if (tree.column_keys != nullptr &&
-        tree.column_keys[std::size_t{node - jobs.FirstNode()} * tree.n_features + feature] ==
-            kColumnLeftOut) {
-      return false;
-    }
-    if (tree.feature_groups == nullptr || node == kRoot) return true;
-    auto const words = tree.nodes.group_words;
-    for (std::uint32_t word = 0; word < words; ++word) {
-      if ((tree.nodes.Groups(node)[word] &
-           tree.feature_groups[std::size_t{feature} * words + word]) != 0)
-        return true;
-    }
-    while (node != kRoot) {
-      node = tree.nodes[node].parent;
-      if (tree.nodes[node].best.feature == feature) return true;
-    }
-    return false;
   }
 
   /// By weight, or for vector leaves by how far their weights point the node's way.
@@ -120,18 +97,6 @@ struct SearchFeature {
     team.Sync();
   }
 
-  [[nodiscard]] SHARDWOOD_HD float ScalarGain(Scale const& scale, Sum total, Bounds bounds,
-                                              float score, int monotone, Sum left_units) const {
-    auto const& params = tree.params;
-    auto const left = scale.FromUnits(left_units);
-    auto const right = scale.FromUnits(total - left_units);
-    if (!IsLegalChild(params, left.hess) || !IsLegalChild(params, right.hess)) return kNoGain;
-    auto const weights = WeighChildren(params, left, right, bounds, monotone);
-    if (!weights.in_order) return kNoGain;
-    return static_cast<float>(Score(params, left, weights.left)) +
-           static_cast<float>(Score(params, right, weights.right)) - score;
-  }
-
   [[nodiscard]] SHARDWOOD_HD float VectorGain(std::uint32_t node, FeatureScan const& scan,
                                               int monotone, std::uint32_t order) const {
     auto const& params = tree.params;
@@ -162,15 +127,10 @@ struct SearchFeature {
   template <typename Team>
   SHARDWOOD_HD Candidate BestScalar(Team team, std::uint32_t node, std::uint32_t index,
                                     int monotone, FeatureScan const& scan, Orders orders) const {
-    auto const& scale = tree.scales[0];
-    auto const total = tree.nodes.Targets(node)->sum;
-    auto const bounds = tree.nodes.Targets(node)->bounds;
-    auto const score = static_cast<float>(tree.nodes[node].score);
+    ScalarJudge const judge{tree, node, monotone};
     auto const missing = scan.Missing(0);
-    Ceiling const ceiling{tree.params, scale, total, score};
     auto const exact = [&](std::uint32_t order) {
-      auto const left = scan.Left(order, 0, missing);
-      return Candidate{ScalarGain(scale, total, bounds, score, monotone, left), index, order};
+      return Candidate{judge.Gain(scan.Left(order, 0, missing)), index, order};
     };
     auto const for_each_bound = [&](auto const& visit) {
       Sum previous{0, 0};
@@ -178,31 +138,29 @@ struct SearchFeature {
       for (auto i = team.Lane(); i < orders.count; i += team.kSize) {
         auto const left = scan.Left(orders[i], 0, missing);
         // After an empty bin, the same gain has come earlier.
-        visit(orders[i], left == previous ? Ceiling::kIllegal : ceiling.Of(left));
+        visit(orders[i], left == previous ? Ceiling::kIllegal : judge.Bound(left));
         previous = left;
       }
     };
 
     auto best = Candidate::None();
+    auto goal = judge.Goal(LeadingGain(tree, node));
     if constexpr (Team::kSize > 1) {
       // One member's exact gain holds up them all, so each first tries its likeliest split.
-      auto highest = Ceiling::kIllegal;
-      auto second = Ceiling::kIllegal;
+      TopBounds top;
       std::uint32_t likeliest = 0;
       for_each_bound([&](std::uint32_t order, float bound) {
-        second = std::max(second, std::min(highest, bound));
-        likeliest = bound > highest ? order : likeliest;
-        highest = std::max(highest, bound);
+        likeliest = top.Add(bound) ? order : likeliest;
       });
-      if (highest >= 0) best = Better(best, exact(likeliest));
+      if (top.highest >= goal) best = Better(best, exact(likeliest));
       best = team.Reduce(best, BetterCandidate{});
-      if (!team.Any(second >= ceiling.Goal(best.gain))) return best;
+      goal = std::max(goal, judge.Goal(best.gain));
+      if (!team.Any(top.second >= goal)) return best;
     }
-    auto goal = ceiling.Goal(best.gain);
     for_each_bound([&](std::uint32_t order, float bound) {
       if (bound < goal) return;
       best = Better(best, exact(order));
-      goal = ceiling.Goal(best.gain);
+      goal = std::max(goal, judge.Goal(best.gain));
     });
     return team.Reduce(best, BetterCandidate{});
   }
@@ -244,12 +202,9 @@ struct SearchFeature {
     team.Sync();
 #pragma unroll 1
     for (auto node = left; node < left + 2; ++node) {
-      if (tree.nodes[node].role < Role::kBuilt) continue;
-      auto const best =
-          IsAllowed(node, index) ? Search(team, node, index, feature) : Candidate::None();
-      if (team.Lane() != 0 || best.gain == kNoGain) continue;
-      tree.candidates[std::size_t{node - jobs.FirstNode()} * tree.n_features + index] = best;
-      AtomicMax(&tree.nodes[node].leader, best.Rank());
+      if (tree.nodes[node].role < Role::kBuilt || !IsAllowed(tree, jobs, node, index)) continue;
+      auto const best = Search(team, node, index, feature);
+      if (team.Lane() == 0) Enter(tree, jobs, node, best);
     }
   }
 };
@@ -257,6 +212,7 @@ struct SearchFeature {
 }  // namespace
 
 void SearchFeatures(Device& device, TreeView const& tree, Jobs jobs) {
+  if (tree.marks != nullptr) return SearchMarked(device, tree, jobs);
   auto const items = std::size_t{jobs.count} * tree.n_searched;
   auto const grain = DivRoundUp(std::size_t{1024} * tree.n_features, tree.n_bins);
   if (tree.params.vector_leaves || tree.nodes.category_words > 0) {

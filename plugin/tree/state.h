@@ -154,6 +154,11 @@ struct GradientView {
   }
 };
 
+constexpr std::uint32_t kMarksPerWord = 32;
+
+/// A bin's bit within its word of marks.
+SHARDWOOD_HD inline std::uint32_t MarkOf(std::uint32_t bin) { return 1U << bin % kMarksPerWord; }
+
 struct TreeView {
   SplitParams params;
   bool has_monotone;
@@ -186,6 +191,7 @@ struct TreeView {
   /// [slot][target][bin, and then the root's total]. Once searched, a feature's bins hold their
   /// running sums. Those subtract just as the bins do.
   Sum* histograms;
+  std::uint32_t* marks;  ///< [slot][word]. Null unless the histograms are those of marks.h.
 
   // For each node of the current step.
   Candidate* candidates;       ///< [node][feature]
@@ -197,6 +203,12 @@ struct TreeView {
   [[nodiscard]] SHARDWOOD_HD std::size_t SlotSize() const { return TargetSize() * nodes.n_targets; }
   [[nodiscard]] SHARDWOOD_HD Sum* Histogram(std::uint32_t slot, std::uint32_t target = 0) const {
     return histograms + slot * SlotSize() + target * TargetSize();
+  }
+  [[nodiscard]] SHARDWOOD_HD std::size_t MarkWords() const {
+    return DivRoundUp(SlotSize(), kMarksPerWord);
+  }
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t* Marks(std::uint32_t slot) const {
+    return marks + slot * MarkWords();
   }
   [[nodiscard]] SHARDWOOD_HD RowRange& Range(std::uint32_t node, std::uint32_t shard) const {
     return ranges[std::size_t{node} * range_pitch + shard];

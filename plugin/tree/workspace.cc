@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
+#include "collective/world.h"
 #include "runtime/error.h"
+#include "runtime/test_seam.h"
 #include "tree/histogram.h"
+#include "tree/marks.h"
 #include "tree/route.h"
 
 namespace shardwood {
@@ -14,6 +18,7 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
       bins_version_{bins.Version()},
       constraints_{params.constraints},
       max_cat_to_onehot_{params.split.max_cat_to_onehot},
+      is_only_device_{bins.Rows()->Devices().Size() == 1},
       positions_{device, bins.Rows()->RowsOn(rank), Contents::kRows},
       lists_{device, device.IsOverflow() ? 0 : Rows()} {
   view.format = bins.Format();
@@ -37,6 +42,10 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
 }
 
 void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
+  if (built.IsRoot() && view.marks != nullptr) {
+    // The root has values in every bin, and its total in the last cell.
+    device_.Fill(view.marks, 0xFF, view.MarkWords() * sizeof(std::uint32_t));
+  }
   auto const work = [&](TreeView const& tree) {
     if (tree.most_rows == 0) return;
     if (built.IsRoot()) SumRoot(device_, tree, pages_ ? tree.most_rows : Rows());
@@ -83,6 +92,7 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
     features.push_back({summary.cuts.starts[index], n_bins, view.n_sorted, kind,
                         static_cast<std::int8_t>(std::clamp(monotone[index], -1, 1))});
     view.n_sorted += kind == FeatureKind::kPartition ? n_bins : 0;
+    most_bins_ = std::max(most_bins_, n_bins);
     view.has_monotone = view.has_monotone || monotone[index] != 0;
   }
   features_ = {device_, std::span<Feature const>{features}};
@@ -144,8 +154,31 @@ void Workspace::ReserveNodes(std::size_t n_nodes) {
 }
 
 void Workspace::ReserveSlots(std::size_t n_slots, std::size_t most_slots) {
-  histograms.Grow(device_, std::min(std::bit_ceil(n_slots), most_slots) * view.SlotSize());
-  view.histograms = histograms.Data();
+  histograms_.Grow(device_, std::min(std::bit_ceil(n_slots), most_slots) * view.SlotSize());
+  view.histograms = histograms_.Data();
+  auto const n_words = WantsMarks() ? histograms_.Size() / view.SlotSize() * view.MarkWords() : 0;
+  if (marks_.Size() != n_words) {
+    Buffer<std::uint32_t> all_set{device_, n_words};  // Any bin may hold anything.
+    device_.Fill(all_set.Data(), 0xFF, all_set.Span().size_bytes());
+    marks_ = std::move(all_set);
+  }
+  view.marks = marks_.Data();
+}
+
+bool Workspace::WantsMarks() const {
+  // One thread searches a feature, which pays once there is work for this many.
+  constexpr std::size_t kLeastFeatures = 2048;
+  // An exchange moves every bin anyway.
+  if (view.format != BinFormat::kSparse || !is_only_device_ || World::Current() != nullptr ||
+      view.params.vector_leaves || view.nodes.category_words > 0) {
+    return false;
+  }
+  return GetSwitchOr(Switch::kMarks, view.n_bins >= kLeastFeatures * most_bins_ ? 2 : 1) == 2;
+}
+
+void Workspace::ClearSlots(std::size_t first, std::size_t count) {
+  if (view.marks != nullptr) return ClearMarked(device_, view, first, count);
+  histograms_.Zero(first * view.SlotSize(), count * view.SlotSize());
 }
 
 void Workspace::ReserveStep(std::size_t n_nodes) {

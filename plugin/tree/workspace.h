@@ -44,6 +44,8 @@ class Workspace {
   /// These keep what is there.
   void ReserveNodes(std::size_t n_nodes);
   void ReserveSlots(std::size_t n_slots, std::size_t most_slots);
+  /// Queues zeroing `count` histograms.
+  void ClearSlots(std::size_t first, std::size_t count);
   /// Scratch for searching this many nodes at once.
   void ReserveStep(std::size_t n_nodes);
 
@@ -58,7 +60,6 @@ class Workspace {
   std::size_t spare_bytes = 0;  ///< What the device had left before the first histogram.
   Buffer<std::int64_t> magnitudes;
   Buffer<std::byte> records;
-  Buffer<Sum> histograms;
   Buffer<Order> orders;
   Buffer<std::int64_t> packets;  ///< What the scattered exchange sends.
   Buffer<float> leaf_values;
@@ -66,11 +67,14 @@ class Workspace {
  private:
   void DescribeFeatures(FeatureSummary const& summary);
   void DescribeInteractions();
+  [[nodiscard]] bool WantsMarks() const;
 
   Device& device_;
   std::uint64_t bins_version_;
   Constraints constraints_;
   std::uint32_t max_cat_to_onehot_;
+  bool is_only_device_;
+  std::uint32_t most_bins_ = 0;  ///< Of one feature.
 
   Buffer<Feature> features_;
   Buffer<float> feature_weights_;
@@ -83,6 +87,8 @@ class Workspace {
   Buffer<Scale> scales_;
   Buffer<Rule> rules_;
   Buffer<RowRange> ranges_;
+  Buffer<Sum> histograms_;
+  Buffer<std::uint32_t> marks_;
   Buffer<Candidate> candidates_;
   Buffer<std::uint64_t> column_keys_;
   Buffer<SortedCategory> sorted_;

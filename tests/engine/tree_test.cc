@@ -73,6 +73,36 @@ TEST_P(TreeTest, LeavesHoldTheSumsOfTheirRowsInEveryFormat) {
   }
 }
 
+TEST_P(TreeTest, MarkedHistogramsGiveTheSameTrees) {
+  // Without hessians, the rows of a bin may cancel at a node but not at its children.
+  auto cancelling = RandomGradients(kRows);
+  for (std::size_t row = 0; row < kRows; ++row) {
+    cancelling[0][row] = {cancelling[0][row].grad > 0 ? 1.0F : -1.0F, row % 4 == 0 ? 1.0F : 0.0F};
+  }
+  auto constrained = Depth(5);
+  constrained.split.colsample_bynode = 0.5F;
+  constrained.constraints.monotone = {1, -1, 1, -1, 1, -1, 1, -1};
+  auto lossguide = Depth(0);
+  lossguide.lossguide = true;
+  lossguide.max_leaves = 30;
+  for (auto const& gradients : {RandomGradients(kRows), cancelling}) {
+    // One bench for all, so that each tree starts on what the last has left in the slots.
+    Bench bench{RandomTable(kRows, 30, 0.1F), gradients};
+    for (auto const& [params, max_bin] :
+         {std::pair{Depth(6), 20}, {lossguide, 20}, {constrained, 256}}) {
+      auto const expected = AllOf(bench.Grow(kOneCpuShard, params, max_bin));
+      auto const before = GetStat(Stat::kMarkedTrees);
+      Switched const marks{Switch::kMarks, 2};
+      for (auto const& [planner, bytes] : {std::pair{1, 0}, {2, 0}, {1, 90'000}, {1, 1}}) {
+        Switched const planned{Switch::kPlanner, planner};
+        Switched const slots{Switch::kHistogramBytes, bytes};
+        EXPECT_EQ(AllOf(bench.Grow(GetParam(), params, max_bin)), expected);
+      }
+      EXPECT_EQ(GetStat(Stat::kMarkedTrees) - before, GetParam().n_shards == 1 ? 4 : 0);
+    }
+  }
+}
+
 TEST_P(TreeTest, TwoByteCodesFitTablesOfEveryWidth) {
   constexpr std::size_t kMany = 9000;
   for (auto const& [n_columns, max_bin, width] :
