@@ -1,5 +1,7 @@
 #include "host/sharded_dmatrix.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <memory>
 #include <numeric>
@@ -67,6 +69,17 @@ Cuts WithNumericCuts(FeatureSummary const& own, Cuts const& given) {
   return cuts;
 }
 
+/// Most of the time that XGBoost takes to store labels goes to faults on small pages. Room that is
+/// never used takes no memory.
+void ReserveHugePages(std::vector<float>& values, std::size_t size) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  values.reserve(size);
+  void* first = values.data();
+  auto bytes = size * sizeof(float);
+  if (std::align(kHugePage, kHugePage, first, bytes) == nullptr) return;
+  madvise(first, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only advice: it may be refused.
+}
+
 }  // namespace
 
 ShardedDMatrix::ShardedDMatrix(xgboost::Context ctx, Settings settings, int max_bin)
@@ -107,6 +120,8 @@ Cuts ShardedDMatrix::CutsOf(xgboost::DMatrix* ref) {
 void ShardedDMatrix::Bin(RowSource const& source, Cuts const& given) {
   Lease const lease{Limits(), settings_.placement, {source.Values(), 1, max_bin_}, info_};
   if (!info_.weights_.Empty() && given.Features() == 0) (void)lease.FreshFields();
+  // They may be set while the features are binned.
+  if (info_.labels.Empty()) ReserveHugePages(info_.labels.Data()->HostVector(), info_.num_row_);
   lease.Matrix()->Keep(source, max_bin_, given);
   auto const& summary = lease.Matrix()->Kept()->Summary();
   // A distributed job has only the count of all its workers.
