@@ -35,22 +35,20 @@ struct BinsView {
   std::uint64_t const* offsets;
   std::uint32_t const* entries;
 
-  /// The bin of `row` within `feature`, which owns `n_bins` bins from `first_bin` on.
+  /// The bin of `row` within `feature`, whose bins start at `first_bin`, or a code beyond them.
   template <BinFormat kFormat>
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t At(std::size_t row, std::uint32_t feature,
-                                              std::uint32_t first_bin, std::uint32_t n_bins) const {
-    std::uint32_t bin = kMissingBin;
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t CodeAt(std::size_t row, std::uint32_t feature,
+                                                  std::uint32_t first_bin) const {
     if constexpr (kFormat == BinFormat::kBytes) {
-      bin = static_cast<std::uint8_t const*>(features)[feature * pitch + row * step];
+      return static_cast<std::uint8_t const*>(features)[feature * pitch + row * step];
     } else if constexpr (kFormat == BinFormat::kShorts) {
-      bin = static_cast<std::uint16_t const*>(features)[feature * pitch + row * step];
+      return static_cast<std::uint16_t const*>(features)[feature * pitch + row * step];
     } else {
       auto const end = offsets[row + 1];
       auto const found = PartitionPoint(offsets[row], end,
                                         [&](std::uint64_t i) { return entries[i] < first_bin; });
-      if (found < end) bin = entries[found] - first_bin;
+      return found < end ? entries[found] - first_bin : kMissingBin;
     }
-    return bin < n_bins ? bin : kMissingBin;
   }
 };
 

@@ -14,10 +14,15 @@ constexpr std::uint32_t kUnsampled = 1U << 31;
 
 struct Move {
   std::uint32_t position;
-  bool listed;
+  std::uint32_t listed;  ///< 0 or 1.
 };
 
 SHARDWOOD_HD inline std::uint32_t NodeAt(std::uint32_t position) { return position & ~kUnsampled; }
+
+/// 0 or 1.
+SHARDWOOD_HD inline std::uint32_t IsSampled(std::uint32_t position) {
+  return ~position / kUnsampled;
+}
 
 /// The position of a row before its first move. `row` counts among the device's rows.
 SHARDWOOD_HD inline std::uint32_t FirstPosition(TreeView const& tree, std::size_t row) {
@@ -30,36 +35,42 @@ SHARDWOOD_HD inline std::uint32_t FirstPosition(TreeView const& tree, std::size_
 }
 
 template <BinFormat kFormat>
-SHARDWOOD_HD std::uint32_t BinFor(Rule rule, BinsView const& bins, std::size_t row) {
-  return bins.At<kFormat>(row, rule.column, rule.column, rule.n_bins);
+SHARDWOOD_HD std::uint32_t CodeFor(Rule rule, BinsView const& bins, std::size_t row) {
+  return bins.CodeAt<kFormat>(row, rule.column, rule.column);
 }
 
-/// Keeps the CPU's compiler from branching on `value`, which no predictor could guess.
-SHARDWOOD_HD inline std::uint32_t Unpredictable(std::uint32_t value) {
+/// All ones if `condition` holds. The CPU's compiler cannot turn it back into a branch, which no
+/// predictor could guess.
+SHARDWOOD_HD inline std::uint32_t MaskIf(bool condition) {
+  auto mask = 0U - static_cast<std::uint32_t>(condition);
 #ifndef __CUDA_ARCH__
-  asm("" : "+r"(value));
+  asm("" : "+r"(mask));
 #endif
-  return value;
+  return mask;
 }
 
-/// Takes a row with this `bin` one level down, if its node has been split.
-SHARDWOOD_HD inline Move Descend(Records const& nodes, Rule rule, std::uint32_t bin,
+/// Takes a row with this `code` one level down, if its node has been split.
+SHARDWOOD_HD inline Move Descend(Records const& nodes, Rule rule, std::uint32_t code,
                                  std::uint32_t position) {
-  if (rule.left_and_flags == 0) return {position, false};
-  auto right = Unpredictable(bin >= rule.bin ? 1 : 0);
-  if ((rule.left_and_flags & Rule::kCategorical) != 0 && bin != kMissingBin) {
-    right = (nodes.Categories(NodeAt(position))[bin / 32] & CategoryBit(bin)) != 0 ? 1 : 0;
+  auto const flags = rule.left_and_flags;
+  auto right = MaskIf(code >= rule.bin);
+  if ((flags & Rule::kCategorical) != 0 && code < rule.n_bins) {
+    right = MaskIf((nodes.Categories(NodeAt(position))[code / 32] & CategoryBit(code)) != 0);
   }
-  right = bin == kMissingBin ? ~rule.left_and_flags & Rule::kDefaultLeft : right;
-  return {((rule.left_and_flags >> Rule::kFlagBits) + right) | (position & kUnsampled),
-          (rule.left_and_flags & (Rule::kListsLeft << right)) != 0 && position < kUnsampled};
+  // The code of a missing value lies above every threshold.
+  static_assert(Rule::kDefaultLeft == 1);
+  right &= ~(MaskIf(code >= rule.n_bins) & flags) & 1;
+  auto const stays = MaskIf(flags == 0) | kUnsampled;
+  return {
+      (position & stays) | (((flags >> Rule::kFlagBits) + right) & ~stays),
+      static_cast<std::uint32_t>((flags & (Rule::kListsLeft << right)) != 0) & IsSampled(position)};
 }
 
 template <BinFormat kFormat>
 SHARDWOOD_HD Move MoveRow(TreeView const& tree, BinsView const& bins, std::size_t row,
                           std::uint32_t position) {
   auto const rule = tree.rules[NodeAt(position)];
-  return Descend(tree.nodes, rule, BinFor<kFormat>(rule, bins, row), position);
+  return Descend(tree.nodes, rule, CodeFor<kFormat>(rule, bins, row), position);
 }
 
 /// Takes `count` places in the list of `node`, and returns the first.

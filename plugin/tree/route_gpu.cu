@@ -25,14 +25,14 @@ __global__ void __launch_bounds__(kThreads, 2)
   // for the last row, which keeps branches out of those rounds.
   auto const row_of = [&](int k) { return min(first_row + k * kThreads, shard.n_rows - 1); };
   std::uint32_t position[kRowsPerThread];
-  std::uint32_t bin[kRowsPerThread];
+  std::uint32_t code[kRowsPerThread];
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
     position[k] = first ? FirstPosition(tree, shard.offset + row_of(k)) : positions[row_of(k)];
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    bin[k] = BinFor<kFormat>(tree.rules[NodeAt(position[k])], shard.bins, row_of(k));
+    code[k] = CodeFor<kFormat>(tree.rules[NodeAt(position[k])], shard.bins, row_of(k));
   }
   __syncthreads();
 
@@ -40,9 +40,9 @@ __global__ void __launch_bounds__(kThreads, 2)
   std::uint32_t place[kRowsPerThread];
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    auto const move = Descend(tree.nodes, tree.rules[NodeAt(position[k])], bin[k], position[k]);
+    auto const move = Descend(tree.nodes, tree.rules[NodeAt(position[k])], code[k], position[k]);
     position[k] = move.position;
-    bool const listed = move.listed && first_row + k * kThreads < shard.n_rows;
+    bool const listed = move.listed != 0 && first_row + k * kThreads < shard.n_rows;
     place[k] = listed ? atomicAdd(&next[move.position - jobs.FirstNode()], 1) : kUnlisted;
   }
 #pragma unroll
