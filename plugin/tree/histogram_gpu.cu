@@ -78,10 +78,16 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   ForEachPiece<kFlushRows>(tree, jobs, cells, clear, add_piece);
 }
 
+/// The sparse bins that one launch adds to.
+struct Window {
+  std::uint32_t first;
+  std::uint32_t count;
+};
+
 /// For sparse bins, and for more bins than a table holds: a warp a row, straight into the global
 /// histogram. The grid is (target; chunk; shard).
 __global__ void __launch_bounds__(kThreads)
-    GlobalKernel(__grid_constant__ TreeView const tree, Jobs jobs) {
+    GlobalKernel(__grid_constant__ TreeView const tree, Jobs jobs, Window window) {
   __shared__ uint4 scratch[64];
   AwaitEarlierKernels();
   auto const shard = tree.shards[blockIdx.z];
@@ -104,9 +110,20 @@ __global__ void __launch_bounds__(kThreads)
           };
           auto const& bins = shard.bins;
           if (tree.format == BinFormat::kSparse) {
-            for (auto at = bins.offsets[row] + lane / 2; at < bins.offsets[row + 1];
-                 at += kWarpSize / 2) {
-              add(bins.entries[at]);
+            constexpr int kBatch = 4;
+            constexpr int kCells = kWarpSize / 2;
+            auto const last = bins.offsets[row + 1];
+            for (auto at = bins.offsets[row] + lane / 2; at < last; at += kBatch * kCells) {
+              std::uint32_t batch[kBatch];
+#pragma unroll
+              for (int k = 0; k < kBatch; ++k) {
+                batch[k] =
+                    at + k * kCells < last ? __ldcs(bins.entries + at + k * kCells) : kMissingBin;
+              }
+#pragma unroll
+              for (auto const bin : batch) {
+                if (bin - window.first < window.count) add(bin);
+              }
             }
             continue;
           }
@@ -140,14 +157,30 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+/// The root adds to each sparse bin many times, which is quicker while the bin stays in the L2
+/// cache. Each window reads all rows again, so more than a few do not pay.
+std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
+  constexpr std::size_t kMostWindows = 4;
+  if (tree.format != BinFormat::kSparse) return 1;
+  int cache_bytes = 0;
+  SHARDWOOD_CUDA_CHECK(
+      cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, gpu.physical_ordinal));
+  auto const n_windows = DivRoundUp(tree.SlotSize() * sizeof(Sum), cache_bytes / 5 * 3);
+  return n_windows <= kMostWindows ? static_cast<std::uint32_t>(n_windows) : 1;
+}
+
 }  // namespace
 
 void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
   auto const& gpu = PropertiesOf(device);
   if (tree.format == BinFormat::kSparse || tree.table_features == 0) {
     auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
-    Launch(device, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
-           jobs);
+    auto const n_windows = jobs.IsRoot() ? WindowsForRoot(gpu, tree) : 1;
+    auto const size = DivRoundUp(tree.n_bins, n_windows);
+    for (std::uint32_t i = 0; i < n_windows; ++i) {
+      Launch(device, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
+             jobs, Window{i * size, size});
+    }
     return;
   }
   // As many chunks as fill the GPU once. Where that is few, more waves even out the last.

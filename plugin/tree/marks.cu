@@ -65,7 +65,7 @@ struct SearchMarkedFeature {
   /// Returns the sum of all.
   template <bool kUpward, typename Visit>
   SHARDWOOD_HD Sum Scan(std::uint32_t slot, Feature feature, Visit const& visit) const {
-    constexpr int kBatch = 4;  // Loads in flight.
+    constexpr int kBatch = 8;  // Loads in flight.
     MarkedBins<kUpward> marked{tree.Marks(slot), feature.first_bin,
                                feature.first_bin + feature.n_bins};
     auto const* const histogram = tree.Histogram(slot);
