@@ -3,6 +3,7 @@
 
 #include "runtime/algorithms.h"
 #include "runtime/buffer.h"
+#include "runtime/for_each.h"
 #include "runtime/gpu.cuh"
 
 namespace shardwood::gpu {
@@ -18,13 +19,11 @@ void WithScratch(Device& device, Call const& call) {
   SHARDWOOD_CUDA_CHECK(call(scratch.Data(), bytes));
 }
 
-}  // namespace
-
-void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
-               int key_bits) {
-  Buffer<std::uint64_t> const spare_keys{device, keys.size()};
+template <typename Key>
+void Sort(Device& device, std::span<Key> keys, Key* spare_keys, std::span<std::uint32_t> values,
+          int key_bits) {
   Buffer<std::uint32_t> const spare_values{device, values.size()};
-  cub::DoubleBuffer key_sides{keys.data(), spare_keys.Data()};
+  cub::DoubleBuffer key_sides{keys.data(), spare_keys};
   cub::DoubleBuffer value_sides{values.data(), spare_values.Data()};
   WithScratch(device, [&](void* scratch, std::size_t& bytes) {
     return values.empty()
@@ -37,6 +36,29 @@ void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uin
     device.CopyFrom(device, keys.data(), key_sides.Current(), keys.size_bytes());
     device.CopyFrom(device, values.data(), value_sides.Current(), values.size_bytes());
   }
+}
+
+template <typename From, typename To>
+struct Convert {
+  From const* from;
+  To* to;
+
+  SHARDWOOD_HD void operator()(std::size_t i) const { to[i] = static_cast<To>(from[i]); }
+};
+
+}  // namespace
+
+void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
+               int key_bits) {
+  if (key_bits > 32) {
+    Buffer<std::uint64_t> const spare{device, keys.size()};
+    return Sort(device, keys, spare.Data(), values, key_bits);
+  }
+  // Short keys need half the spare memory, and half the traffic.
+  Buffer<std::uint32_t> const narrow{device, keys.size()};
+  ForEach(device, keys.size(), Convert<std::uint64_t, std::uint32_t>{keys.data(), narrow.Data()});
+  Sort(device, narrow.Span(), reinterpret_cast<std::uint32_t*>(keys.data()), values, key_bits);
+  ForEach(device, keys.size(), Convert<std::uint32_t, std::uint64_t>{narrow.Data(), keys.data()});
 }
 
 void ExclusiveSum(Device& device, std::span<std::int64_t> values) {
