@@ -1,5 +1,6 @@
 """However the values are typed or chunked, they train the model of a plain DMatrix."""
 
+import json
 import weakref
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 
 import shardwood
 from sharded_support import Batches, assert_trains_as, batches_of, cut, sharded
+from shardwood._library import LIBRARY, check_call
 from support import counting, make_frame, make_regression, make_sparse, model_of, train
 
 
@@ -159,6 +161,65 @@ def test_gpu_arrays(backend, kind):
     elif kind != "c":
         there = cupy.asfortranarray(there) if kind == "fortran" else there.astype(np.float16)
     assert_trains_as(sharded(backend, there, label), xgb.DMatrix(X, y), backend)
+
+
+def test_the_c_function_for_labels_checks_them_before_it_sets_them():
+    def set_labels(matrix, values):
+        text = json.dumps({"arrays": [values.__array_interface__]})
+        check_call(LIBRARY.ShardwoodDMatrixSetLabels(matrix.handle, text.encode()))
+
+    X, y = make_regression()
+    matrix = shardwood.ShardedDMatrix(X, n_gpus=0)
+    set_labels(matrix, y.astype(np.float64))
+    for target, values, message in [
+        (matrix, y[1:], r"2000 rows, but its label has the shape \(1999, 1\)"),
+        (matrix, np.append(y[1:], np.inf), "Label contains NaN"),
+        (xgb.DMatrix(X), y, "needs a matrix from ShardwoodDMatrixCreate"),
+    ]:
+        with pytest.raises(xgb.core.XGBoostError, match=message):
+            set_labels(target, values)
+    assert_trains_as(matrix, xgb.DMatrix(X, y), "cpu")
+
+
+@pytest.mark.gpu
+def test_gpu_labels_of_any_type_and_shape_arrive_whole():
+    cupy = pytest.importorskip("cupy")
+    values = cupy.arange(3 * 800_000, dtype=np.float64).reshape(-1, 3) / 3
+    X = values[:, :1]
+    for label in (values, values[::-1, 1], values[:, 0] > 9, values[:, :2].astype(np.int64)):
+        actual = shardwood.ShardedDMatrix(X, label, n_gpus=1).get_label()
+        np.testing.assert_array_equal(actual.reshape(label.shape), label.get().astype(np.float32))
+    for bad in (np.nan, np.inf, 1e300):
+        values[-1, -1] = bad
+        with pytest.raises(xgb.core.XGBoostError, match="Label contains NaN"):
+            shardwood.ShardedDMatrix(X, values)
+    with pytest.raises(ValueError, match="800000 rows, but its label has 5"):
+        shardwood.ShardedDMatrix(X, values[:5])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("stream", ["cupy", "cupy's per thread", "torch"])
+def test_the_stream_of_gpu_labels_is_awaited(stream):
+    cupy, torch = pytest.importorskip("cupy"), pytest.importorskip("torch")
+    X, y = make_regression()
+    there, source = cupy.asarray(X), torch.tensor(y, device="cuda")
+    shardwood.ShardedDMatrix(there, source)  # The first call's set-up would outlast the delay.
+    label = torch.zeros_like(source)
+    view = cupy.asarray(label)
+    own = cupy.cuda.Stream.ptds if "thread" in stream else cupy.cuda.Stream(non_blocking=True)
+    delay = cupy.RawKernel(
+        'extern "C" __global__ void delay(float* to, float const* from) {'
+        "  for (long long start = clock64(); clock64() - start < 400000000;) {}"
+        f" for (int i = 0; i < {len(y)}; ++i) to[i] = from[i]; }}",
+        "delay",
+    )
+    arguments = (view, cupy.asarray(source))
+    torch.cuda.synchronize()
+    with own:
+        delay((1,), (1,), arguments)
+    with torch.cuda.stream(torch.cuda.ExternalStream(own.ptr)) if stream == "torch" else own:
+        matrix = shardwood.ShardedDMatrix(there, label if stream == "torch" else view)
+    np.testing.assert_array_equal(matrix.get_label(), y)
 
 
 @pytest.mark.gpu

@@ -45,6 +45,10 @@ XGB_DLL int ShardwoodDMatrixFill(DMatrixHandle matrix, DMatrixHandle ref,
                                  ShardwoodChunkCallback* chunks,
                                  ShardwoodProgressCallback* progress, void* user);
 
+/* Sets the labels of such a matrix from arrays that may lie on a GPU. `labels` has the "arrays" and
+ * the "device" of a chunk. */
+XGB_DLL int ShardwoodDMatrixSetLabels(DMatrixHandle matrix, char const* labels);
+
 /* XGDMatrixGetQuantileCut, for any matrix. It also knows the cuts that Shardwood has found. */
 XGB_DLL int ShardwoodDMatrixGetQuantileCut(DMatrixHandle matrix, char const* config,
                                            char const** out_indptr, char const** out_data);

@@ -97,11 +97,15 @@ void ChunkArrays::TakeSparse(std::vector<ArrayBlock> const& arrays) {
   n_rows_ = indptr_.size() - 1;
 }
 
+std::size_t ChunkArrays::Columns() const {
+  std::size_t total = 0;
+  for (auto const& block : blocks_) total += block.n_columns;
+  return total;
+}
+
 void ChunkArrays::CheckColumns(std::size_t n_columns) const {
   if (!IsSparse()) {
-    std::size_t total = 0;
-    for (auto const& block : blocks_) total += block.n_columns;
-    if (total != n_columns) Fail("It has ", total, " columns instead of ", n_columns, ".");
+    if (Columns() != n_columns) Fail("It has ", Columns(), " columns instead of ", n_columns, ".");
     return;
   }
   ParallelFor(n_rows_, 4096, [&](std::size_t row) {
@@ -139,6 +143,15 @@ void ChunkArrays::Read(std::size_t begin, std::size_t end, ColumnRange columns, 
   for (std::size_t i = 0; i < (end - begin) * columns.count; ++i) {
     out[i] = recoding_(columns.first + i % columns.count, out[i]);
   }
+}
+
+void ChunkArrays::ReadToHost(std::size_t begin, std::size_t end, ColumnRange columns,
+                             float* out) const {
+  if (owner_ == nullptr) return Read(begin, end, columns, out);
+  DeviceScope const scope{*owner_};
+  Buffer<float> const gathered{*owner_, (end - begin) * columns.count};
+  ReadOnOwner(begin, end, columns, gathered.Data());
+  gathered.Download({out, gathered.Size()});
 }
 
 void ChunkArrays::ReadOnOwner(std::size_t begin, std::size_t end, ColumnRange columns,
@@ -193,14 +206,7 @@ void ChunkArrays::ForEachPage(std::size_t first_row, std::size_t n_columns,
   for (std::size_t begin = 0; !IsSparse() && begin < n_rows_; begin += step) {
     auto const end = std::min(n_rows_, begin + step);
     std::vector<float> cells((end - begin) * n_columns);
-    if (owner_ == nullptr) {
-      Read(begin, end, {0, n_columns}, cells.data());
-    } else {
-      DeviceScope const scope{*owner_};
-      Buffer<float> const gathered{*owner_, cells.size()};
-      Read(begin, end, {0, n_columns}, gathered.Data());
-      gathered.Download(cells);
-    }
+    ReadToHost(begin, end, {0, n_columns}, cells.data());
     for (auto row = begin; row < end; ++row) {
       auto const* const values = &cells[(row - begin) * n_columns];
       for (std::uint32_t column = 0; column < n_columns; ++column) add(column, values[column]);

@@ -21,12 +21,16 @@ class ChunkArrays {
   ChunkArrays(xgboost::Json const& description, float missing, Recoding recoding);
 
   [[nodiscard]] std::size_t Rows() const { return n_rows_; }
+  /// Of dense arrays.
+  [[nodiscard]] std::size_t Columns() const;
   /// Throws unless the arrays make up this many columns.
   void CheckColumns(std::size_t n_columns) const;
   [[nodiscard]] Device* Owner() const { return owner_; }
 
   /// As `Chunk::read`.
   void Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
+  /// The same, into host memory wherever the arrays lie. Waits for them.
+  void ReadToHost(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
   void ForEachPage(std::size_t first_row, std::size_t n_columns,
                    std::function<void(HostPage const&)> const& visit) const;
 

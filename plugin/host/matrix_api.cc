@@ -13,6 +13,7 @@
 #include "host/chunk_source.h"
 #include "host/sharded_dmatrix.h"
 #include "runtime/error.h"
+#include "runtime/math.h"
 #include "shardwood/matrix.h"
 
 namespace shardwood::host {
@@ -32,6 +33,12 @@ struct PlannedMatrix {
 template <typename... Pointers>
 void CheckNotNull(Pointers... pointers) {
   if (((pointers == nullptr) || ...)) Fail("A Shardwood function was given a null pointer.");
+}
+
+ChunkPlan const& PlanOf(Handle const& matrix, char const* function) {
+  auto const* const planned = std::get_deleter<PlannedMatrix>(matrix);
+  if (planned == nullptr) Fail(function, " needs a matrix from ShardwoodDMatrixCreate.");
+  return planned->plan;
 }
 
 Handle Create(Json const& config) {
@@ -106,12 +113,20 @@ XGB_DLL int ShardwoodDMatrixFill(DMatrixHandle matrix, DMatrixHandle ref,
   return Guarded([&] {
     CheckNotNull(matrix, chunks);
     auto const& handle = *static_cast<Handle*>(matrix);
-    auto const* const planned = std::get_deleter<PlannedMatrix>(handle);
-    if (planned == nullptr)
-      Fail("ShardwoodDMatrixFill needs a matrix from ShardwoodDMatrixCreate.");
+    auto const& plan = PlanOf(handle, "ShardwoodDMatrixFill");
     static_cast<ShardedDMatrix&>(*handle).Fill(
-        ChunkSource{handle.get(), planned->plan, {chunks, progress, user}},
+        ChunkSource{handle.get(), plan, {chunks, progress, user}},
         ref != nullptr ? static_cast<Handle*>(ref)->get() : nullptr);
+  });
+}
+
+XGB_DLL int ShardwoodDMatrixSetLabels(DMatrixHandle matrix, char const* labels) {
+  return Guarded([&] {
+    CheckNotNull(matrix, labels);
+    auto const& handle = *static_cast<Handle*>(matrix);
+    (void)PlanOf(handle, "ShardwoodDMatrixSetLabels");
+    static_cast<ShardedDMatrix&>(*handle).SetLabels(
+        {Json::Load(xgboost::StringView{labels}), kMissing, {}});
   });
 }
 

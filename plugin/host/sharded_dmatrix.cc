@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -137,6 +138,32 @@ void ShardedDMatrix::Fill(RowSource const& source, xgboost::DMatrix* ref) {
     TrimDevices();
     throw;
   }
+}
+
+void ShardedDMatrix::SetLabels(ChunkArrays const& arrays) {
+  constexpr std::size_t kPieceValues = std::size_t{1} << 21;
+  auto const n_rows = arrays.Rows();
+  auto const width = arrays.Columns();
+  if (n_rows != info_.num_row_ || width == 0) {
+    Fail("The data has ", info_.num_row_, " rows, but its label has the shape (", n_rows, ", ",
+         width, ").");
+  }
+  auto limits = Limits();
+  limits.threads = 1;
+  LimitScope const scope{limits};
+  std::vector<float> values;
+  ReserveHugePages(values, n_rows * width);
+  for (std::size_t begin = 0, end = 0; begin < n_rows; begin = end) {
+    end = std::min(n_rows, begin + DivRoundUp(kPieceValues, width));
+    values.resize(end * width);
+    auto const piece = std::span{values}.subspan(begin * width);
+    arrays.ReadToHost(begin, end, {0, width}, piece.data());
+    if (!std::ranges::all_of(piece, [](float value) { return std::isfinite(value); })) {
+      Fail("Label contains NaN, infinity or a value too large.");
+    }
+  }
+  info_.labels.Data()->HostVector() = std::move(values);
+  info_.labels.Reshape(n_rows, width);
 }
 
 xgboost::DMatrix* ShardedDMatrix::Slice(xgboost::common::Span<std::int32_t const> rows) {

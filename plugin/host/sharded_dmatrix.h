@@ -5,6 +5,7 @@
 #include <xgboost/data.h>
 
 #include "data/source.h"
+#include "host/chunk_arrays.h"
 #include "host/settings.h"
 #include "runtime/threads.h"
 
@@ -16,6 +17,8 @@ class ShardedDMatrix final : public xgboost::DMatrix {
 
   /// Bins `source`, whose shape `Info` has. `ref` may be null.
   void Fill(RowSource const& source, xgboost::DMatrix* ref);
+  /// Another thread may be in `Fill` meanwhile.
+  void SetLabels(ChunkArrays const& arrays);
   /// The cuts, less the bins that hold values beyond a reference's last cuts.
   [[nodiscard]] Cuts const& PublicCuts() const { return cuts_; }
 

@@ -15,6 +15,7 @@ from xgboost.data import _is_dlpack, _proxy_transform, _transform_dlpack
 from ._inplace import _arrays_of, _describe_array
 
 _FRAME_PACKAGES = ("pandas", "polars", "pyarrow")
+_STREAM_OF_EACH_THREAD = 2
 
 
 @dataclass
@@ -112,6 +113,20 @@ def _describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
     elif n_rows > 0 and arrays and (address := description["arrays"][0]["data"][0]):
         description["device"] = import_cupy().cuda.runtime.pointerGetAttributes(address).device
     return description
+
+
+def read_gpu_labels(data: Any) -> Chunk | None:
+    """Describe a GPU array for `ShardwoodDMatrixSetLabels` on any thread, or else return None."""
+    if not (_package_of(data) == "cupy" or (_is_tensor(data) and data.is_cuda)):
+        return None
+    data = _unwrap(data)
+    size = math.prod(data.shape)
+    if data.ndim not in (1, 2) or size == 0:
+        return None
+    description = _describe_on_gpu([data], size)
+    if description["arrays"][0].get("stream") == _STREAM_OF_EACH_THREAD:
+        return None
+    return Chunk(len(data), size // len(data), size, description, data, None, None)
 
 
 def _categories_of(frame: TransformedDf) -> dict[str, str]:

@@ -88,6 +88,9 @@ class Passes:
             raise ValueError("The iterator has given no batch.")
         self.header: Chunk = self._first
 
+    def is_on_gpu(self) -> bool:
+        return any("device" in chunk.description for chunk in self._listed)
+
     def __iter__(self) -> Iterator[Chunk]:
         if self.iterator is None:
             yield from self._listed

@@ -12,7 +12,7 @@ import xgboost
 from tqdm import tqdm
 from xgboost._data_utils import Categories
 
-from ._chunks import Chunk, to_host
+from ._chunks import Chunk, read_gpu_labels, to_host
 from ._library import LIBRARY, check_call
 from ._passes import Passes, check_length, joined
 
@@ -179,23 +179,33 @@ class ShardedDMatrix(xgboost.DMatrix):
             raise
 
     def _fill(self, passes: Passes, ref: xgboost.DMatrix | None) -> None:
-        fields = {
-            name: joined(name, values, self.num_row()) for name, values in passes.fields.items()
-        }
-        for name, values in fields.items():
-            check_length("The data", name, values, self.num_row(), fields)
-        # XGBoost takes as long to copy and check the labels as a GPU does to bin the features. The
-        # bins need the labels only together with weights, or with other workers.
-        is_needed = "weight" in fields or xgboost.collective.is_distributed()
-        later = {} if is_needed else {"label": fields.pop("label", None)}
+        # Copying and checking the labels takes as long as a GPU does to bin the features. The bins
+        # need the labels only together with weights, or with other workers.
+        is_needed = "weight" in passes.fields or xgboost.collective.is_distributed()
+        fields = dict(passes.fields)
+        on_gpu = None
+        if passes.is_on_gpu() and not is_needed:
+            on_gpu = read_gpu_labels(fields.get("label"))
+        for name, values in passes.fields.items():
+            if name != "label" or on_gpu is None:
+                fields[name] = joined(name, values, self.num_row())
+            check_length("The data", name, fields[name], self.num_row(), fields)
+        label = None if is_needed else fields.pop("label", None)
         types = passes.header.feature_types
         self.set_info(
             feature_names=passes.header.feature_names,
             feature_types=None if isinstance(types, Categories) else types,
             **fields,
         )
+
+        def set_label() -> None:
+            if on_gpu is None:
+                self.set_info(label=label)
+            else:
+                check_call(LIBRARY.ShardwoodDMatrixSetLabels(self.handle, on_gpu.json()))
+
         with ThreadPoolExecutor(1) as pool:
-            _Filler(passes, lambda: pool.submit(self.set_info, **later)).fill(self.handle, ref)
+            _Filler(passes, lambda: pool.submit(set_label)).fill(self.handle, ref)
 
     def set_info(self, **fields: Any) -> None:
         """Set several fields, which may lie on a GPU or come in chunks, as for each setter."""
