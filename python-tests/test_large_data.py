@@ -90,3 +90,14 @@ def test_workers_build_one_matrix_together():
     apart = [sharded("cpu", frame[rows], y[rows]) for rows in parts[1:]]
     for error in on_ranks(2, lambda rank: xgb.train(REFERENCE, apart[rank])):
         assert "different cuts" in str(error)
+
+
+@pytest.mark.parametrize("n_columns", [1, 17, 33, 48, 72])
+def test_training_holds_two_bytes_a_cell_and_48_a_row_at_any_width(backend, n_columns):
+    n_rows = 100_000
+    X = np.random.default_rng(0).integers(0, 4, (n_rows, n_columns), np.uint8)
+    before = bytes_held()
+    matrix = sharded(backend, X, X[:, 0], weight=X[:, 0] + 1, n_shards=1)
+    booster = xgb.Booster(on(backend) | {"max_depth": 3}, [matrix])
+    booster.update(matrix, 0)
+    assert n_rows * 2 * n_columns < bytes_held() - before <= n_rows * (2 * n_columns + 48)

@@ -52,9 +52,11 @@ struct BinsView {
   }
 };
 
-/// The cells in a dense row. The histogram kernel reads 16 a thread, and 32 features a block.
+/// The cells in a dense row. The histogram kernel reads 16 a thread, and is quickest on rows of
+/// whole 32-byte sectors, which are worth 16 cells of padding.
 inline std::size_t PaddedColumns(std::size_t n_columns) {
-  return RoundUp(n_columns, n_columns <= 16 ? 16 : 32);
+  bool const fills_sectors = n_columns > 16 && RoundUp(n_columns, 32) - n_columns <= 16;
+  return RoundUp(n_columns, fills_sectors ? 32 : 16);
 }
 
 /// Calls `work` with `format` as a compile-time constant.

@@ -65,7 +65,7 @@ class ByteTable {
 
   __device__ ByteTable(TreeView const& tree, std::uint32_t stride, std::uint32_t first_feature,
                        std::uint32_t* cells)
-      : threads_per_row{min(stride, kTableFeatures) / kCodes},
+      : threads_per_row{min(stride - first_feature, kTableFeatures) / kCodes},
         first_code{first_feature + threadIdx.x % threads_per_row * kCodes},
         features_{tree.features + first_feature},
         n_features_{tree.n_features - first_feature},
@@ -130,7 +130,7 @@ class ByteTable {
  private:
   static constexpr std::uint32_t kCodes = sizeof(uint4);
 
-  /// Padding has no bins. With 16 features or fewer, the table holds each twice.
+  /// Padding has no bins. A table of 16 codes a row holds each feature twice.
   __device__ Feature FeatureOf(std::uint32_t lane) const {
     auto const index = lane & (threads_per_row * kCodes - 1);
     return index < n_features_ ? features_[index] : Feature{};
