@@ -66,7 +66,7 @@ test-gpu: test
 test-gpu-sanitizers: export SHARDWOOD_TEST_REQUIRE_GPU = 1
 test-gpu-sanitizers: tests-built
 	compute-sanitizer --tool memcheck --error-exitcode 1 build/tests/engine_tests \
-	  --gtest_filter='*Gpu2-*Fault*' --gtest_brief=1
+	  --gtest_filter='*Gpu2:*Marked*Gpu1-*Fault*' --gtest_brief=1
 	compute-sanitizer --tool racecheck --error-exitcode 1 build/tests/engine_tests \
 	  --gtest_filter='*Gpu1-*Fault*' --gtest_brief=1
 
