@@ -18,6 +18,8 @@ from scipy import sparse
 import shardwood
 from shardwood._library import set_test_switch as set_switch
 
+# The installed XGBoost's major and minor version, such as (3, 5).
+XGBOOST_RELEASE = tuple(int(part) for part in xgb.__version__.split(".")[:2])
 LOGICAL_GPUS = 4
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # One shard on one CPU thread: what every other placement must equal.
