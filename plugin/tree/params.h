@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "tree/rules.h"
+
 namespace shardwood {
 
 /// The parameters that kernels read.
@@ -21,6 +23,7 @@ struct SplitParams {
   float colsample_bylevel = 1;
   float colsample_bynode = 1;
   bool vector_leaves = false;
+  TreeRules rules;
 };
 
 enum class RowSampling : std::uint8_t { kUniform, kGradientBased, kBootstrap };
@@ -42,6 +45,7 @@ struct TreeParams {
   bool lossguide = false;
   float subsample = 1;
   RowSampling sampling = RowSampling::kUniform;
+  float multi_projection_ratio = 1;  ///< 1: splits are chosen on the gradients of all targets.
   std::size_t max_stored_histograms = SIZE_MAX;
   std::size_t max_histogram_bytes = SIZE_MAX;
   bool compare_ranks = false;  ///< Check that every device has grown the same tree.
