@@ -5,6 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "objective/rules.h"
+
 namespace shardwood {
 
 /// The distribution of the noise in an accelerated failure time model.
@@ -35,6 +37,8 @@ struct LossParameters {
   // What follows a metric's name.
   float suffix = 0.5F;  ///< Of "error@", "tweedie-nloglik@" and "ams@".
   bool minus = false;   ///< A query without relevant rows scores 0, not 1.
+
+  LossRules rules;
 
   /// How many of a query's first rows count. A metric's "@k" arrives as `num_pair_per_sample`.
   [[nodiscard]] std::uint32_t TopK() const {
