@@ -17,6 +17,7 @@ enum class Purpose : std::uint8_t {
   kRankingPairs = 6,
   kDropout = 7,
   kTree = 8,
+  kProjection = 9,
 };
 
 class RandomKey {

@@ -17,7 +17,7 @@ class Ceiling {
   static constexpr float kIllegal = -1;
 
   /// For the splits of a node with this `total` and `score`.
-  SHARDWOOD_HD Ceiling(SplitParams const& params, Scale const& scale, Sum total, float score)
+  SHARDWOOD_HD Ceiling(SplitParams const& params, Scale const& scale, Sum total, double score)
       : total_{total},
         score_{score},
         lambda_{static_cast<float>(std::min(params.lambda * scale.to_units.hess, 1e30))},

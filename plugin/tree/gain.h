@@ -59,9 +59,19 @@ SHARDWOOD_HD inline bool IsLegalChild(SplitParams const& params, double hess) {
   return hess > 0 && hess >= params.min_child_weight;
 }
 
-/// Whether a node's best split is worth making.
-SHARDWOOD_HD inline bool IsAccepted(SplitParams const& params, float gain) {
-  return gain > 1e-6F && gain >= params.gamma;
+/// Whether the best split of a node is worth making. Its `score` is a sum over `n_targets`.
+SHARDWOOD_HD inline bool IsAccepted(SplitParams const& params, float gain, double score,
+                                    std::uint32_t n_targets) {
+  constexpr auto kRounding = std::numeric_limits<double>::epsilon();
+  double const least =
+      params.rules.relative_least_gain ? n_targets * kRounding * fabs(score) : double{1e-6F};
+  return gain > least && gain >= params.gamma;
+}
+
+/// Categories are sorted by this, and a partition cuts the sorted list in two.
+SHARDWOOD_HD inline float CategoryWeight(SplitParams const& params, RealSum sum) {
+  if (!params.rules.unregularised_category_order) return Weight(params, sum);
+  return sum.hess <= 0 ? 0 : static_cast<float>(-sum.grad / sum.hess);
 }
 
 struct ChildWeights {
@@ -79,6 +89,33 @@ SHARDWOOD_HD inline ChildWeights WeighChildren(SplitParams const& params, RealSu
   auto const pooled = bounds.Clamp(
       static_cast<float>(ExactWeight(params, {left.grad + right.grad, left.hess + right.hess}, 2)));
   return {pooled, pooled, false};
+}
+
+/// What monotone constraints ask of the splits of one feature at one node.
+struct Monotony {
+  bool in_tree;  ///< Whether any feature has a constraint.
+  int sign;      ///< Of this feature's.
+  Bounds bounds;
+};
+
+/// What a split of a scalar tree gains over its node's `score`, or `kNoGain` if it is not allowed.
+SHARDWOOD_HD inline float ScalarGain(SplitParams const& params, RealSum left, RealSum right,
+                                     double score, Monotony monotony) {
+  if (!IsLegalChild(params, left.hess) || !IsLegalChild(params, right.hess)) return kNoGain;
+  auto const& rules = params.rules;
+  if (rules.double_scores && !monotony.in_tree) {
+    return static_cast<float>(BestScore(params, left) + BestScore(params, right) - score);
+  }
+  auto const weights = WeighChildren(params, left, right, monotony.bounds, monotony.sign);
+  if (!weights.in_order) return kNoGain;
+  if (rules.rejects_equal_weights && monotony.in_tree && weights.left == weights.right) {
+    return kNoGain;
+  }
+  auto const left_score = Score(params, left, weights.left);
+  auto const right_score = Score(params, right, weights.right);
+  if (rules.double_scores) return static_cast<float>(left_score + right_score - score);
+  return static_cast<float>(left_score) + static_cast<float>(right_score) -
+         static_cast<float>(score);
 }
 
 /// One way to split a node.

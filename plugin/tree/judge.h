@@ -73,7 +73,7 @@ class ScalarJudge {
       : tree_{tree},
         total_{tree.nodes.Targets(node)->sum},
         bounds_{tree.nodes.Targets(node)->bounds},
-        score_{static_cast<float>(tree.nodes[node].score)},
+        score_{tree.nodes[node].score},
         monotone_{monotone},
         ceiling_{tree.params, tree.scales[0], total_, score_} {}
 
@@ -83,21 +83,17 @@ class ScalarJudge {
   [[nodiscard]] SHARDWOOD_HD float Goal(float gain) const { return ceiling_.Goal(gain); }
 
   [[nodiscard]] SHARDWOOD_HD float Gain(Sum left_units) const {
-    auto const& params = tree_.params;
-    auto const left = tree_.scales[0].FromUnits(left_units);
-    auto const right = tree_.scales[0].FromUnits(total_ - left_units);
-    if (!IsLegalChild(params, left.hess) || !IsLegalChild(params, right.hess)) return kNoGain;
-    auto const weights = WeighChildren(params, left, right, bounds_, monotone_);
-    if (!weights.in_order) return kNoGain;
-    return static_cast<float>(Score(params, left, weights.left)) +
-           static_cast<float>(Score(params, right, weights.right)) - score_;
+    auto const& scale = tree_.scales[0];
+    return ScalarGain(tree_.params, scale.FromUnits(left_units),
+                      scale.FromUnits(total_ - left_units), score_,
+                      {tree_.has_monotone, monotone_, bounds_});
   }
 
  private:
   TreeView const& tree_;
   Sum total_;
   Bounds bounds_;
-  float score_;
+  double score_;
   int monotone_;
   Ceiling ceiling_;
 };

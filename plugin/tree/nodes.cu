@@ -19,11 +19,18 @@ SHARDWOOD_HD void SetTarget(TreeView const& tree, std::uint32_t node, std::uint3
 
 /// Adds up over the targets in order, so one member does it all.
 SHARDWOOD_HD double NodeScore(TreeView const& tree, std::uint32_t node) {
+  auto const& params = tree.params;
   double score = 0;
   for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
     auto const& own = tree.nodes.Targets(node)[target];
     auto const real = tree.scales[target].FromUnits(own.sum);
-    if (tree.params.vector_leaves || real.hess > 0) score += Score(tree.params, real, own.weight);
+    if (params.rules.double_scores) {
+      score += tree.has_monotone ? Score(params, real, own.own_weight) : BestScore(params, real);
+    } else if (params.vector_leaves) {
+      score += Score(params, real, own.weight);
+    } else if (real.hess > 0) {
+      score += static_cast<float>(Score(params, real, own.weight));
+    }
   }
   return score;
 }
@@ -95,7 +102,7 @@ SHARDWOOD_HD void SplitTarget(TreeView const& tree, Order order, int monotone,
   auto const& scale = tree.scales[target];
   auto const weights = WeighChildren(tree.params, scale.FromUnits(parent.left),
                                      scale.FromUnits(right), parent.bounds, monotone);
-  auto const middle = tree.params.vector_leaves
+  auto const middle = tree.params.vector_leaves || tree.params.rules.midpoint_by_difference
                           ? weights.left + 0.5F * (weights.right - weights.left)
                           : (weights.left + weights.right) / 2;
   Bounds const below{parent.bounds.lower, monotone != 0 ? middle : parent.bounds.upper};
@@ -168,8 +175,7 @@ SHARDWOOD_HD void Split(Team team, TreeView const& tree, Order order) {
 
 template <typename Team>
 SHARDWOOD_HD void SplitIfWorthIt(Team team, TreeView const& tree, std::uint32_t node) {
-  if (tree.nodes[node].role >= Role::kBuilt &&
-      IsAccepted(tree.params, tree.nodes[node].best.gain)) {
+  if (IsSplittable(tree.nodes, node, tree.params)) {
     Split(team, tree, {node, node, node, true});
   } else if (team.Lane() == 0 && node >= kRoot) {
     tree.nodes[2 * node] = tree.nodes[2 * node + 1] = {};
@@ -221,7 +227,7 @@ struct Choose {
     auto const* const candidates = tree.candidates + std::size_t{index} * tree.n_features;
     auto const best = leader != 0 ? candidates[Candidate::FeatureOf(leader)] : Candidate::None();
     if (team.Lane() == 0) tree.nodes[node].best = best;
-    if (!IsAccepted(tree.params, best.gain)) return;
+    if (!IsAccepted(tree.params, best.gain, tree.nodes[node].score, tree.nodes.n_targets)) return;
 
     auto const feature = tree.features[best.feature];
     FeatureScan const scan{tree, node, index, feature};

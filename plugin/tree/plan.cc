@@ -8,10 +8,6 @@
 namespace shardwood {
 namespace {
 
-bool IsSplittable(Node const& node, TreeParams const& params) {
-  return node.role >= Role::kBuilt && IsAccepted(params.split, node.best.gain);
-}
-
 Tree::Split DescribeSplit(Records const& nodes, std::uint32_t node, int id,
                           FeatureSummary const& features) {
   auto const& record = nodes[node];
@@ -42,7 +38,7 @@ std::vector<std::uint32_t> ReplayOrder(Records const& nodes, TreeParams const& p
   };
   std::deque<Waiting> queue;  // A heap under lossguide, and else in order of arrival.
   auto const offer = [&](std::uint32_t node, std::size_t id) {
-    if (!IsSplittable(nodes[node], params)) return;
+    if (!IsSplittable(nodes, node, params.split)) return;
     queue.push_back({nodes[node].best.gain, id, node});
     if (params.lossguide) std::push_heap(queue.begin(), queue.end());
   };
@@ -82,7 +78,7 @@ Step Planner::Next(Records const& nodes, Jobs done) {
   };
   if (params_.max_leaves == 0) {
     for (auto node = done.FirstNode(); node < done.FirstNode() + done.Nodes(); ++node) {
-      if (IsSplittable(nodes[node], params_)) consider(node);
+      if (IsSplittable(nodes, node, params_.split)) consider(node);
     }
   } else if (wanted_.empty()) {
     for (auto const node : ReplayOrder(nodes, params_)) consider(node);

@@ -75,7 +75,7 @@ struct SearchFeature {
       return category == 0 ? sums[0] : sums[category] - sums[category - 1];
     };
     auto const weight = [&](Sum sum, std::uint32_t target) {
-      return Weight(tree.params, tree.scales[target].FromUnits(sum));
+      return CategoryWeight(tree.params, tree.scales[target].FromUnits(sum));
     };
     auto* const sorted =
         tree.sorted + std::size_t{node - jobs.FirstNode()} * tree.n_sorted + feature.first_sorted;
@@ -110,14 +110,19 @@ struct SearchFeature {
       auto const right = tree.scales[target].FromUnits(parent.sum - left_units);
       left_hess += left.hess;
       right_hess += right.hess;
+      double left_score = 0;
+      double right_score = 0;
       if (tree.has_monotone) {
         auto const weights = WeighChildren(params, left, right, parent.bounds, monotone);
-        gain += Score(params, left, weights.left);
-        gain += Score(params, right, weights.right);
+        left_score = Score(params, left, weights.left);
+        right_score = Score(params, right, weights.right);
       } else {
-        gain += BestScore(params, left);
-        gain += BestScore(params, right);
+        left_score = BestScore(params, left);
+        right_score = BestScore(params, right);
       }
+      // The order of these additions is XGBoost's, and decides the last bit.
+      gain = params.rules.double_scores ? gain + (left_score + right_score)
+                                        : gain + left_score + right_score;
     }
     bool const legal =
         IsLegalChild(params, left_hess / Targets()) && IsLegalChild(params, right_hess / Targets());

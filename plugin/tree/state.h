@@ -91,6 +91,14 @@ struct Records {
   }
 };
 
+/// Whether the search of `node` has found a split that is worth making.
+SHARDWOOD_HD inline bool IsSplittable(Records const& nodes, std::uint32_t node,
+                                      SplitParams const& params) {
+  auto const& record = nodes[node];
+  return record.role >= Role::kBuilt &&
+         IsAccepted(params, record.best.gain, record.score, nodes.n_targets);
+}
+
 /// A category's bit within its word, in XGBoost's order.
 SHARDWOOD_HD inline std::uint32_t CategoryBit(std::uint32_t category) {
   return 0x80000000U >> category % 32;

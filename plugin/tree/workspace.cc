@@ -131,6 +131,9 @@ bool Workspace::Fits(BinnedMatrix const& bins, TreeParams const& params) const {
 void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_sampled,
                       RandomKey key) {
   view.params = params.split;
+  if (params.split.rules.one_target_is_scalar && gradients.n_targets == 1) {
+    view.params.vector_leaves = false;
+  }
   view.gradients = gradients;
   view.is_sampled = is_sampled;
   view.key = key;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <limits>
 #include <random>
 
 #include "tree/gain.h"
@@ -11,7 +12,7 @@ namespace shardwood::test {
 namespace {
 
 // A split must never be ruled out by a goal that it reaches, and mostly by one just beyond it.
-TEST(Ceiling, RulesOutOnlySplitsThatGainLess) {
+void CheckCeiling(TreeRules rules, bool has_monotone) {
   std::mt19937_64 random{3};
   auto const between = [&](int low, int high) {
     return std::uniform_int_distribution{low, high}(random);
@@ -28,19 +29,17 @@ TEST(Ceiling, RulesOutOnlySplitsThatGainLess) {
                       true};
     SplitParams const params{.lambda = static_cast<float>(between(0, 2)),
                              .alpha = draw % 8 == 0 ? 0.5F : 0,
-                             .min_child_weight = static_cast<float>(between(0, 1))};
+                             .min_child_weight = static_cast<float>(between(0, 1)),
+                             .rules = rules};
     Sum const left{units(), units()};
     Sum const right{draw % 2 == 0 ? units() : -units(), units()};
-    auto const score_of = [&](Sum sum) {
-      auto const real = scale.FromUnits(sum);
-      return static_cast<float>(Score(params, real, Weight(params, real)));
-    };
-    auto const score = score_of(left + right);
-    auto const gain = score_of(left) + score_of(right) - score;
-    if (!IsLegalChild(params, scale.FromUnits(left).hess) ||
-        !IsLegalChild(params, scale.FromUnits(right).hess) || !std::isfinite(gain)) {
-      continue;
-    }
+    auto const total = scale.FromUnits(left + right);
+    auto score = Score(params, total, Weight(params, total));
+    if (!rules.double_scores) score = static_cast<float>(score);
+    constexpr auto kLargest = std::numeric_limits<float>::max();
+    auto const gain = ScalarGain(params, scale.FromUnits(left), scale.FromUnits(right), score,
+                                 {has_monotone, 0, {-kLargest, kLargest}});
+    if (!std::isfinite(gain)) continue;
     Ceiling const ceiling{params, scale, left + right, score};
     ASSERT_GE(ceiling.Of(left), ceiling.Goal(gain)) << draw;
     ++n_legal;
@@ -48,6 +47,12 @@ TEST(Ceiling, RulesOutOnlySplitsThatGainLess) {
   }
   EXPECT_GT(n_tight, n_legal / 2);
   EXPECT_GT(n_legal, 50'000);
+}
+
+TEST(Ceiling, RulesOutOnlySplitsThatGainLess) { CheckCeiling({}, false); }
+
+TEST(Ceiling, HoldsForScoresInDoublePrecision) {
+  for (bool const has_monotone : {false, true}) CheckCeiling({.double_scores = true}, has_monotone);
 }
 
 }  // namespace

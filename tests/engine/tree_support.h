@@ -142,6 +142,9 @@ class Switched {
   std::int64_t old_;
 };
 
+/// Every rule that is off by default.
+constexpr TreeRules kAllRules{true, true, true, true, true, true};
+
 inline Placement const kOneCpuShard{0, {}, 1};
 
 }  // namespace shardwood::test

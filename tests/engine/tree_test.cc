@@ -229,6 +229,71 @@ TEST_P(TreeTest, VectorLeavesRefittedOnTheSameGradientsStayTheSame) {
   EXPECT_EQ(bench.Margins(), margins);
 }
 
+TEST_P(TreeTest, TheOtherRulesGiveOneTreeOnEveryPath) {
+  for (std::size_t const n_targets : {1, 3}) {
+    Bench bench{RandomTable(kRows, 4, 0.9F, 50), RandomGradients(kRows, n_targets)};
+    auto params = Depth(4);
+    params.split.vector_leaves = n_targets > 1;
+    params.split.rules = kAllRules;
+    Check(bench, params);
+    params.constraints.monotone = {1, 0, 0, -1};
+    Check(bench, params);
+  }
+}
+
+TEST_P(TreeTest, ARelativeLeastGainSplitsGradientsOfAnySize) {
+  auto tiny = RandomGradients(kRows);
+  for (auto& pair : tiny[0]) pair.grad *= 0x1p-30F;
+  Bench usual_bench{RandomTable(kRows, 4), RandomGradients(kRows)};
+  Bench tiny_bench{RandomTable(kRows, 4), tiny};
+  auto params = Depth(3);
+  EXPECT_TRUE(tiny_bench.Grow(GetParam(), params).splits.empty());
+  params.split.rules.relative_least_gain = true;
+  Check(tiny_bench, params);
+  Check(usual_bench, params);
+  EXPECT_EQ(tiny_bench.Leaves(), usual_bench.Leaves());
+}
+
+TEST_P(TreeTest, DoubleScoresSeeASmallGainBesideALargeScore) {
+  std::vector<GradientPair> plane(256);
+  for (int row = 0; row < 256; ++row) plane[row] = {row % 2 == 0 ? 65'537.0F : 65'535.0F, 1};
+  Bench bench{
+      {256, {0}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row % 2); }},
+      {plane}};
+  auto params = Depth(1);
+  params.split.lambda = 0;
+  EXPECT_TRUE(bench.Grow(GetParam(), params).splits.empty());
+  params.split.rules.double_scores = true;
+  EXPECT_EQ(Check(bench, params).splits.at(0).gain, 256);
+}
+
+TEST_P(TreeTest, UnregularisedOrderSortsCategoriesByTheirMeans) {
+  // By -G/H the order is 0, 1, 2, 3. `lambda` shrinks the light category 0 to second place.
+  Bench bench{{4, {1}, [](std::size_t row, std::uint32_t) { return static_cast<float>(row); }},
+              {{{3, 1}, {200, 100}, {-100, 100}, {-101, 100}}}};
+  auto params = Depth(1);
+  params.split.lambda = 10;
+  params.split.max_cat_threshold = 2;  // Only the first or the last category may be split off.
+  EXPECT_EQ(Check(bench, params).splits.at(0).categories.at(0), CategoryBit(1));
+  params.split.rules.unregularised_category_order = true;
+  EXPECT_EQ(Check(bench, params).splits.at(0).categories.at(0),
+            CategoryBit(0) | CategoryBit(1) | CategoryBit(2));
+}
+
+TEST_P(TreeTest, VectorLeavesWithOneTargetMayFollowTheScalarRules) {
+  // The node's weight is negative, which reverses the order of the categories for vector leaves.
+  auto gradients = RandomGradients(kRows);
+  for (auto& pair : gradients[0]) pair.grad += 0.2F;
+  Bench bench{RandomTable(kRows, 3, 1, 50), gradients};
+  auto params = Depth(2);
+  params.split.rules = kAllRules;
+  auto const scalar = AllOf(bench.Grow(GetParam(), params));
+  params.split.vector_leaves = true;
+  EXPECT_EQ(AllOf(Check(bench, params)), scalar);
+  params.split.rules.one_target_is_scalar = false;
+  EXPECT_NE(AllOf(Check(bench, params)), scalar);
+}
+
 TEST_P(TreeTest, ConstraintsHoldAtEverySplit) {
   Bench bench{RandomTable(kRows, 4), RandomGradients(kRows)};
   auto params = Depth(4);
