@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import xgboost as xgb
-from xgboost.objective import TreeObjective
 
-from support import REFERENCE, digest, make_frame, make_regression, make_sparse, train
+from support import (
+    REFERENCE,
+    XGBOOST_RELEASE,
+    digest,
+    make_frame,
+    make_regression,
+    make_sparse,
+    train,
+)
 
 
 def dense(n_rows=1500, n_columns=5, missing=0.0, **fields):
@@ -30,6 +37,10 @@ def three_targets():
     return mixed(lambda y: np.column_stack([y, np.cos(y), np.abs(y)]))
 
 
+def ten_targets():
+    return mixed(lambda y: np.column_stack([np.cos(k + 0.2 * k * y) + y for k in range(10)]))
+
+
 def three_classes():
     return mixed(lambda y: np.digitize(y, [0, 1.5]))
 
@@ -49,14 +60,18 @@ def pseudo_huber(margins, dtrain):
     return residuals / scale, 1 / (scale * scale * scale)
 
 
-class SplitsFromFirstTarget(TreeObjective):
-    """Squared error, with reduced gradients."""
+def splits_from_first_target():
+    """Squared error with reduced gradients, which only XGBoost 3.4 takes from an objective."""
+    from xgboost.objective import TreeObjective
 
-    def __call__(self, iteration, y_pred, dtrain):
-        return y_pred - dtrain.get_label().reshape(y_pred.shape), np.ones_like(y_pred)
+    class SplitsFromFirstTarget(TreeObjective):
+        def __call__(self, iteration, y_pred, dtrain):
+            return y_pred - dtrain.get_label().reshape(y_pred.shape), np.ones_like(y_pred)
 
-    def split_grad(self, iteration, grad, hess):
-        return np.ascontiguousarray(grad[:, :1]), np.ascontiguousarray(hess[:, :1])
+        def split_grad(self, iteration, grad, hess):
+            return np.ascontiguousarray(grad[:, :1]), np.ascontiguousarray(hess[:, :1])
+
+    return SplitsFromFirstTarget()
 
 
 class Case(NamedTuple):
@@ -65,6 +80,8 @@ class Case(NamedTuple):
     objective: Callable | None = None
 
 
+# Gives the feature `few` one-hot splits, and `many` partitions. XGBoost 3.5 has no default limit.
+BOTH_CATEGORY_SPLITS = {"max_cat_to_onehot": 4}
 LOSSGUIDE = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 25}
 VECTOR = {"multi_strategy": "multi_output_tree"}
 COLUMNS = {"colsample_bytree": 0.9, "colsample_bylevel": 0.8, "colsample_bynode": 0.7}
@@ -120,7 +137,18 @@ CASES = {
     "vector classes": Case(three_classes, VECTOR | CLASSES | COLUMNS | {"subsample": 0.8}),
     "vector lossguide": Case(three_targets, VECTOR | LOSSGUIDE | MONOTONE),
     "vector gradient based": Case(three_targets, VECTOR | GRADIENT_BASED),
-    "reduced gradients": Case(three_targets, VECTOR, SplitsFromFirstTarget()),
+}
+if XGBOOST_RELEASE >= (3, 5):
+    HALF = VECTOR | {"multi_projection_ratio": 0.5}
+    CASES |= {
+        "reduced gradients": Case(three_targets, HALF),
+        "projected forest": Case(ten_targets, HALF | GRADIENT_BASED | {"num_parallel_tree": 2}),
+        "projected custom objective": Case(ten_targets, HALF | LOSSGUIDE, pseudo_huber),
+    }
+else:
+    CASES["reduced gradients"] = Case(three_targets, VECTOR, splits_from_first_target())
+CASES = {
+    name: case._replace(params=BOTH_CATEGORY_SPLITS | case.params) for name, case in CASES.items()
 }
 
 

@@ -7,6 +7,7 @@ import xgboost as xgb
 from scipy import sparse
 
 import shardwood
+from cases import BOTH_CATEGORY_SPLITS
 from support import STOCK, counting, make_regression, model_of, on, rmse, train
 from trees import trees_of
 
@@ -16,7 +17,7 @@ ROUNDS = 20
 
 @pytest.fixture(params=[1, 3])
 def where(backend, request):
-    return on(backend, request.param)
+    return on(backend, request.param) | BOTH_CATEGORY_SPLITS
 
 
 def fit(params, features, labels, trainer=train, **fields):
@@ -45,7 +46,8 @@ def test_a_long_run_on_noise_has_flat_memory_and_one_model(backend, n_rows, roun
     models = set()
     for n_shards in (2, 5, 16):
         log = MemoryLog()
-        params = on(backend, n_shards) | {"objective": "binary:logistic", "eta": 0.02}
+        params = on(backend, n_shards) | BOTH_CATEGORY_SPLITS
+        params |= {"objective": "binary:logistic", "eta": 0.02}
         models.add(model_of(train(params, dtrain, rounds, callbacks=[log])))
         assert max(log.held) <= 1.05 * max(log.held[:10])
     assert len(models) == 1

@@ -17,6 +17,7 @@ from support import (
     switches,
     train,
 )
+from trees import trees_of
 
 NEVER = 1 << 60
 CODE_PATHS = [
@@ -110,6 +111,18 @@ def test_the_two_fixed_point_widths_are_both_among_the_cases(backend):
         with counting() as rise:
             outcome(CASES[name], on(backend))
         assert rise["wide_trees"] == n_wide
+
+
+@pytest.mark.parametrize("name", ["weights", "vector leaves"])
+def test_both_kinds_of_category_split_are_among_the_cases(backend, name):
+    trees = trees_of(train(CASES[name].params | on(backend), CASES[name].matrix(), 3))
+    sizes = {
+        (tree.feature[node], len(categories) > 1)
+        for tree in trees
+        for node, categories in tree.categories.items()
+    }
+    few, many = 4, 5
+    assert {(few, False), (many, True)} <= sizes
 
 
 @pytest.mark.parametrize("name", ["columns", "subsample", "gradient based", "bootstrap"])

@@ -7,12 +7,16 @@ import numpy as np
 import pytest
 import xgboost as xgb
 
-from support import STOCK, on, real_data, train
+from cases import VECTOR
+from support import STOCK, XGBOOST_RELEASE, on, real_data, train
 from trees import trees_of
 
-# A gain is a difference of three float32 scores, so its error follows their size, not its own.
+# A gain is a difference of three rounded scores, so its error follows their size, not its own.
 ROUNDING = 1e-5
-MIN_GAIN = 1e-6
+MIN_GAIN = 1e-6 if XGBOOST_RELEASE < (3, 5) else 0
+needs_projection = pytest.mark.skipif(
+    XGBOOST_RELEASE < (3, 5), reason="multi_projection_ratio came with XGBoost 3.5"
+)
 
 
 def grow(params, dtrain, g, h, grower=train):
@@ -30,10 +34,15 @@ def compare(ours, stock, X, g, h, gamma=0.0):
     Returns a count of the kinds of node, and the rows that end in leaves that the trees share.
     """
     kinds, shared = Counter(), []
+    weight_tolerance = ROUNDING * np.abs(stock.base_weight).max()
     stack = [(0, 0, np.arange(len(X)))]
     while stack:
         a, b, rows = stack.pop()
         assert ours.cover[a] == pytest.approx(stock.cover[b], rel=1e-4, abs=1e-5)
+        # XGBoost 3.4 multiplies the base weight of a leaf, but not of a split, by `eta`.
+        if ours.is_leaf(a) == stock.is_leaf(b):
+            wanted = pytest.approx(stock.base_weight[b], rel=1e-4, abs=weight_tolerance)
+            assert ours.base_weight[a] == wanted, f"nodes {a} and {b}"
         if ours.is_leaf(a) and stock.is_leaf(b):
             shared.extend(rows)
             continue
@@ -147,6 +156,154 @@ def test_drawn_data_and_parameters_give_stocks_tree(backend, seed, n_targets):
     assert_same_leaves(ours, stock, dtrain, rows)
 
 
+def assert_stocks_tree(params, backend, X, g, h, types=None):
+    """Return the plugin's tree, after checking that no tie excuses a difference from stock's."""
+    dtrain = xgb.QuantileDMatrix(X, g, feature_types=types)
+    ours = grow(params | on(backend, 3), dtrain, g, h)
+    stock = grow(params | STOCK, dtrain, g, h, xgb.train)
+    (tree,), (stock_tree,) = trees_of(ours), trees_of(stock)
+    kinds, rows = compare(tree, stock_tree, X, g, h)
+    assert len(rows) == len(X), kinds
+    assert_same_leaves(ours, stock, dtrain, rows)
+    return tree
+
+
+@pytest.mark.parametrize("n_targets", [1, 3])
+def test_tiny_gradients_are_split_if_stock_splits_them(backend, n_targets):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 3), dtype=np.float32)
+    g, h = draw_gradients(rng, X, n_targets)
+    params = {"max_depth": 3} | (VECTOR if n_targets > 1 else {})
+    tree = assert_stocks_tree(params, backend, X, g * np.float32(2**-30), h)
+    assert len(tree.splits) == (7 if XGBOOST_RELEASE >= (3, 5) else 0)
+
+
+@pytest.mark.parametrize("constraint", ["(0)", "(1)"])
+def test_a_small_gain_beside_a_large_score_is_seen_if_stock_sees_it(backend, constraint):
+    X = (np.arange(256, dtype=np.float32) % 2)[:, None]
+    g = 2**16 + 1 - 2 * X  # The root's score is 2^40, and the split gains 256.
+    params = {"lambda": 0, "monotone_constraints": constraint}
+    tree = assert_stocks_tree(params, backend, X, g, np.ones_like(g))
+    # With a constraint, stock squares float32 weights in every release.
+    assert tree.gain[0] == (256 if XGBOOST_RELEASE >= (3, 5) and constraint == "(0)" else 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_monotone_splits_into_equal_weights_are_stocks(backend, seed):
+    # Most weights are clipped alike, so most splits gain only a rounding error.
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((2000, 2), dtype=np.float32)
+    g = np.where(X[:, :1] < 0, 5, -5) + rng.integers(-8, 9, (2000, 1)) / 8
+    h = rng.integers(4, 9, g.shape) / 8
+    params = {"max_delta_step": 0.3, "monotone_constraints": "(1,0)", "max_depth": 3}
+    tree = assert_stocks_tree(params, backend, X, g.astype(np.float32), h.astype(np.float32))
+    assert len(tree.splits) == 1 or XGBOOST_RELEASE < (3, 5)
+
+
+@pytest.mark.parametrize("n_targets", [1, 3])
+@pytest.mark.parametrize("seed", range(5))
+def test_categories_of_unequal_size_are_in_stocks_order(backend, seed, n_targets):
+    # Penalties pull the weights of rare categories towards zero, and so reorder them.
+    rng = np.random.default_rng(seed)
+    codes = np.repeat(np.arange(30), rng.choice([2, 10, 200], 30))
+    g = rng.standard_normal((30, n_targets), dtype=np.float32)[codes] + np.float32(0.2)
+    params = {"max_depth": 1, "max_cat_to_onehot": 1, "lambda": 50, "alpha": 1}
+    params |= VECTOR if n_targets > 1 else {}
+    X = codes[:, None].astype(np.float32)
+    tree = assert_stocks_tree(params, backend, X, g, np.ones_like(g), ["c"])
+    assert 1 < len(tree.categories[0]) < 29
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_cat_to_onehot": 2**32 - 1}], ids=str)
+def test_the_default_and_the_largest_one_hot_limit_give_stocks_splits(backend, limit):
+    rng = np.random.default_rng(0)
+    codes = np.arange(20_000) % 5000
+    g = rng.standard_normal((5000, 1), dtype=np.float32)[codes]
+    X = codes[:, None].astype(np.float32)
+    tree = assert_stocks_tree({"max_depth": 3} | limit, backend, X, g, np.ones_like(g), ["c"])
+    one_hot = {len(categories) for categories in tree.categories.values()} == {1}
+    assert one_hot == (bool(limit) or XGBOOST_RELEASE >= (3, 5))
+
+
+def basis_of(tree):
+    """The projection of a tree with `eta` 1, whose targets share their hessians.
+
+    A leaf's base weights are then the projection of its values.
+    """
+    return np.linalg.lstsq(tree.values(tree.leaves), tree.base_weight[tree.leaves])[0]
+
+
+def draw_targets(n_targets):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((2000, 12), dtype=np.float32)
+    X[:, 0] = rng.integers(0, 9, len(X))
+    g, h = draw_gradients(rng, X, n_targets)
+    return X, ["c"] + ["q"] * 11, g, np.repeat(h[:, :1], n_targets, axis=1)
+
+
+@needs_projection
+@pytest.mark.parametrize(("ratio", "n_components"), [(0.2, 1), (0.5, 3), (0.99, 5)])
+def test_a_projected_tree_is_stocks_tree_on_the_projected_gradients(backend, ratio, n_components):
+    X, types, g, h = draw_targets(6)
+    params = {"eta": 1, "max_depth": 8, "max_cat_to_onehot": 1, "gamma": 30}
+    dtrain = xgb.QuantileDMatrix(X, g, feature_types=types)
+    projected = params | VECTOR | {"multi_projection_ratio": ratio}
+    (tree,) = trees_of(grow(projected | on(backend, 3), dtrain, g, h))
+    (stock_tree,) = trees_of(grow(projected | STOCK, dtrain, g, h, xgb.train))
+    assert tree.base_weight.shape[1] == stock_tree.base_weight.shape[1] == n_components
+
+    basis = basis_of(tree)
+    np.testing.assert_allclose(basis.T @ basis, np.eye(n_components), atol=1e-5)
+    for node, rows, _ in tree.walk(X):
+        if tree.is_leaf(node):
+            wanted = -g[rows].sum(0, dtype=np.float64) / (h[rows].sum(0, dtype=np.float64) + 1)
+            np.testing.assert_allclose(tree.values([node])[0], wanted, atol=1e-4)
+
+    # Stock draws another basis, so it is given the plugin's projected gradients.
+    g, h = (g @ basis).astype(np.float32), (h @ basis**2).astype(np.float32)
+    params["gamma"] *= n_components / 6
+    dtrain = xgb.QuantileDMatrix(X, g, feature_types=types)
+    (stock_tree,) = trees_of(grow(params | VECTOR | STOCK, dtrain, g, h, xgb.train))
+    kinds, _ = compare(tree, stock_tree, X, g, h, params["gamma"])
+    assert kinds["same rule"] >= 0.9 * len(stock_tree.splits), kinds
+    assert min(tree.gain[node] for node in tree.splits) < 30
+
+
+@needs_projection
+def test_each_seed_and_round_has_one_projection(backend):
+    X, _, g, h = draw_targets(4)
+    params = VECTOR | on(backend, 3) | {"multi_projection_ratio": 0.5, "subsample": 0.7}
+    params |= {"num_parallel_tree": 2, "eta": 2}
+
+    def bases(seed):
+        booster = train(params | {"seed": seed}, xgb.DMatrix(X, g), 2, obj=lambda *_: (g, h))
+        return [basis_of(tree) for tree in trees_of(booster)]
+
+    first, its_twin, next_round, _ = bases(0)
+    np.testing.assert_allclose(its_twin, first, atol=1e-5)
+    for other in (next_round, bases(1)[0]):
+        assert np.abs(other - first).max() > 0.1
+
+
+@needs_projection
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"multi_strategy": "one_output_per_tree"}, "requires multi_strategy=multi_output_tree"),
+        ({"monotone_constraints": "(0,1)"}, "Monotonic constraints are not supported"),
+        ({"multi_projection_ratio": 0.2}, "must retain at least one target"),
+        ({"multi_projection_ratio": 0}, "must retain at least one target"),
+    ],
+    ids=str,
+)
+def test_a_projection_is_refused_where_stock_refuses_it(backend, params, message):
+    X, _, g, _ = draw_targets(4)
+    params = VECTOR | {"multi_projection_ratio": 0.5} | params
+    for where in (STOCK, on(backend, 3)):
+        with pytest.raises(xgb.core.XGBoostError, match=message):
+            xgb.train(params | where, xgb.DMatrix(X, g), 1)
+
+
 class Reference:
     """The rules of a split, in float64 and by exhaustive search."""
 
@@ -216,4 +373,4 @@ def test_each_split_is_the_best_one(backend, seed, penalties):
             gain = reference.gain(rows, tree.goes_left(node, X, rows))
             assert gain >= max(reference.best_gain(rows), 0.4) - tolerance
             assert tree.gain[node] == pytest.approx(gain, abs=tolerance)
-            assert tree.base_weight[node] == pytest.approx(reference.weight(rows), abs=1e-5)
+            assert tree.base_weight[node, 0] == pytest.approx(reference.weight(rows), abs=1e-5)

@@ -6,10 +6,19 @@ import pytest
 import xgboost as xgb
 
 import shardwood
-from cases import CASES, VECTOR, SplitsFromFirstTarget, dense, mixed, three_targets
+from cases import (
+    BOTH_CATEGORY_SPLITS,
+    CASES,
+    VECTOR,
+    dense,
+    mixed,
+    splits_from_first_target,
+    three_targets,
+)
 from support import (
     REFERENCE,
     STOCK,
+    XGBOOST_RELEASE,
     counting,
     in_child,
     make_regression,
@@ -27,7 +36,7 @@ EXACT = {"eta": 1, "lambda": 0, "min_child_weight": 0, "base_score": 0}
 
 @pytest.fixture
 def where(backend):
-    return on(backend, 3)
+    return on(backend, 3) | BOTH_CATEGORY_SPLITS
 
 
 @pytest.mark.parametrize("policy", ["depthwise", "lossguide"])
@@ -140,7 +149,7 @@ def test_missing_values_learn_their_direction(where, like):
 def test_a_category_split_has_the_size_that_the_parameters_allow(where, params, set_size):
     codes = np.arange(1200) % 12
     dtrain = xgb.DMatrix(pd.DataFrame({"c": pd.Categorical(codes)}), codes % 2)
-    (tree,) = trees_of(train(params | where | {"max_depth": 1}, dtrain, 1))
+    (tree,) = trees_of(train(where | params | {"max_depth": 1}, dtrain, 1))
     assert set_size in (len(tree.categories[0]), 12 - len(tree.categories[0]))
 
 
@@ -234,16 +243,18 @@ def test_parallel_trees_draw_their_own_samples(where):
 def test_a_tree_per_target_equals_separate_models(where):
     dtrain = three_targets()
     together = train(where | {"base_score": 0}, dtrain).predict(dtrain)
+    reference = REFERENCE | BOTH_CATEGORY_SPLITS | {"base_score": 0}
     for target, y in enumerate(dtrain.get_label().reshape(-1, 3).T):
-        alone = train(REFERENCE | {"base_score": 0}, mixed(lambda _, y=y: y)).predict(dtrain)
+        alone = train(reference, mixed(lambda _, y=y: y)).predict(dtrain)
         np.testing.assert_allclose(together[:, target], alone, atol=1e-4)
 
 
+@pytest.mark.skipif(XGBOOST_RELEASE >= (3, 5), reason="XGBoost 3.5 has projections instead")
 def test_reduced_gradients_choose_the_splits_and_full_ones_the_leaves(where):
     dtrain = three_targets()
     y = dtrain.get_label().reshape(-1, 3)
     params = EXACT | where | {"max_depth": 4}
-    reduced = train(params | VECTOR, dtrain, 1, obj=SplitsFromFirstTarget())
+    reduced = train(params | VECTOR, dtrain, 1, obj=splits_from_first_target())
     first = train(params, mixed(), 1)
     leaves = reduced.predict(dtrain, pred_leaf=True).ravel()
     first_leaves = first.predict(dtrain, pred_leaf=True).ravel()

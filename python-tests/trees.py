@@ -21,7 +21,11 @@ class Tree:
         self.default_left = stored["default_left"]
         self.gain = stored["loss_changes"]
         self.cover = np.array(stored["sum_hessian"])
-        self.base_weight = stored["base_weights"]
+        # A row for each node, and a column for each target that chose the splits.
+        self.base_weight = np.reshape(stored["base_weights"], (len(self.left), -1))
+        self.leaf_weight = np.reshape(
+            stored.get("leaf_weights", []), (-1, int(stored["tree_param"]["size_leaf_vector"]))
+        )
         self.categories = {
             node: stored["categories"][start : start + size]
             for node, start, size in zip(
@@ -43,6 +47,10 @@ class Tree:
     def value(self, leaf):
         """Of a tree with scalar leaves."""
         return self.threshold[leaf]
+
+    def values(self, leaves):
+        """Of a tree with vector leaves, where a leaf's right child is its place among them."""
+        return self.leaf_weight[[self.right[leaf] for leaf in leaves]]
 
     def features(self):
         return {self.feature[node] for node in self.splits}
