@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <numbers>
 
 #include "runtime/math.h"
@@ -71,6 +72,17 @@ SHARDWOOD_HD inline double Log1p(double x) {
   double const sum = 1 + x;
   // The quotient undoes the rounding of the sum.
   return sum == 1 || sum == kInfinity ? x : Log(sum) * (x / (sum - 1));
+}
+
+/// The least float that has a finite `Log1p`.
+constexpr float kJustAboveMinusOne = -1 + 0x1p-24F;
+
+/// e^x - 1, kept among the floats that have a finite `Log1p`.
+SHARDWOOD_HD inline float LabelOfLog1p(float x) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  // Near zero the subtraction would cancel, and three terms of the series are enough.
+  double const label = std::fabs(x) < 1e-5F ? x + Square<double>(x) * (0.5 + x / 6.0) : Exp(x) - 1;
+  return AtLeast(static_cast<float>(label > kLargest ? kLargest : label), kJustAboveMinusOne);
 }
 
 SHARDWOOD_HD inline double Log2(double x) { return Log(x) * std::numbers::log2e; }

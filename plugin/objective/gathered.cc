@@ -64,6 +64,10 @@ struct Timeline {
 };
 
 class CoxLoss final : public Loss {
+ public:
+  explicit CoxLoss(bool unit_intercept) : unit_intercept_{unit_intercept} {}
+
+ private:
   std::size_t Prepare(Fields const& fields) override {
     CheckLabels(fields);
     timeline_ = Timeline::Of(fields);
@@ -94,9 +98,10 @@ class CoxLoss final : public Loss {
   }
 
   std::vector<float> Estimate(Fields const& fields) override {
-    return {QuickExp(NewtonStep(fields, {0})[0])};
+    return {unit_intercept_ ? 1 : QuickExp(NewtonStep(fields, {0})[0])};
   }
 
+  bool unit_intercept_;
   Timeline timeline_;
   std::vector<float> weights_;
 };
@@ -109,7 +114,9 @@ double Significance(double signal, double background) {
 
 }  // namespace
 
-std::unique_ptr<Loss> MakeCox(LossParameters const&) { return std::make_unique<CoxLoss>(); }
+std::unique_ptr<Loss> MakeCox(LossParameters const& parameters) {
+  return std::make_unique<CoxLoss>(parameters.rules.unit_cox_intercept);
+}
 
 double CoxNll(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
   RequireOnePrediction(predictions, "cox-nloglik");

@@ -1,6 +1,5 @@
 #include "collective/world.h"
 #include "objective/base_margins.h"
-#include "objective/labels.h"
 #include "objective/loss.h"
 #include "objective/sum.h"
 #include "runtime/error.h"
@@ -8,15 +7,6 @@
 
 namespace shardwood {
 namespace {
-
-struct WeightedLabel {
-  LabelledRows rows;
-
-  SHARDWOOD_HD Terms<2> operator()(std::size_t row, std::size_t output) const {
-    double const weight = rows.Weight(row);
-    return {weight * rows.Label(row, output), weight};
-  }
-};
 
 struct ReadPair {
   GradientPair const* planes;
@@ -77,15 +67,6 @@ std::vector<float> Loss::NewtonStep(Fields const& fields, std::vector<float> con
     if (hess > 0) to[output] -= static_cast<float>(grad / hess);
   }
   return to;
-}
-
-std::vector<float> MeanLabels(Fields const& fields) {
-  auto const sums = SumOverRows<2>(*fields.layout, fields.labels.Width(),
-                                   [&](int rank) { return WeightedLabel{{fields, rank}}; });
-  std::vector<float> means;
-  means.reserve(sums.size());
-  for (auto const& [total, weight] : sums) means.push_back(static_cast<float>(total / weight));
-  return means;
 }
 
 }  // namespace shardwood

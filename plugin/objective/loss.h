@@ -48,9 +48,6 @@ class Loss : public Objective {
   std::size_t n_outputs_ = 0;
 };
 
-/// The weighted mean of each column of labels.
-std::vector<float> MeanLabels(Fields const& fields);
-
 [[nodiscard]] bool IsKnownLoss(std::string_view name);
 /// Throws for an unknown name.
 std::unique_ptr<Loss> MakeLoss(std::string_view name, LossParameters const& parameters);

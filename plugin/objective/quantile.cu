@@ -5,6 +5,8 @@
 
 #include "objective/catalogue.h"
 #include "objective/functions.h"
+#include "objective/intercepts.h"
+#include "objective/label_quantiles.h"
 #include "objective/pointwise.h"
 #include "objective/sum.h"
 
@@ -49,6 +51,10 @@ struct AbsoluteRule {
 };
 
 class AbsoluteLoss final : public Loss {
+ public:
+  explicit AbsoluteLoss(bool median_intercept) : median_intercept_{median_intercept} {}
+
+ private:
   std::size_t Prepare(Fields const& fields) override {
     CheckLabels(fields);
     return fields.labels.Width();
@@ -61,8 +67,11 @@ class AbsoluteLoss final : public Loss {
   }
 
   std::vector<float> Estimate(Fields const& fields) override {
-    return NewtonStep(fields, MeanLabels(fields));
+    if (!median_intercept_) return NewtonStep(fields, MeanLabels(fields));
+    return StepwiseQuantiles(fields, std::vector<float>(fields.labels.Width(), 0.5F));
   }
+
+  bool median_intercept_;
 };
 
 struct QuantileRule {
@@ -81,39 +90,6 @@ struct QuantileRule {
   }
 };
 
-struct WeightUpTo {
-  LabelledRows rows;
-  std::uint32_t const* keys;
-
-  SHARDWOOD_HD Terms<1> operator()(std::size_t row, std::size_t k) const {
-    return {OrderedBits(rows.Label(row)) <= keys[k] ? rows.Weight(row) : 0};
-  }
-};
-
-/// The weight of the rows whose labels' `OrderedBits` are at most each of `keys`.
-std::vector<Terms<1>> WeightsUpTo(Fields const& fields, std::vector<std::uint32_t> const& keys) {
-  return Sum<1>(fields.layout->Devices(), keys.size(), [&](int rank, Summation<1> const& sum) {
-    Buffer<std::uint32_t> const on_device{sum.device, keys};
-    sum.Add(fields.layout->RowsOn(rank), WeightUpTo{{fields, rank}, on_device.Data()});
-  });
-}
-
-/// For each of `amounts`, the least label that has that much weight, and some, at or below it.
-/// Finds them bit by bit, so no row leaves its shard.
-std::vector<float> SelectLabels(Fields const& fields, std::vector<double> const& amounts) {
-  std::vector<std::uint32_t> keys(amounts.size(), ~0U);
-  for (auto bit = 1U << 31; bit != 0; bit /= 2) {
-    for (auto& key : keys) key ^= bit;
-    auto const weights = WeightsUpTo(fields, keys);
-    for (std::size_t k = 0; k < keys.size(); ++k) {
-      if (weights[k][0] < amounts[k] || weights[k][0] == 0) keys[k] ^= bit;
-    }
-  }
-  std::vector<float> labels(keys.size());
-  std::transform(keys.begin(), keys.end(), labels.begin(), FromOrderedBits);
-  return labels;
-}
-
 /// A loss with one label a row, and one output for each alpha.
 class AlphaLoss : public Loss {
  public:
@@ -131,8 +107,11 @@ class AlphaLoss : public Loss {
 };
 
 class QuantileLoss final : public AlphaLoss {
-  using AlphaLoss::AlphaLoss;
+ public:
+  QuantileLoss(std::vector<float> alphas, bool stepwise_intercept)
+      : AlphaLoss{std::move(alphas)}, stepwise_intercept_{stepwise_intercept} {}
 
+ private:
   void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
              Gradients* out) override {
     auto const scales = ResidualScales(fields, margins);
@@ -141,36 +120,12 @@ class QuantileLoss final : public AlphaLoss {
   }
 
   std::vector<float> Estimate(Fields const& fields) override {
-    return fields.weights ? WeightedQuantiles(fields) : InterpolatedQuantiles(fields);
+    if (stepwise_intercept_) return StepwiseQuantiles(fields, alphas_);
+    return fields.weights ? WeightedQuantiles(fields, alphas_)
+                          : InterpolatedQuantiles(fields, alphas_);
   }
 
-  [[nodiscard]] std::vector<float> WeightedQuantiles(Fields const& fields) const {
-    auto const total = WeightsUpTo(fields, {~0U})[0][0];
-    std::vector<double> amounts;
-    amounts.reserve(alphas_.size());
-    // The float 0.1 lies above a tenth, and yet the first of ten equal weights must reach it.
-    for (auto const alpha : alphas_)
-      amounts.push_back(total * alpha * (alpha < 1 ? 1 - 0x1p-24 : 1));
-    return SelectLabels(fields, amounts);
-  }
-
-  /// At rank alpha * (n + 1), counted from 1.
-  [[nodiscard]] std::vector<float> InterpolatedQuantiles(Fields const& fields) const {
-    auto const n = static_cast<double>(fields.layout->TotalRows());
-    auto const rank_of = [&](std::size_t k) { return std::clamp(alphas_[k] * (n + 1), 1.0, n); };
-    std::vector<double> ranks;
-    for (std::size_t k = 0; k < alphas_.size(); ++k) {
-      ranks.insert(ranks.end(), {std::floor(rank_of(k)), std::ceil(rank_of(k))});
-    }
-    auto const labels = SelectLabels(fields, ranks);
-    std::vector<float> quantiles(alphas_.size());
-    for (std::size_t k = 0; k < alphas_.size(); ++k) {
-      double const below = labels[2 * k];
-      quantiles[k] =
-          static_cast<float>(below + (rank_of(k) - ranks[2 * k]) * (labels[2 * k + 1] - below));
-    }
-    return quantiles;
-  }
+  bool stepwise_intercept_;
 };
 
 SHARDWOOD_HD GradientPair ExpectilePair(float residual, float alpha, float weight) {
@@ -253,12 +208,13 @@ class ExpectileLoss final : public AlphaLoss {
 
 }  // namespace
 
-std::unique_ptr<Loss> MakeAbsoluteError(LossParameters const&) {
-  return std::make_unique<AbsoluteLoss>();
+std::unique_ptr<Loss> MakeAbsoluteError(LossParameters const& parameters) {
+  return std::make_unique<AbsoluteLoss>(parameters.rules.median_absolute_intercept);
 }
 
 std::unique_ptr<Loss> MakeQuantileError(LossParameters const& parameters) {
-  return std::make_unique<QuantileLoss>(parameters.alphas);
+  return std::make_unique<QuantileLoss>(parameters.alphas,
+                                        parameters.rules.stepwise_quantile_intercept);
 }
 
 std::unique_ptr<Loss> MakeExpectileError(LossParameters const& parameters) {

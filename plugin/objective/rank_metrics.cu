@@ -45,10 +45,12 @@ struct NdcgTerms {
   double const* actual;
   double const* ideal;
   double without_hits;
+  bool weighted_without_hits;
 
   SHARDWOOD_HD Terms<2> operator()(std::size_t q, std::size_t) const {
     double const weight = queries[q].weight;
-    return {ideal[q] > 0 ? weight * (actual[q] / ideal[q]) : without_hits, weight};
+    if (ideal[q] > 0) return {weight * (actual[q] / ideal[q]), weight};
+    return {weighted_without_hits ? weight * without_hits : without_hits, weight};
   }
 };
 
@@ -104,8 +106,9 @@ double Ndcg(LossParameters const& given, Fields const& fields, Column<float> con
     };
     auto const actual = dcg(ranked.sorted);
     auto const ideal = dcg(ranked.local.Sort(ranked.device, ranked.labels));
-    sum.Add(actual.Size(), NdcgTerms{ranked.local.queries.Data(), actual.Data(), ideal.Data(),
-                                     given.minus ? 0.0 : 1.0});
+    sum.Add(actual.Size(),
+            NdcgTerms{ranked.local.queries.Data(), actual.Data(), ideal.Data(),
+                      given.minus ? 0.0 : 1.0, given.rules.weighted_ndcg_without_hits});
   });
 }
 

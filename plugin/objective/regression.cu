@@ -1,9 +1,14 @@
 // Objectives with one output for each label, and a gradient that needs no other row.
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <utility>
+#include <vector>
 
 #include "objective/catalogue.h"
 #include "objective/functions.h"
+#include "objective/intercepts.h"
 #include "objective/pointwise.h"
 #include "objective/transform.h"
 #include "runtime/error.h"
@@ -24,10 +29,12 @@ struct LogisticRule {
   }
 };
 
+/// For `kBoundedSteps`, here and below, see `LossRules::bounded_log_link_steps`.
+template <bool kBoundedSteps>
 struct GammaRule {
   SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
     float const ratio = label / QuickExp(margin);
-    return {(1 - ratio) * weight, ratio * weight};
+    return {(1 - ratio) * weight, (kBoundedSteps ? (2 * ratio + 1) / 3 : ratio) * weight};
   }
 };
 
@@ -49,14 +56,22 @@ struct SquaredLogErrorRule {
   }
 };
 
+/// The margin is log(1 + prediction).
+struct SquaredLog1pErrorRule {
+  SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
+    return SquaredErrorRule{}(margin, static_cast<float>(Log1p(label)), weight);
+  }
+};
+
 struct PseudoHuberRule {
   float slope;
+  bool secant_hessian;
 
   SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
     double const residual = margin - label;
     double const damping = 1 / std::sqrt(1 + Square(residual / slope));
     return {static_cast<float>(residual * damping) * weight,
-            static_cast<float>(Square(damping) * damping) * weight};
+            static_cast<float>(secant_hessian ? damping : Square(damping) * damping) * weight};
   }
 };
 
@@ -68,14 +83,18 @@ struct HingeRule {
   }
 };
 
+template <bool kBoundedSteps>
 struct PoissonRule {
   float max_delta_step;
 
   SHARDWOOD_HD GradientPair operator()(float margin, float label, float weight) const {
-    return {(QuickExp(margin) - label) * weight, QuickExp(margin + max_delta_step) * weight};
+    float const mean = QuickExp(margin);
+    float const hess = kBoundedSteps ? (2 * mean + label) / 3 : QuickExp(margin + max_delta_step);
+    return {(mean - label) * weight, hess * weight};
   }
 };
 
+template <bool kBoundedSteps>
 struct TweedieRule {
   float power;
 
@@ -83,25 +102,47 @@ struct TweedieRule {
     // Labels that are all zero give margins of minus infinity.
     float const observed = Choose(label > 0, label * QuickExp((1 - power) * margin), 0);
     float const expected = QuickExp((2 - power) * margin);
-    return {(expected - observed) * weight,
-            ((2 - power) * expected + (power - 1) * observed) * weight};
+    float const hess = kBoundedSteps ? ((3 - power) * expected + power * observed) / 3
+                                     : (2 - power) * expected + (power - 1) * observed;
+    return {(expected - observed) * weight, hess * weight};
   }
 };
 
-/// How the intercept is found: as the mean label, or by a Newton step from zero and then `link`.
+/// How the intercept is found: by `from_labels`, or without that by a Newton step from zero and
+/// then `link`.
 struct Start {
-  bool from_mean;
+  std::function<std::vector<float>(Fields const&)> from_labels;
   Link link = Link::kIdentity;
 };
 
-constexpr Start kMean{true};
-constexpr Start kNewton{false};
+Start FromMean(float scale_pos_weight = 1) {
+  return {[=](Fields const& fields) { return MeanLabels(fields, scale_pos_weight); }};
+}
+
+Start FromNewtonStep(Link link = Link::kIdentity) { return {nullptr, link}; }
+
+/// For a loss that takes `scale_pos_weight`.
+Start ScaledStart(LossParameters const& parameters, Link link) {
+  auto const factor = parameters.scale_pos_weight;
+  if (std::fabs(factor - 1) <= kTiny) return FromMean();
+  return parameters.rules.scaled_mean_intercept ? FromMean(factor) : FromNewtonStep(link);
+}
+
+Start FromLogitOfMean(float scale_pos_weight) {
+  return {[=](Fields const& fields) {
+    auto scores = MeanLabels(fields, scale_pos_weight);
+    for (auto& score : scores) {
+      score = static_cast<float>(-Log(1 / std::clamp(score, kTiny, 1 - kTiny) - 1));
+    }
+    return scores;
+  }};
+}
 
 template <typename Rule>
 class PointwiseLoss final : public Loss {
  public:
   PointwiseLoss(Rule rule, Start start, LabelRange range)
-      : rule_{rule}, start_{start}, range_{range} {}
+      : rule_{rule}, start_{std::move(start)}, range_{range} {}
 
  private:
   std::size_t Prepare(Fields const& fields) override {
@@ -115,7 +156,7 @@ class PointwiseLoss final : public Loss {
   }
 
   std::vector<float> Estimate(Fields const& fields) override {
-    if (start_.from_mean) return MeanLabels(fields);
+    if (start_.from_labels) return start_.from_labels(fields);
     auto scores = NewtonStep(fields, std::vector<float>(fields.labels.Width()));
     DeviceScope const scope{Device::Cpu()};
     Transform(Device::Cpu(), start_.link, scores.data(), 1, scores.size(), scores.data());
@@ -129,18 +170,22 @@ class PointwiseLoss final : public Loss {
 
 template <typename Rule>
 std::unique_ptr<Loss> Make(Rule rule, Start start, LabelRange range = {}) {
-  return std::make_unique<PointwiseLoss<Rule>>(rule, start, range);
+  return std::make_unique<PointwiseLoss<Rule>>(rule, std::move(start), range);
 }
 
 template <typename Rule>
 std::unique_ptr<Loss> MakeScaled(LossParameters const& parameters, Link link,
                                  LabelRange range = {}) {
-  auto const factor = parameters.scale_pos_weight;
-  return Make(ScalePositives<Rule>{factor}, {std::fabs(factor - 1) <= kTiny, link}, range);
+  return Make(ScalePositives<Rule>{parameters.scale_pos_weight}, ScaledStart(parameters, link),
+              range);
 }
 
 constexpr LabelRange kProbabilities{"label must be in (0, 1) for logistic regression.", 0, 1};
 constexpr LabelRange kCounts{"label must be non-negative for Poisson/Tweedie regression.", 0};
+constexpr LabelRange kPositive{"label must be positive for gamma regression.",
+                               std::numeric_limits<float>::denorm_min()};
+constexpr LabelRange kAboveMinusOne{"label must be greater than -1 for rmsle.", kJustAboveMinusOne};
+constexpr LabelRange kZeroOrOne{"label must be either 0 or 1 for hinge loss.", 0, 1, true};
 
 }  // namespace
 
@@ -153,35 +198,53 @@ std::unique_ptr<Loss> MakeLogistic(LossParameters const& parameters) {
 }
 
 std::unique_ptr<Loss> MakeRawLogistic(LossParameters const& parameters) {
-  return MakeScaled<LogisticRule>(parameters, Link::kIdentity, kProbabilities);
+  auto const factor = parameters.scale_pos_weight;
+  return Make(ScalePositives<LogisticRule>{factor},
+              parameters.rules.logit_raw_intercept ? FromLogitOfMean(factor)
+                                                   : ScaledStart(parameters, Link::kIdentity),
+              kProbabilities);
 }
 
 std::unique_ptr<Loss> MakeGamma(LossParameters const& parameters) {
-  return MakeScaled<GammaRule>(
-      parameters, Link::kExp,
-      {"label must be positive for gamma regression.", std::numeric_limits<float>::denorm_min()});
+  return parameters.rules.bounded_log_link_steps
+             ? MakeScaled<GammaRule<true>>(parameters, Link::kExp, kPositive)
+             : MakeScaled<GammaRule<false>>(parameters, Link::kExp, kPositive);
 }
 
-std::unique_ptr<Loss> MakeSquaredLogError(LossParameters const&) {
-  return Make(SquaredLogErrorRule{}, kNewton,
-              {"label must be greater than -1 for rmsle.", std::nextafter(-1.0F, 0.0F)});
+std::unique_ptr<Loss> MakeSquaredLogError(LossParameters const& parameters) {
+  return Make(SquaredLogErrorRule{},
+              parameters.rules.log_mean_intercept ? Start{LogMeanLabels} : FromNewtonStep(),
+              kAboveMinusOne);
+}
+
+std::unique_ptr<Loss> MakeSquaredLog1pError(LossParameters const&) {
+  return Make(SquaredLog1pErrorRule{}, Start{LogMeanLabels}, kAboveMinusOne);
 }
 
 std::unique_ptr<Loss> MakePseudoHuber(LossParameters const& parameters) {
   if (parameters.huber_slope == 0) Fail("huber_slope: the slope for pseudo huber cannot be 0.");
-  return Make(PseudoHuberRule{parameters.huber_slope}, kNewton);
+  return Make(PseudoHuberRule{parameters.huber_slope, parameters.rules.secant_huber_hessian},
+              FromNewtonStep());
 }
 
-std::unique_ptr<Loss> MakeHinge(LossParameters const&) {
-  return Make(HingeRule{}, {false, Link::kStep});
+std::unique_ptr<Loss> MakeHinge(LossParameters const& parameters) {
+  auto const& rules = parameters.rules;
+  return Make(HingeRule{},
+              rules.majority_hinge_intercept ? Start{MajoritySigns} : FromNewtonStep(Link::kStep),
+              rules.binary_hinge_labels ? kZeroOrOne : LabelRange{});
 }
 
 std::unique_ptr<Loss> MakePoisson(LossParameters const& parameters) {
-  return Make(PoissonRule{parameters.max_delta_step}, kMean, kCounts);
+  return parameters.rules.bounded_log_link_steps
+             ? Make(PoissonRule<true>{}, FromMean(), kCounts)
+             : Make(PoissonRule<false>{parameters.max_delta_step}, FromMean(), kCounts);
 }
 
 std::unique_ptr<Loss> MakeTweedie(LossParameters const& parameters) {
-  return Make(TweedieRule{parameters.tweedie_variance_power}, kMean, kCounts);
+  auto const power = parameters.tweedie_variance_power;
+  return parameters.rules.bounded_log_link_steps
+             ? Make(TweedieRule<true>{power}, FromMean(), kCounts)
+             : Make(TweedieRule<false>{power}, FromMean(), kCounts);
 }
 
 }  // namespace shardwood

@@ -49,6 +49,7 @@ SHARDWOOD_HD double Score(float label, float prediction, double parameter) {
     case Kind::kError:
       return p > parameter ? 1 - y : y;
     case Kind::kPoisson:
+      if (p == kInfinity) return p;
       return LogGamma(y + 1) + AtLeast(prediction, kVanishing) + y * Surprise(prediction);
     case Kind::kGammaDeviance: {
       double const ratio = (y + kTiny) / (p + kTiny);
@@ -58,6 +59,8 @@ SHARDWOOD_HD double Score(float label, float prediction, double parameter) {
       return y / AtLeast(prediction, kTiny) + Log(AtLeast(prediction, kTiny));
     case Kind::kTweedie: {
       double const log_p = Log(p);
+      // The general form divides by zero at a power of 1, which is the Poisson distribution.
+      if (parameter == 1) return y == 0 || p == kInfinity ? p : p - y * log_p;
       return Exp((2 - parameter) * log_p) / (2 - parameter) -
              (y != 0 ? y * Exp((1 - parameter) * log_p) / (1 - parameter) : 0);
     }

@@ -18,7 +18,7 @@ struct LossRules {
 
   // Intercepts. Where nothing else is said, the alternative is one Newton step from a margin of 0.
 
-  /// With `scale_pos_weight`, logistic losses start from the mean label under the scaled weights.
+  /// With `scale_pos_weight`, a loss starts from the mean label under the scaled weights.
   bool scaled_mean_intercept = false;
   /// binary:logitraw starts from the logit of the mean label, not from that mean itself.
   bool logit_raw_intercept = false;
@@ -38,6 +38,12 @@ struct LossRules {
 
   /// binary:hinge refuses labels other than 0 and 1.
   bool binary_hinge_labels = false;
+
+  // Metrics.
+
+  /// ndcg multiplies the score of a query without relevant rows by the query's weight, as it does
+  /// every other. Otherwise that query adds 1 to the weighted sum, whatever its weight.
+  bool weighted_ndcg_without_hits = false;
 
   bool operator==(LossRules const&) const = default;
 };

@@ -1,4 +1,6 @@
 // multi:softprob and multi:softmax.
+#include <cmath>
+
 #include "objective/catalogue.h"
 #include "objective/functions.h"
 #include "objective/labels.h"
@@ -13,6 +15,7 @@ struct SoftmaxGradient {
   float const* margins;
   std::size_t n_classes;
   std::size_t n_rows;
+  bool residual_hessian;
   GradientPair* planes;
 
   SHARDWOOD_HD void operator()(std::size_t row) const {
@@ -23,8 +26,9 @@ struct SoftmaxGradient {
     float const least_hess = weight > 0 ? kVanishing : 0;
     for (std::size_t k = 0; k < n_classes; ++k) {
       float const p = probability(own[k]);
-      planes[k * n_rows + row] = {Choose(k == label, p - 1, p) * weight,
-                                  AtLeast(2 * p * (1 - p) * weight, least_hess)};
+      float const grad = Choose(k == label, p - 1, p);
+      float const hess = Choose(residual_hessian, std::fabs(grad), 2 * p * (1 - p));
+      planes[k * n_rows + row] = {grad * weight, AtLeast(hess * weight, least_hess)};
     }
   }
 };
@@ -39,7 +43,8 @@ struct ClassWeight {
 
 class SoftmaxLoss final : public Loss {
  public:
-  explicit SoftmaxLoss(std::size_t n_classes) : n_classes_{n_classes} {}
+  SoftmaxLoss(std::size_t n_classes, bool residual_hessian)
+      : n_classes_{n_classes}, residual_hessian_{residual_hessian} {}
 
  private:
   std::size_t Prepare(Fields const& fields) override {
@@ -54,7 +59,12 @@ class SoftmaxLoss final : public Loss {
     fields.layout->Devices().Run([&](int rank, Device& device) {
       auto const n_rows = fields.layout->RowsOn(rank);
       ForEach(device, n_rows,
-              SoftmaxGradient{{fields, rank}, margins.On(rank), n_classes_, n_rows, out->On(rank)},
+              SoftmaxGradient{{fields, rank},
+                              margins.On(rank),
+                              n_classes_,
+                              n_rows,
+                              residual_hessian_,
+                              out->On(rank)},
               DivRoundUp(kDefaultGrain, n_classes_));
     });
   }
@@ -76,12 +86,14 @@ class SoftmaxLoss final : public Loss {
   }
 
   std::size_t n_classes_;
+  bool residual_hessian_;
 };
 
 }  // namespace
 
 std::unique_ptr<Loss> MakeSoftmax(LossParameters const& parameters) {
-  return std::make_unique<SoftmaxLoss>(parameters.num_class);
+  return std::make_unique<SoftmaxLoss>(parameters.num_class,
+                                       parameters.rules.residual_softmax_hessian);
 }
 
 }  // namespace shardwood

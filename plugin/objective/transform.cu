@@ -13,6 +13,7 @@ struct TransformValue {
   SHARDWOOD_HD void operator()(std::size_t i) const {
     if constexpr (kLink == Link::kSigmoid) out[i] = Sigmoid(margins[i]);
     if constexpr (kLink == Link::kExp) out[i] = QuickExp(margins[i]);
+    if constexpr (kLink == Link::kExpm1) out[i] = LabelOfLog1p(margins[i]);
     if constexpr (kLink == Link::kStep) out[i] = margins[i] > 0 ? 1 : 0;
   }
 };
@@ -65,6 +66,8 @@ void Transform(Device& device, Link link, float const* margins, std::size_t n_ro
       return ForEach(device, n, TransformValue<Link::kSigmoid>{margins, out});
     case Link::kExp:
       return ForEach(device, n, TransformValue<Link::kExp>{margins, out});
+    case Link::kExpm1:
+      return ForEach(device, n, TransformValue<Link::kExpm1>{margins, out});
     case Link::kStep:
       return ForEach(device, n, TransformValue<Link::kStep>{margins, out});
     default:

@@ -18,6 +18,7 @@ enum class Link : std::uint8_t {
   kArgMax,
   kSorted,      ///< Quantiles, which must not cross.
   kExpectiles,  ///< Each output after the first gives the gap to the one before.
+  kExpm1,       ///< exp(margin) - 1.
 };
 
 /// What `predict` applies. Throws for an unknown objective.

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <limits>
 #include <random>
 #include <string>
 
@@ -12,6 +14,22 @@ namespace shardwood::test {
 namespace {
 
 constexpr std::uint32_t kRows = 9000;
+
+/// The opposite of each default.
+constexpr LossRules kOtherRules{
+    .bounded_log_link_steps = true,
+    .secant_huber_hessian = true,
+    .residual_softmax_hessian = true,
+    .scaled_mean_intercept = true,
+    .logit_raw_intercept = true,
+    .majority_hinge_intercept = true,
+    .log_mean_intercept = true,
+    .unit_cox_intercept = true,
+    .median_absolute_intercept = true,
+    .stepwise_quantile_intercept = true,
+    .binary_hinge_labels = true,
+    .weighted_ndcg_without_hits = true,
+};
 
 /// Rows that suit every loss and metric.
 struct Problem {
@@ -101,11 +119,13 @@ class ObjectiveTest : public OnEachPlacement {
 };
 
 TEST_P(ObjectiveTest, EveryGradientHasTheReferenceBits) {
-  for (auto const* name : {"reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror",
-                           "binary:logistic", "binary:hinge", "count:poisson", "reg:gamma",
-                           "reg:tweedie", "reg:absoluteerror", "survival:cox"}) {
+  for (auto const* name :
+       {"reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "binary:logistic",
+        "binary:hinge", "count:poisson", "reg:gamma", "reg:tweedie", "reg:absoluteerror",
+        "survival:cox", "reg:squaredlog1perror"}) {
     ExpectReferenceBits(name);
   }
+  ExpectReferenceBits("reg:normal", {}, 2);
   ExpectReferenceBits("multi:softprob", {.num_class = 3}, 3);
   for (auto const* name : {"reg:quantileerror", "reg:expectileerror"}) {
     ExpectReferenceBits(name, {.alphas = {0.2F, 0.8F}}, 2);
@@ -121,16 +141,51 @@ TEST_P(ObjectiveTest, EveryGradientHasTheReferenceBits) {
   }
 }
 
+TEST_P(ObjectiveTest, TheOtherRulesHaveTheReferenceBitsToo) {
+  for (auto const* name : {"reg:squaredlogerror", "reg:pseudohubererror", "binary:logistic",
+                           "binary:logitraw", "binary:hinge", "count:poisson", "reg:gamma",
+                           "reg:tweedie", "reg:absoluteerror", "survival:cox"}) {
+    ExpectReferenceBits(name, {.scale_pos_weight = 3, .rules = kOtherRules});
+  }
+  ExpectReferenceBits("multi:softprob", {.num_class = 3, .rules = kOtherRules}, 3);
+  ExpectReferenceBits("reg:quantileerror", {.alphas = {0.8F, 1}, .rules = kOtherRules}, 2);
+}
+
+// Of a single row, so -grad / hess is the step that a leaf would take.
+TEST_P(ObjectiveTest, BoundedStepsStayBoundedFarFromTheLabel) {
+  auto problem = Problem::Make(1, false);
+  problem.weights.assign(kRows, 1);
+  for (auto& label : problem.labels) label += 0.5F;
+  for (auto& margin : problem.margins) margin *= 10;
+  for (auto const* name : {"count:poisson", "reg:gamma", "reg:tweedie"}) {
+    auto const pairs = problem.Derive(*MakeLoss(name, {.rules = kOtherRules}), GetParam());
+    for (std::size_t i = 0; i < pairs.size(); i += 2) {
+      ASSERT_LE(std::fabs(pairs[i] / pairs[i + 1]), 3.00001F) << name << " at row " << i / 2;
+    }
+  }
+}
+
+TEST_P(ObjectiveTest, NormalGradientsCanBeSquaredAtAnyMargin) {
+  auto problem = Problem::Make(2, false);
+  for (std::size_t i = 0; i < problem.margins.size(); ++i) {
+    problem.margins[i] = std::ldexp(problem.margins[i], static_cast<int>(i % 125));
+  }
+  for (float const value : problem.Derive(*MakeLoss("reg:normal", {}), GetParam())) {
+    ASSERT_TRUE(std::isfinite(value * value)) << value;
+  }
+}
+
 TEST_P(ObjectiveTest, EveryMetricHasTheReferenceBits) {
   for (auto const* name :
        {"rmse", "rmsle", "mae", "mape", "mphe", "logloss", "error", "poisson-nloglik",
-        "gamma-deviance", "gamma-nloglik", "quantile", "expectile", "auc", "aucpr", "aft-nloglik",
-        "interval-regression-accuracy", "cox-nloglik", "ams"}) {
+        "gamma-deviance", "gamma-nloglik", "tweedie-nloglik", "quantile", "expectile", "auc",
+        "aucpr", "aft-nloglik", "interval-regression-accuracy", "cox-nloglik", "ams"}) {
     ExpectReferenceScore(name, Link::kSigmoid);
   }
   for (auto const* name : {"merror", "mlogloss", "auc", "aucpr"}) {
     ExpectReferenceScore(name, Link::kSoftmax, false, 2);
   }
+  ExpectReferenceScore("normal-nloglik", Link::kIdentity, false, 2);
   for (auto const* name : {"ndcg", "map", "pre", "auc", "aucpr"}) {
     ExpectReferenceScore(name, Link::kIdentity, true);
   }
@@ -141,8 +196,9 @@ TEST_P(ObjectiveTest, RefusesLabelsThatAreNotFinite) {
   for (float const label : {NAN, INFINITY, -INFINITY}) {
     auto problem = Problem::Make(1, false);
     problem.labels.back() = label;
-    for (auto const* name : {"reg:squarederror", "binary:hinge", "reg:absoluteerror",
-                             "survival:cox", "rank:pairwise"}) {
+    for (auto const* name :
+         {"reg:squarederror", "binary:hinge", "reg:absoluteerror", "survival:cox", "rank:pairwise",
+          "reg:normal", "reg:squaredlog1perror"}) {
       try {
         (void)problem.Derive(*MakeLoss(name, {}), GetParam());
         ADD_FAILURE() << name << " took " << label;
@@ -191,6 +247,22 @@ TEST_P(ObjectiveTest, LinksWorkRowByRow) {
   EXPECT_EQ(Transform(Link::kArgMax, margins).ToHost(), (std::vector<float>{0, 1}));
   EXPECT_EQ(Transform(Link::kStep, margins).ToHost(), (std::vector<float>{1, 0, 1, 0, 1, 1}));
   EXPECT_EQ(Transform(Link::kSorted, margins).ToHost(), (std::vector<float>{-1, 3, 3, 0, 1, 2}));
+}
+
+TEST_P(ObjectiveTest, Expm1IsAccurateAndStaysAboveMinusOne) {
+  std::vector<float> values{0, -INFINITY, INFINITY};
+  for (int exponent = -140; exponent < 12; ++exponent) {
+    for (float const digits : {-1.7F, -1.0F, 1.0F, 1.3F})
+      values.push_back(std::ldexp(digits, exponent));
+  }
+  auto const labels =
+      Transform(Link::kExpm1, Column<float>::FromHost(Lay(values.size()), values, 1)).ToHost();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    auto const exact =
+        std::clamp<double>(std::expm1(double{values[i]}), std::nextafter(-1.0F, 0.0F),
+                           std::numeric_limits<float>::max());
+    EXPECT_EQ(labels[i], static_cast<float>(exact)) << values[i];
+  }
 }
 
 SHARDWOOD_TEST_ON_EACH_PLACEMENT(ObjectiveTest);
