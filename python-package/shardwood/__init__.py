@@ -3,7 +3,7 @@
 Importing this package gives XGBoost the tree method ``"shard_hist"``.
 """
 
-from . import _history, _inplace  # noqa: F401
+from . import _library, _patches  # noqa: F401
 from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json

@@ -8,10 +8,18 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from xgboost._data_utils import TransformedDf
-from xgboost.compat import _is_cudf_df, _is_cudf_pandas, _is_cudf_ser, import_cupy
-from xgboost.data import _is_dlpack, _proxy_transform, _transform_dlpack
+from xgboost.compat import import_cupy
 
+from ._compat import (
+    REFUSES_MASKED_ARRAYS,
+    column_interfaces,
+    is_cudf_frame,
+    is_cudf_pandas,
+    is_cudf_series,
+    is_dlpack,
+    transform_dlpack,
+    transform_frame,
+)
 from ._inplace import _arrays_of, _describe_array
 
 _FRAME_PACKAGES = ("pandas", "polars", "pyarrow")
@@ -42,23 +50,23 @@ def _is_tensor(data: Any) -> bool:
     return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
 
 
-def _unwrap(data: Any) -> Any:
+def unwrap(data: Any) -> Any:
     """Strip what stands between an object and its array interface."""
     if _is_tensor(data):
         data = data.detach()
         data = data.float() if str(data.dtype) == "torch.bfloat16" else data
         return data if data.is_cuda else data.numpy()
-    if _is_cudf_pandas(data):
+    if is_cudf_pandas(data):
         return data._fsproxy_fast
-    if _is_dlpack(data):
-        return _transform_dlpack(data)
+    if is_dlpack(data):
+        return transform_dlpack(data)
     return data.get() if _package_of(data) == "cupyx" else data
 
 
 def to_host(data: Any) -> Any:
     """Return `data`, or a copy in host memory if it lies on a GPU."""
-    data = _unwrap(data)
-    if _is_cudf_df(data) or _is_cudf_ser(data):
+    data = unwrap(data)
+    if is_cudf_frame(data) or is_cudf_series(data):
         return data.to_pandas()
     if _is_tensor(data):
         return data.cpu().numpy()
@@ -77,6 +85,8 @@ def is_chunk_list(data: Any, n_dimensions: int) -> bool:
 
 def _as_numbers(data: Any) -> np.ndarray:
     """Return an array that the library can read. Only unusual dtypes need a copy."""
+    if REFUSES_MASKED_ARRAYS and np.ma.is_masked(data):
+        raise ValueError("A masked array is not supported. Fill its masked cells with NaN.")
     array = np.asarray(data)
     if array.ndim != 2:
         raise ValueError(f"The features must have 2 dimensions, not the shape {array.shape}.")
@@ -119,7 +129,7 @@ def read_gpu_labels(data: Any) -> Chunk | None:
     """Describe a GPU array for `ShardwoodDMatrixSetLabels` on any thread, or else return None."""
     if not (_package_of(data) == "cupy" or (_is_tensor(data) and data.is_cuda)):
         return None
-    data = _unwrap(data)
+    data = unwrap(data)
     size = math.prod(data.shape)
     if data.ndim not in (1, 2) or size == 0:
         return None
@@ -129,8 +139,8 @@ def read_gpu_labels(data: Any) -> Chunk | None:
     return Chunk(len(data), size // len(data), size, description, data, None, None)
 
 
-def _categories_of(frame: TransformedDf) -> dict[str, str]:
-    has_any = any(isinstance(column, tuple) for column in frame.aitfs)
+def _categories_of(frame: Any) -> dict[str, str]:
+    has_any = any(isinstance(column, tuple) for column in column_interfaces(frame))
     return {"categories": frame.array_interface().decode()} if has_any else {}
 
 
@@ -153,21 +163,21 @@ def _adapt_frame(data: Any, names: Any, types: Any, categorical: bool) -> tuple[
         data = sys.modules["pyarrow"].table(data)
         _check_arrow_types(data)
     else:
-        return _proxy_transform(data, names, types, categorical)
+        return transform_frame(data, names, types, categorical)
     # XGBoost would look the columns up by the new names.
-    frame, own_names, types = _proxy_transform(data, None, types, categorical)
+    frame, own_names, types = transform_frame(data, None, types, categorical)
     return frame, own_names if names is None else names, types
 
 
 def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
-    data = _unwrap(data)
-    if _is_cudf_ser(data):
+    data = unwrap(data)
+    if is_cudf_series(data):
         data = data.to_frame()
     owners: Any = data
     if sparse.issparse(data):
         shape = data.shape
         description, owners = _describe_sparse(data)
-    elif _is_cudf_df(data):
+    elif is_cudf_frame(data):
         shape = data.shape
         # Only the names of the columns and of their categories come to the host.
         header, names, types = _adapt_frame(data.head(0).to_pandas(), names, types, categorical)
@@ -176,8 +186,9 @@ def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
         owners = (arrays, header)
     elif _package_of(data) in _FRAME_PACKAGES:
         owners, names, types = _adapt_frame(data, names, types, categorical)
-        shape = owners.shape if owners.aitfs else (0, 0)
-        columns = [column[1] if isinstance(column, tuple) else column for column in owners.aitfs]
+        interfaces = column_interfaces(owners)
+        shape = owners.shape if interfaces else (0, 0)
+        columns = [column[1] if isinstance(column, tuple) else column for column in interfaces]
         description = {"arrays": columns} | _categories_of(owners)
     elif hasattr(data, "__cuda_array_interface__"):
         shape = tuple(data.__cuda_array_interface__["shape"])

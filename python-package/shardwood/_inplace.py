@@ -1,21 +1,17 @@
-"""Hands GPU arrays to the plugin, since a CPU build of XGBoost refuses them."""
+"""Predicts from GPU arrays without XGBoost, whose CPU builds refuse them."""
 
 import ctypes
-import functools
 import json
 import sys
 from typing import Any
 
 import numpy as np
 import xgboost
-from xgboost._data_utils import cuda_array_interface_dict
-from xgboost.compat import _is_cudf_df, _is_cudf_pandas, import_cupy
-from xgboost.core import _deprecate_positional_args
-from xgboost.data import _transform_pandas_df
+from xgboost.compat import import_cupy
 
-from ._library import LIBRARY, check_call
-
-_stock_inplace_predict = xgboost.Booster.inplace_predict
+from . import _compat
+from ._compat import check_call, cuda_array_interface_dict, is_cudf_frame, is_cudf_pandas
+from ._library import LIBRARY
 
 
 def _describe_array(array: Any) -> dict[str, Any]:
@@ -29,14 +25,14 @@ def _describe_array(array: Any) -> dict[str, Any]:
 
 def _arrays_of(data: Any) -> list[Any]:
     """Return a frame's columns, or else the array itself. They own what `_describe_array` names."""
-    if not _is_cudf_df(data):
+    if not is_cudf_frame(data):
         return [data]
     columns = (data[name] for name in data.columns)
     return [column.cat.codes if column.dtype.name == "category" else column for column in columns]
 
 
 def _is_on_gpu(data: Any) -> bool:
-    return _is_cudf_df(data) or hasattr(data, "__cuda_array_interface__")
+    return is_cudf_frame(data) or hasattr(data, "__cuda_array_interface__")
 
 
 def _predict_on_gpu(
@@ -52,7 +48,7 @@ def _predict_on_gpu(
     strict_shape: bool = False,
 ) -> Any:
     cupy = import_cupy()
-    shape = tuple(data.shape if _is_cudf_df(data) else data.__cuda_array_interface__["shape"])
+    shape = tuple(data.shape if is_cudf_frame(data) else data.__cuda_array_interface__["shape"])
     if validate_features and len(shape) > 1 and shape[1] != booster.num_features():
         raise ValueError(
             f"Feature shape mismatch, expected: {booster.num_features()}, got {shape[1]}"
@@ -63,11 +59,12 @@ def _predict_on_gpu(
         "iteration_end": int(iteration_range[1]),
         "missing": float(np.nan if missing is None else missing),
     }
-    if _is_cudf_df(data):
+    if is_cudf_frame(data):
         # Only the names of the columns and of their categories come to the host.
-        header, names, _ = _transform_pandas_df(data.head(0).to_pandas(), enable_categorical=True)
+        no_rows = data.head(0).to_pandas()
+        header, names, _ = _compat.transform_pandas_frame(no_rows, enable_categorical=True)
         if validate_features:
-            booster._validate_features(names)
+            _compat.validate_features(booster, names)
         request["categories"] = header.array_interface().decode()
     arrays = _arrays_of(data)
     request["data"] = [_describe_array(array) for array in arrays]
@@ -89,19 +86,14 @@ def _predict_on_gpu(
     return out if n_rows > 0 else out.reshape(0, 0)  # As XGBoost shapes an empty result.
 
 
-@_deprecate_positional_args
-@functools.wraps(_stock_inplace_predict)
-def _inplace_predict(self: xgboost.Booster, data: Any, **options: Any) -> Any:
-    if not isinstance(data, np.ndarray):
-        on_gpu = data._fsproxy_fast if _is_cudf_pandas(data) else data
-        if _is_on_gpu(on_gpu):
-            width = ctypes.c_uint64()
-            margin = options.get("predict_type") == "margin"
-            check_call(LIBRARY.ShardwoodPredictionWidth(self.handle, margin, ctypes.byref(width)))
-            if width.value > 0:
-                return _predict_on_gpu(self, on_gpu, width.value, **options)
-    return _stock_inplace_predict(self, data, **options)
-
-
-# Other boosters, and host data, still go to XGBoost's own method.
-xgboost.Booster.inplace_predict = _inplace_predict  # type: ignore[method-assign]
+def predict_if_on_gpu(booster: xgboost.Booster, data: Any, options: dict[str, Any]) -> Any:
+    """Do `inplace_predict` for a `shard_hist` booster and a GPU array. Otherwise return None."""
+    if isinstance(data, np.ndarray):
+        return None
+    data = data._fsproxy_fast if is_cudf_pandas(data) else data
+    if not _is_on_gpu(data):
+        return None
+    width = ctypes.c_uint64()
+    margin = options.get("predict_type") == "margin"
+    check_call(LIBRARY.ShardwoodPredictionWidth(booster.handle, margin, ctypes.byref(width)))
+    return _predict_on_gpu(booster, data, width.value, **options) if width.value > 0 else None

@@ -5,7 +5,8 @@ from typing import NotRequired, TypedDict
 
 import xgboost
 
-from ._library import LIBRARY, call_for_json, check_call
+from ._compat import check_call
+from ._library import LIBRARY, call_for_json
 
 
 class Shard(TypedDict):

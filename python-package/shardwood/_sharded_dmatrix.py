@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 import xgboost
 from tqdm import tqdm
-from xgboost._data_utils import Categories
 
 from ._chunks import Chunk, read_gpu_labels, to_host
-from ._library import LIBRARY, check_call
+from ._compat import Categories, check_call
+from ._library import LIBRARY
 from ._passes import Passes, check_length, joined
 
 _PROGRESS_DELAY_SECONDS = 2.0

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xgboost
-from xgboost.sklearn import _get_qid
 
-from ._chunks import to_host
+from ._chunks import to_host, unwrap
+from ._compat import get_qid, keep_feature_weights_in_fit
 from ._sharded_dmatrix import ShardedDMatrix
+from ._stored_settings import uses_shardwood
 
 __all__ = ["XGBClassifier", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor"]
 
@@ -87,7 +88,7 @@ class _OnShards(_Estimator):
         self.n_shards = n_shards
         self.bootstrap = bootstrap
 
-    def _configure_fit(self, booster: Any, params: dict[str, Any], feature_weights: Any) -> Any:
+    def _configure_fit(self, booster: Any, params: dict[str, Any], *others: Any) -> Any:
         # An earlier model's thresholds and a stock updater need the values, not only their bins.
         takes_bins = (
             booster is None
@@ -96,21 +97,21 @@ class _OnShards(_Estimator):
             and params.get("updater") is None
         )
         _sharded_fit.set({k: params.get(k) for k in _MATRIX_PARAMETERS} if takes_bins else None)
-        return super()._configure_fit(booster, params, feature_weights)
+        return super()._configure_fit(booster, params, *others)
 
     def _create_dmatrix(self, ref: xgboost.DMatrix | None, **kwargs: Any) -> xgboost.DMatrix:
         if isinstance(kwargs.get("label"), _BinaryLabels):
             kwargs["label"] = kwargs["label"].labels
         if (settings := _sharded_fit.get()) is not None:
             return ShardedDMatrix(**kwargs, **settings, ref=ref, nthread=self.n_jobs)
-        return super()._create_dmatrix(ref, **{k: to_host(v) for k, v in kwargs.items()})
-
-    def load_model(self, fname: Any) -> None:
-        """Load a model file, and predict with this estimator's tree method and GPUs."""
-        super().load_model(fname)
-        if self.booster != "gblinear":
-            names = ("tree_method", "n_gpus", "gpu_ids", "n_shards")
-            self.get_booster().set_param({name: getattr(self, name) for name in names})
+        # XGBoost's own GPU code finds other cuts for a GPU array than for its copy on the host.
+        is_stock_on_gpu = (
+            not uses_shardwood(self)
+            and (self.device or "").startswith(("cuda", "gpu"))
+            and xgboost.build_info()["USE_CUDA"]
+        )
+        convert = unwrap if is_stock_on_gpu else to_host
+        return super()._create_dmatrix(ref, **{k: convert(v) for k, v in kwargs.items()})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An unpickled booster shrinks to this machine's GPUs. The estimator must follow it, or the
@@ -131,6 +132,7 @@ class _OnShards(_Estimator):
         return twin
 
 
+@keep_feature_weights_in_fit
 class XGBClassifier(_OnShards, xgboost.XGBClassifier):
     __doc__ = "A boosted classifier, trained on the shards." + _PARAMETERS
 
@@ -143,10 +145,12 @@ class XGBClassifier(_OnShards, xgboost.XGBClassifier):
         return super().fit(X, labels, *arguments, **options)
 
 
+@keep_feature_weights_in_fit
 class XGBRegressor(_OnShards, xgboost.XGBRegressor):
     __doc__ = "A boosted regressor, trained on the shards." + _PARAMETERS
 
 
+@keep_feature_weights_in_fit
 class XGBRanker(_OnShards, xgboost.XGBRanker):
     __doc__ = "A boosted ranker, trained on the shards." + _PARAMETERS
 
@@ -154,12 +158,13 @@ class XGBRanker(_OnShards, xgboost.XGBRanker):
         self, ref: xgboost.DMatrix | None, data: Any, qid: Any, **kwargs: Any
     ) -> xgboost.DMatrix:
         # XGBoost's own method skips every subclass's `_create_dmatrix`.
-        data, qid = _get_qid(data, qid)
+        data, qid = get_qid(data, qid)
         if qid is None and kwargs.get("group") is None:
             raise ValueError("Either `group` or `qid` is required for ranking task")
         return self._create_dmatrix(ref, data=data, qid=qid, **kwargs)
 
 
+@keep_feature_weights_in_fit
 class XGBRFClassifier(_OnShards, xgboost.XGBRFClassifier):
     __doc__ = "A random forest classifier, trained on the shards." + _PARAMETERS
 
@@ -168,5 +173,6 @@ class XGBRFClassifier(_OnShards, xgboost.XGBRFClassifier):
         return super().fit(X, to_host(y), *arguments, **options)
 
 
+@keep_feature_weights_in_fit
 class XGBRFRegressor(_OnShards, xgboost.XGBRFRegressor):
     __doc__ = "A random forest regressor, trained on the shards." + _PARAMETERS

@@ -21,7 +21,7 @@ type Pairs = list[tuple[str, Any]]
 
 _REPLACED = {
     "tree_method": {"hist": "shard_hist", "auto": "shard_hist"},
-    "updater": {"grow_quantile_histmaker": "grow_shard_hist"},
+    "updater": {"grow_quantile_histmaker": "grow_shard_hist", "grow_gpu_hist": "grow_shard_hist"},
 }
 # The default, named by its updater so that the stored `tree_method` stays "auto".
 _DEFAULT = {"updater": "grow_quantile_histmaker"}
@@ -60,8 +60,10 @@ def replace_hist(**shard_params: Any) -> Iterator[Replacement]:
     stock_set_param = xgboost.Booster.set_param
 
     def init(self: Any, params: Any = None, cache: Any = None, model_file: Any = None) -> None:
-        stock_init(self, params, cache, model_file)
-        given = dict(_as_pairs(params))
+        # XGBoost 3.5's constructor does not go through `set_param`.
+        pairs = replacement.rewrite(_as_pairs(params))
+        stock_init(self, dict(pairs) if isinstance(params, Mapping) else pairs, cache, model_file)
+        given = dict(pairs)
         chosen = given.keys() & _REPLACED.keys() or given.get("booster") == "gblinear"
         # Without a matrix to train on, it waits for a model, which may be a linear one.
         if cache and model_file is None and not chosen:

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from xgboost.compat import _is_cudf_df, _is_cudf_ser, concat
+from xgboost.compat import concat
+
+from .._compat import is_cudf_frame, is_cudf_series
 
 # The chunks of "data", "label" and the other fields that hold the same rows.
 type Part = dict[str, Any]
 
 
 def to_host(block: Any) -> Any:
-    """Return the chunk in a form that a CPU build of XGBoost reads, and whose rows can be cut."""
-    if _is_cudf_df(block) or _is_cudf_ser(block):
+    """Return the chunk in a form that any build of XGBoost reads, and whose rows can be cut."""
+    if is_cudf_frame(block) or is_cudf_series(block):
         return block.to_pandas()
     if type(block).__module__.startswith("cupy"):
         block = block.get()

@@ -6,16 +6,17 @@ import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
+import dask
 import distributed
 import xgboost
 from distributed import Client
 from xgboost.collective import Config
-from xgboost.dask import _get_client
-from xgboost.dask.utils import get_address_from_user
 from xgboost.tracker import RabitTracker
 
+from .._compat import dask_names
 from .._library import LIBRARY, call_for_json
 
+_XGBOOST = dask_names()
 _trackers: dict[str, RabitTracker] = {}  # In the scheduler's process.
 
 
@@ -32,7 +33,7 @@ def load_plugin(client: Client | None = None) -> Any:
     The functions of this package call it themselves. ``xgboost.dask`` needs it before it can use
     ``tree_method="shard_hist"``. With an asynchronous client, await the result.
     """
-    return _get_client(client).register_plugin(_Loader())
+    return _XGBOOST.get_client(client).register_plugin(_Loader())
 
 
 def versions() -> str:
@@ -67,15 +68,26 @@ async def _stop_tracker(name: str) -> None:
         await asyncio.to_thread(_trackers.pop(name).free)
 
 
+def _chosen_address(config: Config) -> tuple[str | None, int]:
+    """Return the host and the port that the user wants for the tracker: None and 0 for any."""
+    in_dask_config = dask.config.get("xgboost", default=None)
+    if _XGBOOST.address_from_dask_config is not None:
+        return _XGBOOST.address_from_dask_config(in_dask_config, config)
+    if in_dask_config:
+        raise ValueError(
+            f"Dask's configuration has xgboost={in_dask_config}, which XGBoost 3.5 has removed. "
+            "Remove it, and pass coll_cfg=xgboost.collective.Config(tracker_host_ip=...)."
+        )
+    return config.tracker_host_ip, config.tracker_port or 0
+
+
 @contextlib.asynccontextmanager
-async def tracker(
-    client: Client, n_workers: int, dconfig: dict[str, Any] | None, config: Config
-) -> AsyncIterator[dict[str, Any]]:
+async def tracker(client: Client, n_workers: int, config: Config) -> AsyncIterator[dict[str, Any]]:
     """Run XGBoost's tracker on the scheduler, and yield the arguments for its workers.
 
     The one that ``xgboost.dask`` starts cannot be stopped, and would outlive a failed training.
     """
-    host, port = get_address_from_user(dconfig, config)
+    host, port = _chosen_address(config)
     if host is None:
         host = distributed.comm.get_address_host(client.scheduler.address).strip("/:")
     name = uuid.uuid4().hex

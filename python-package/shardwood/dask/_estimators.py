@@ -1,77 +1,152 @@
-"""The estimators of ``xgboost.dask``, on Shardwood's matrix and training."""
+"""The estimators of ``xgboost.dask``, on Shardwood's matrix and training.
 
-import types
+XGBoost's have no hook for the matrix type or the training function. So these inherit the public
+methods, and override the coroutines that those call.
+"""
+
+from collections.abc import Awaitable
 from typing import Any, Self
 
+import dask.dataframe as dd
+import numpy as np
+import xgboost
 import xgboost.dask as stock
 
+from .._compat import configure_fit, dask_names, keep_feature_weights_in_fit
 from ..sklearn import _PARAMETERS, _OnShards
+from ._blocks import Part
 from ._matrix import DaskDMatrix
 from ._predict import inplace_predict, predict
 from ._train import train_async
 
-
-def _with_names(function: Any, **names: Any) -> Any:
-    """Return a copy of `function` that finds `names` in place of its module's.
-
-    XGBoost's estimators have no hook for the matrix type or the training function.
-    """
-    copy = types.FunctionType(
-        function.__code__,
-        function.__globals__ | names,
-        argdefs=function.__defaults__,
-        closure=function.__closure__,
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+_XGBOOST = dask_names()
 
 
-_matrices = _with_names(
-    stock._async_wrap_evaluation_matrices, DaskDMatrix=DaskDMatrix, _can_use_qdm=lambda *_: False
-)
+def _labels_in(part: Part) -> np.ndarray:
+    return np.unique(np.asarray(part["label"]))
 
 
-def _ours(method: Any) -> Any:
-    return _with_names(
-        method,
-        _async_wrap_evaluation_matrices=_matrices,
-        _train_async=train_async,
-        DaskDMatrix=DaskDMatrix,
-        predict=predict,
-        inplace_predict=inplace_predict,
-    )
-
-
-class _Base(stock.DaskScikitLearnBase):
+class _Predicts(stock.DaskScikitLearnBase):
     """Comes after XGBoost's estimator among the bases, where its `super()` calls arrive."""
 
-    _predict_async = _ours(stock.DaskScikitLearnBase._predict_async)
-    _apply_async = _ours(stock.DaskScikitLearnBase._apply_async)
+    async def _predict_async(  # type: ignore[override]
+        self, data: Any, *, output_margin: bool, iteration_range: Any, **options: Any
+    ) -> Any:
+        values = await inplace_predict(
+            self.client,
+            self.get_booster(),
+            data,
+            predict_type="margin" if output_margin else "value",
+            iteration_range=self._get_iteration_range(iteration_range),
+            missing=self.missing,
+            **options,
+        )
+        if not isinstance(values, dd.DataFrame):
+            return values
+        array = values.to_dask_array()
+        return array.persist() if _XGBOOST.must_persist_predictions else array
+
+    async def _apply_async(self, X: Any, iteration_range: Any = None) -> Any:
+        options = {"missing": self.missing, "feature_types": self.feature_types}
+        matrix = await DaskDMatrix(self.client, X, **options)  # type: ignore[arg-type]
+        rounds = self._get_iteration_range(iteration_range)
+        return await predict(
+            self.client, self.get_booster(), matrix, pred_leaf=True, iteration_range=rounds
+        )
 
 
-class DaskXGBRegressor(_OnShards, stock.DaskXGBRegressor, _Base):  # type: ignore[misc]
+class _Fits(_OnShards):
+    """Comes before XGBoost's estimator among the bases."""
+
+    client: Any
+    coll_cfg: Any
+
+    def _fit_async(
+        self, *, xgb_model: Any, feature_weights: Any = None, verbose: Any, **fields: Any
+    ) -> Awaitable[Self]:
+        # This runs within `fit`. With an asynchronous client, the rest runs after it has returned.
+        model, metric, params, feature_weights = configure_fit(self, xgb_model, feature_weights)
+        return self._train(
+            params,
+            fields | {"feature_weights": feature_weights},
+            xgb_model=model,
+            custom_metric=metric,
+            verbose_eval=verbose,
+        )
+
+    async def _train(self, params: dict[str, Any], fields: dict[str, Any], **options: Any) -> Self:
+        dtrain, evals = _XGBOOST.wrap_evaluation_matrices(
+            create_dmatrix=lambda ref, **arguments: DaskDMatrix(self.client, **arguments),
+            missing=self.missing,
+            enable_categorical=self.enable_categorical,
+            feature_types=self.feature_types,
+            **dict.fromkeys(["group", "qid", "eval_group", "eval_qid"]) | fields,
+        )
+        for matrix in dict.fromkeys([dtrain, *(matrix for matrix, _ in evals)]):
+            await matrix
+        is_custom = callable(self.objective)
+        result = await train_async(
+            client=self.client,
+            global_config=xgboost.get_config(),
+            params=params | await self._task_params(params, dtrain),
+            dtrain=dtrain,
+            num_boost_round=self.get_num_boosting_rounds(),
+            evals=evals,
+            obj=_XGBOOST.objective_decorator(self.objective) if is_custom else None,
+            early_stopping_rounds=self.early_stopping_rounds,
+            callbacks=self.callbacks,
+            coll_cfg=self.coll_cfg,
+            **options,
+        )
+        _XGBOOST.set_booster(self, result["booster"])
+        self._set_evaluation_result(result["history"])
+        return self
+
+    async def _task_params(self, params: dict[str, Any], dtrain: DaskDMatrix) -> dict[str, Any]:
+        """Return the parameters that follow from the labels."""
+        return {}
+
+
+class _FitsClasses(_Fits):
+    async def _task_params(self, params: dict[str, Any], dtrain: DaskDMatrix) -> dict[str, Any]:
+        labels = await self.client.gather(self.client.map(_labels_in, dtrain._parts))
+        self.n_classes_ = len(np.unique(np.concatenate(labels)))
+        chosen = params.get("objective") if _XGBOOST.classifier_keeps_objective else None
+        task: dict[str, Any]
+        if self.n_classes_ > 2:
+            objective = chosen if chosen == "multi:softmax" else "multi:softprob"
+            task = {"objective": objective, "num_class": self.n_classes_}
+        else:
+            fits = chosen is not None and not chosen.startswith("multi:")
+            task = {"objective": chosen if fits else "binary:logistic"}
+        if not callable(self.objective):
+            self.objective = task["objective"]
+        return task
+
+
+@keep_feature_weights_in_fit
+class DaskXGBRegressor(_Fits, stock.DaskXGBRegressor, _Predicts):  # type: ignore[misc]
     __doc__ = "A boosted regressor, trained on a cluster." + _PARAMETERS
-    _fit_async = _ours(stock.DaskXGBRegressor._fit_async)
 
 
-class DaskXGBClassifier(_OnShards, stock.DaskXGBClassifier, _Base):  # type: ignore[misc]
+@keep_feature_weights_in_fit
+class DaskXGBClassifier(_FitsClasses, stock.DaskXGBClassifier, _Predicts):  # type: ignore[misc]
     __doc__ = "A boosted classifier, trained on a cluster." + _PARAMETERS
-    _fit_async = _ours(stock.DaskXGBClassifier._fit_async)
 
 
-class DaskXGBRFRegressor(_OnShards, stock.DaskXGBRFRegressor, _Base):  # type: ignore[misc]
+@keep_feature_weights_in_fit
+class DaskXGBRFRegressor(_Fits, stock.DaskXGBRFRegressor, _Predicts):  # type: ignore[misc]
     __doc__ = "A random forest regressor, trained on a cluster." + _PARAMETERS
-    _fit_async = DaskXGBRegressor._fit_async
 
 
-class DaskXGBRFClassifier(_OnShards, stock.DaskXGBRFClassifier, _Base):  # type: ignore[misc]
+@keep_feature_weights_in_fit
+class DaskXGBRFClassifier(_FitsClasses, stock.DaskXGBRFClassifier, _Predicts):  # type: ignore[misc]
     __doc__ = "A random forest classifier, trained on a cluster." + _PARAMETERS
-    _fit_async = DaskXGBClassifier._fit_async
 
 
-class DaskXGBRanker(_OnShards, stock.DaskXGBRanker, _Base):  # type: ignore[misc]
+@keep_feature_weights_in_fit
+class DaskXGBRanker(_Fits, stock.DaskXGBRanker, _Predicts):  # type: ignore[misc]
     __doc__ = "A boosted ranker, trained on a cluster. It never splits a query." + _PARAMETERS
-    _fit_async = _ours(stock.DaskXGBRanker._fit_async)
 
     def fit(self, X: Any, y: Any, **options: Any) -> Self:  # type: ignore[override]
         """Fit as :py:meth:`xgboost.dask.DaskXGBRanker.fit` does, on arrays or data frames."""
@@ -81,3 +156,6 @@ class DaskXGBRanker(_OnShards, stock.DaskXGBRanker, _Base):  # type: ignore[misc
             return super().fit(X, y, **options)  # type: ignore[return-value]
         finally:
             self.allow_group_split = allowed
+
+    def _set_evaluation_result(self, evals_result: Any) -> None:
+        self.evals_result_ = evals_result  # As in XGBoost's ranker, it may be empty.

@@ -7,12 +7,14 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import xgboost
-import xgboost.dask as stock
 from distributed import Client, Future
 
+from .._compat import dask_names
 from ._blocks import Part, categories_of, to_host, with_categories
 from ._cluster import load_plugin
 from ._matrix import DaskDMatrix
+
+_XGBOOST = dask_names()
 
 
 @dataclasses.dataclass
@@ -44,7 +46,7 @@ class _Predictor:
         self, booster: xgboost.Booster, data: Any, is_frame: bool, columns: list[int], margin: Any
     ) -> Any:
         values = self.of_part(booster, {"data": data, "base_margin": margin})
-        return stock._maybe_dataframe(data, values, columns, is_frame)
+        return _XGBOOST.maybe_dataframe(data, values, columns, is_frame)
 
 
 async def _predict(
@@ -60,12 +62,12 @@ async def _predict(
         kinds = "" if inplace else "a shardwood.dask.DaskDMatrix, or "
         raise TypeError(f"Predicting takes {kinds}a Dask array or data frame, not {type(data)}.")
     await load_plugin(client)
-    booster = await stock._get_model_future(client, model)
+    booster = await _XGBOOST.get_model_future(client, model)
     margin = options.pop("base_margin", None) if inplace else None
     matrix_options = {} if inplace else {"missing": options.pop("missing", None)}
     shaping = {k: v for k, v in options.items() if k not in ("missing", "validate_features")}
     shape, meta = await client.submit(
-        stock._infer_predict_output,
+        _XGBOOST.infer_predict_output,
         booster,
         data.num_col() if is_matrix else data.shape[1],
         isinstance(data, dd.DataFrame),
@@ -91,7 +93,7 @@ async def _predict(
             margin = margin.rechunk((data.chunks[0], *margin.shape[1:]))
         # Dask lines up the last axes of the arrays that it maps over.
         margin = margin[:, None] if margin.ndim == 1 else margin
-    return await stock._direct_predict_impl(
+    return await _XGBOOST.direct_predict(
         mapped_predict=predictor.of_partition,
         booster=booster,
         data=data,
@@ -103,11 +105,11 @@ async def _predict(
 
 def predict(client: Client | None, model: Any, data: Any, **options: Any) -> Any:
     """Predict a matrix or a collection. See :py:func:`xgboost.dask.predict` for the options."""
-    client = stock._get_client(client)
+    client = _XGBOOST.get_client(client)
     return client.sync(_predict, client, model, data, False, options, xgboost.get_config())
 
 
 def inplace_predict(client: Client | None, model: Any, data: Any, **options: Any) -> Any:
     """Predict a collection. See :py:func:`xgboost.dask.inplace_predict` for the options."""
-    client = stock._get_client(client)
+    client = _XGBOOST.get_client(client)
     return client.sync(_predict, client, model, data, True, options, xgboost.get_config())

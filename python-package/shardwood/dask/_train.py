@@ -14,14 +14,14 @@ from distributed import Client
 from distributed.protocol.pickle import dumps
 from xgboost.callback import TrainingCallback
 from xgboost.collective import Config
-from xgboost.core import _check_distributed_params
-from xgboost.dask import _get_client, _get_dask_config
 
+from .._compat import dask_names
 from ._cluster import load_plugin, survey, tracker, versions
 from ._matrix import DaskDMatrix
 from ._supervise import WorkerError, supervise
 from ._worker import Job, run_job
 
+_XGBOOST = dask_names()
 DEFAULT_DEADLINE = 600  # The default of shard_timeout.
 
 
@@ -56,7 +56,6 @@ async def train_async(
     *,
     client: Client,
     global_config: dict[str, Any],
-    dconfig: dict[str, Any] | None,
     params: dict[str, Any],
     dtrain: DaskDMatrix,
     evals: Sequence[tuple[DaskDMatrix, str]] | None,
@@ -69,7 +68,7 @@ async def train_async(
             kind = f"{type(matrix).__module__}.{type(matrix).__name__}"
             raise TypeError(f"shardwood.dask trains on a shardwood.dask.DaskDMatrix, not a {kind}.")
     numbered = [(matrices.index(matrix), name) for matrix, name in evals or ()]
-    _check_distributed_params(params)
+    _XGBOOST.check_distributed_params(params)
     params = dict(params)
     if params.get("tree_method") is None:
         params["tree_method"] = "shard_hist"
@@ -88,7 +87,7 @@ async def train_async(
     # Two trainings that each had some of the workers' threads would wait for each other.
     async with (
         distributed.MultiLock(workers, client),
-        tracker(client, len(workers), dconfig, config) as tracker_arguments,
+        tracker(client, len(workers), config) as tracker_arguments,
     ):
         job = Job(params, numbered, arguments, global_config, config, tracker_arguments)
         inputs = {}
@@ -132,7 +131,5 @@ def train(
     WorkerError
         If a worker raises, dies, or keeps the others waiting for `shard_timeout` seconds.
     """
-    client = _get_client(client)
-    return client.sync(
-        train_async, global_config=xgboost.get_config(), dconfig=_get_dask_config(), **locals()
-    )
+    client = _XGBOOST.get_client(client)
+    return client.sync(train_async, global_config=xgboost.get_config(), **locals())

@@ -15,7 +15,8 @@ from xgboost import collective
 from xgboost.dask import CommunicatorContext
 from xgboost.dask.utils import get_n_threads
 
-from .._library import LIBRARY, check_call, message_of
+from .._compat import check_call
+from .._library import LIBRARY, message_of
 from ._blocks import Part, join_parts
 from ._matrix import Share
 

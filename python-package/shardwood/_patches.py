@@ -1,0 +1,96 @@
+"""Everything that importing Shardwood replaces in XGBoost's Python package.
+
+Each replacement does what XGBoost's own code does for a booster that does not use `shard_hist`.
+"""
+
+import contextvars
+import functools
+from typing import Any
+
+import numpy as np
+from xgboost import Booster, XGBModel, collective
+from xgboost.callback import CallbackContainer
+
+from . import _compat, _inplace, _stored_settings
+from ._library import LIBRARY
+
+_stock_after_iteration = CallbackContainer.after_iteration
+_stock_inplace_predict = Booster.inplace_predict
+_stock_load_config = Booster.load_config
+_stock_unpickle_booster = Booster.__setstate__
+_stock_load_estimator = XGBModel.load_model
+_metrics_are_global = contextvars.ContextVar("metrics_are_global", default=False)
+
+
+def _mean_over_workers(score: Any) -> Any:
+    """Keep a distributed job's metric values exact in `evals_result`.
+
+    XGBoost's Python loop averages each value over the workers. Ours are global already, and the
+    mean of three equal numbers can differ from them in the last bit.
+    """
+    if _metrics_are_global.get():
+        high, negated_low = collective.allreduce(np.array([score, -score]), collective.Op.MAX)
+        if high == -negated_low:
+            return float(high)
+    return _compat.allreduce_metric(score)
+
+
+@functools.wraps(_stock_after_iteration)
+def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any) -> bool:
+    is_shared = bool(evals) and collective.get_world_size() > 1
+    token = _metrics_are_global.set(is_shared and '"shard_param"' in model.save_config())
+    try:
+        return _stock_after_iteration(self, model, epoch, dtrain, evals)
+    finally:
+        _metrics_are_global.reset(token)
+
+
+@_compat.deprecate_positional_args
+@functools.wraps(_stock_inplace_predict)
+def _inplace_predict(self: Booster, data: Any, **options: Any) -> Any:
+    result = _inplace.predict_if_on_gpu(self, data, options)
+    return _stock_inplace_predict(self, data, **options) if result is None else result
+
+
+@functools.wraps(_stock_load_config)
+def _load_config(self: Booster, config: str) -> None:
+    _stock_load_config(self, config)
+    _stored_settings.after_loading_config(config)
+
+
+@functools.wraps(_stock_unpickle_booster)
+def _unpickle_booster(self: Booster, state: dict[str, Any]) -> None:
+    snapshot = state["handle"]  # XGBoost puts the new handle in its place.
+    _stock_unpickle_booster(self, state)
+    if snapshot is not None:
+        _stored_settings.after_unpickling_booster(self, snapshot)
+
+
+def _unpickle_estimator(self: Any, state: dict[str, Any]) -> None:
+    # XGBoost leaves this to scikit-learn's base class, or to Python if that is not installed.
+    getattr(super(XGBModel, self), "__setstate__", vars(self).update)(state)
+    _stored_settings.after_unpickling_estimator(self)
+
+
+@functools.wraps(_stock_load_estimator)
+def _load_estimator(self: XGBModel, fname: Any) -> None:
+    _stock_load_estimator(self, fname)
+    _stored_settings.after_loading_model(self)
+
+
+_REPLACEMENTS: list[tuple[Any, str, Any]] = [
+    # The same calls, but a shard_hist booster's margins stay on the GPUs.
+    (_compat.XGBOOST_LIBRARY, "XGBoosterUpdateOneIter", LIBRARY.ShardwoodUpdateOneIter),
+    (_compat.XGBOOST_LIBRARY, "XGBoosterEvalOneIter", LIBRARY.ShardwoodEvalOneIter),
+    # The same call, but it also knows the cuts that Shardwood has found.
+    (_compat.XGBOOST_LIBRARY, "XGDMatrixGetQuantileCut", LIBRARY.ShardwoodDMatrixGetQuantileCut),
+    (CallbackContainer, "after_iteration", _after_iteration),
+    (Booster, "inplace_predict", _inplace_predict),
+    (Booster, "load_config", _load_config),
+    (Booster, "__setstate__", _unpickle_booster),
+    (XGBModel, "__setstate__", _unpickle_estimator),
+    (XGBModel, "load_model", _load_estimator),
+]
+for _owner, _name, _replacement in _REPLACEMENTS:
+    setattr(_owner, _name, _replacement)
+_compat.replace_allreduce_metric(_mean_over_workers)
