@@ -1,4 +1,4 @@
-"""Under an XGBoost that has CUDA code of its own. docs/installing.md says how to build one."""
+"""Beside XGBoost's own CUDA code, which the plain `xgboost` wheels have."""
 
 import pickle
 
@@ -9,6 +9,8 @@ import xgboost as xgb
 import shardwood
 from bare_host import train_stock_on_gpu
 from cases import CASES, expected, outcome
+from sharded_support import Batches, batches_of
+from stock_predictions import predict_with_stock
 from support import REFERENCE, counting, in_child, make_frame, make_regression, model_of, train
 
 pytestmark = [
@@ -50,6 +52,57 @@ def test_a_quantile_matrix_built_on_the_gpu_trains_and_predicts(missing, max_bin
         train(ON_CUDA | {"max_bin": max_bin + 1}, dtrain)
 
 
+EXTERNAL_MEMORY = {
+    "dense": (0, 256, False),
+    "missing": (0.2, 256, False),
+    "mostly missing": (0.9, 256, False),
+    "dense, 1000 bins": (0, 1000, False),
+    "missing, 1000 bins": (0.2, 1000, False),
+    "dense categories": (0, 16, True),
+    "categories": (0.2, 256, True),
+}
+# Where XGBoost keeps the pages. By default it would join small batches into one page.
+CACHES = {
+    "host": ({"min_cache_page_bytes": 0}, {"cache_host_ratio": 1}),
+    "host and GPU": ({"min_cache_page_bytes": 0}, {"cache_host_ratio": 0.5}),
+    "disk": ({"on_host": False}, {}),
+    "default": ({}, {}),
+}
+
+
+@pytest.mark.parametrize("cache", CACHES)
+@pytest.mark.parametrize("name", EXTERNAL_MEMORY)
+def test_an_external_memory_matrix_built_on_the_gpu_trains_and_predicts(name, cache, tmp_path):
+    missing, max_bin, has_categories = EXTERNAL_MEMORY[name]
+    X, y = make_regression(6000, 6, missing)
+    X[:, 5] = np.floor(np.abs(3 * X[:, 5]))
+    y = y + np.nan_to_num(X[:, 5]) % 3
+    types = [*"qqqqq", "c" if has_categories else "q"]
+    bins = {"max_bin": max_bin}
+
+    def build(rows, *edges, ref=None):
+        batches = [
+            {field: cupy.asarray(part) for field, part in batch.items()} | {"feature_types": types}
+            for batch in batches_of(X[rows], y[rows], *edges)
+        ]
+        of_iterator, of_matrix = CACHES[cache]
+        prefix = str(tmp_path / ("train" if ref is None else "test"))
+        iterator = Batches(lambda _: batches, cache_prefix=prefix, **of_iterator)
+        return xgb.ExtMemQuantileDMatrix(iterator, ref=ref, **bins, **of_matrix)
+
+    dtrain = build(slice(4000), 1001, 1100, 2900)
+    dtest = build(slice(4000, None), 777, ref=dtrain)
+    booster = train(ON_CUDA | bins | {"n_shards": 3}, dtrain)
+    assert shardwood.placement(dtrain)[0]["device"] == "cuda:0"
+    assert any(tree.count(":{") for tree in booster.get_dump()) == has_categories
+
+    assert model_of(booster) == model_of(train(REFERENCE | bins, dtrain))
+    on_its_cuts = shardwood.ShardedDMatrix(X[:4000], y[:4000], ref=dtrain, feature_types=types)
+    assert model_of(booster) == model_of(train(REFERENCE | bins, on_its_cuts))
+    np.testing.assert_array_equal(booster.predict(dtrain), booster.inplace_predict(X[:4000]))
+    np.testing.assert_array_equal(booster.predict(dtest), booster.inplace_predict(X[4000:]))
+
+
 def test_a_custom_objective_may_return_gpu_arrays():
     dtrain = xgb.DMatrix(*make_regression())
 
@@ -74,6 +127,13 @@ def test_estimators_fit_and_predict_gpu_arrays(kind):
     assert (rise["trees_grown"], rise["rows_predicted"]) == (5, len(X))
 
 
+def test_our_estimator_with_hist_gives_gpu_arrays_to_xgboost_as_they_are():
+    X, y = map(cupy.asarray, make_regression())
+    options = {"n_estimators": 3, "tree_method": "hist", "device": "cuda"}
+    ours, stock = (kind(**options).fit(X, y) for kind in (shardwood.XGBRegressor, xgb.XGBRegressor))
+    assert model_of(ours.get_booster()) == model_of(stock.get_booster())
+
+
 def test_one_booster_takes_turns_with_stock_on_the_gpu():
     frame, y = make_frame()
     dtrain = xgb.DMatrix(frame, y)
@@ -94,3 +154,13 @@ def test_one_booster_takes_turns_with_stock_on_the_gpu():
 
 def test_stock_on_the_gpu_gives_the_same_bytes_beside_the_plugin():
     assert in_child(train_stock_on_gpu, True) == in_child(train_stock_on_gpu, False)
+
+
+def test_stock_on_the_gpu_explains_its_boosters_beside_the_plugin():
+    with_plugin, results = predict_with_stock("cuda")
+    assert with_plugin
+    with_plugin, alone = in_child(predict_with_stock, "cuda")
+    assert not with_plugin
+    for actual, wanted in zip(results, alone, strict=True):
+        # XGBoost's GPU code adds SHAP terms in no fixed order.
+        np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-5)

@@ -21,7 +21,15 @@ import shardwood
 from clusters import CPU, SAMPLED, WorldIs, assert_as_in_one_process, chunked, cluster_of, train_on
 from losses import QUERY_SIZES, make_fields
 from shardwood import dask as sdask
-from support import REFERENCE, make_frame, make_regression, make_sparse, model_of, train
+from support import (
+    REFERENCE,
+    XGBOOST_RELEASE,
+    make_frame,
+    make_regression,
+    make_sparse,
+    model_of,
+    train,
+)
 
 UNEVEN = [0, 170, 1, 0, 229, 90, 110]
 OTHERWISE = [300, 0, 299, 1]
@@ -313,6 +321,76 @@ def test_estimators_equal_those_of_one_process(client, name):
         np.testing.assert_array_equal(found, getattr(expected, method)(X))
 
 
+def weighted_squared_error(labels, margins, sample_weight):
+    return sample_weight * (margins - labels), sample_weight
+
+
+@on_three
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_an_estimator_passes_on_every_argument_of_fit(client):
+    frame, y = make_frame(600)
+    weight, margin = np.random.default_rng(0).random((2, 600))
+    options = {"n_estimators": 9, "colsample_bynode": 0.5, "n_gpus": 0, "early_stopping_rounds": 2}
+    options |= {"objective": weighted_squared_error, "eval_metric": "mae"}
+    first = shardwood.XGBRegressor(n_estimators=1, n_gpus=0).fit(frame, y)
+
+    def fit(model, X, cut):
+        return model.fit(
+            X,
+            cut(y),
+            sample_weight=cut(weight),
+            base_margin=cut(margin),
+            eval_set=[(X, cut(-y))],
+            sample_weight_eval_set=[cut(margin)],
+            base_margin_eval_set=[cut(weight)],
+            feature_weights=np.arange(6.0),
+            xgb_model=first,
+            verbose=False,
+        )
+
+    expected = fit(shardwood.XGBRegressor(**options), frame, lambda values: values)
+    dframe = dd.from_pandas(frame, npartitions=3)
+    model = sdask.DaskXGBRegressor(**options, callbacks=[WorldIs(3)])
+    fit(model, dframe, lambda values: chunked(values, OTHERWISE))
+    assert model_of(model.get_booster()) == model_of(expected.get_booster())
+    assert model.evals_result() == expected.evals_result()
+    assert model.get_booster().num_boosted_rounds() < 10
+    np.testing.assert_array_equal(model.predict(dframe).compute(), expected.predict(frame))
+
+
+@on_three
+@pytest.mark.parametrize(
+    ("n_classes", "objective"),
+    [(2, None), (2, "binary:logitraw"), (2, "multi:softprob"), (3, "multi:softmax")],
+)
+def test_a_classifier_chooses_its_objective_as_xgboosts_does(client, n_classes, objective):
+    X, _ = make_regression(600)
+    y = np.arange(600) * n_classes // 600  # Most partitions have only one class.
+    dX, dy = chunked(X, [200, 200, 200]), chunked(y, [200, 200, 200])
+    options = {"n_estimators": 1, "objective": objective}
+    stock = xgboost.dask.DaskXGBClassifier(**options).fit(dX, dy)
+    ours = sdask.DaskXGBClassifier(**options, n_gpus=0, callbacks=[WorldIs(3)]).fit(dX, dy)
+    assert (ours.objective, ours.n_classes_) == (stock.objective, n_classes)
+    local = shardwood.XGBClassifier(n_estimators=1, objective=stock.objective, n_gpus=0).fit(X, y)
+    assert model_of(ours.get_booster()) == model_of(local.get_booster())
+    np.testing.assert_allclose(ours.predict_proba(dX).compute(), local.predict_proba(X), 1e-6)
+
+
+@on_three
+def test_the_trackers_address_is_the_users_or_else_refused(client):
+    spread, whole = both(client, make_regression(600)[0], label=np.arange(600))
+    config = xgb.collective.Config(tracker_host_ip="127.0.0.1")
+    expected = model_of(train(CPU, whole, 3))
+    assert model_of(train_on(client, CPU, spread, coll_cfg=config)["booster"]) == expected
+    with dask.config.set({"xgboost.scheduler_address": "127.0.0.1"}):
+        if XGBOOST_RELEASE < (3, 5):
+            with pytest.warns(FutureWarning, match="coll_cfg"):
+                assert model_of(train_on(client, CPU, spread)["booster"]) == expected
+        else:
+            with pytest.raises(ValueError, match=r"scheduler_address.*coll_cfg"):
+                train_on(client, CPU, spread)
+
+
 @on_three
 def test_an_asynchronous_client(client):
     X, y = make_regression(600)
@@ -325,6 +403,17 @@ def test_an_asynchronous_client(client):
     whole = xgb.DMatrix(X, y)
     expected = train(SAMPLED | REFERENCE, whole, 3).predict(whole)
     np.testing.assert_array_equal(client.sync(job), expected)
+
+    options = {"n_estimators": 2, "n_gpus": 0}
+
+    async def estimator_job():
+        model = sdask.DaskXGBRegressor(**options)
+        model.client = client
+        await model.fit(chunked(X, UNEVEN), chunked(y, OTHERWISE))
+        return await client.compute(await model.predict(chunked(X, UNEVEN)))
+
+    expected = shardwood.XGBRegressor(**options).fit(X, y).predict(X)
+    np.testing.assert_array_equal(client.sync(estimator_job), expected)
 
 
 @on_three

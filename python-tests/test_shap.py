@@ -8,14 +8,16 @@ import scipy.sparse
 import xgboost as xgb
 
 from predict_support import KINDS, assert_same, by_plugin, case, sharded
-from support import on, real_data
+from support import XGBOOST_RELEASE, on, real_data
 
 MODES = {
     "contributions": {"pred_contribs": True},
     "interactions": {"pred_interactions": True},
     "approximate": {"pred_contribs": True, "approx_contribs": True},
-    "approximate interactions": {"pred_interactions": True, "approx_contribs": True},
 }
+APPROXIMATE_INTERACTIONS = {"pred_interactions": True, "approx_contribs": True}
+if XGBOOST_RELEASE < (3, 5):
+    MODES["approximate interactions"] = APPROXIMATE_INTERACTIONS
 
 
 def check_against_stock(stock, booster, matrix, **options):
@@ -61,6 +63,14 @@ def test_ranges_base_margins_and_other_matrices(backend, mode):
         check_against_stock(
             stock, booster, matrix, iteration_range=(0, 5), strict_shape=True, **MODES[mode]
         )
+
+
+@pytest.mark.skipif(XGBOOST_RELEASE < (3, 5), reason="XGBoost 3.4 has them")
+def test_approximate_interactions_are_refused_as_in_stock(backend):
+    stock, X = case("regression")
+    for booster in (stock, sharded(stock, backend)):
+        with pytest.raises(xgb.core.XGBoostError, match="no longer supported"):
+            booster.predict(xgb.DMatrix(X[:70]), **APPROXIMATE_INTERACTIONS)
 
 
 def test_deep_trees_on_real_data(backend):

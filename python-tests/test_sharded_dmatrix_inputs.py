@@ -14,7 +14,15 @@ from scipy import sparse
 import shardwood
 from sharded_support import Batches, assert_trains_as, batches_of, cut, sharded
 from shardwood._library import LIBRARY, check_call
-from support import counting, make_frame, make_regression, make_sparse, model_of, train
+from support import (
+    XGBOOST_RELEASE,
+    counting,
+    make_frame,
+    make_regression,
+    make_sparse,
+    model_of,
+    train,
+)
 
 
 def unaligned(X):
@@ -53,6 +61,17 @@ def test_any_dtype(backend, dtype):
     X = (np.abs(X) * 20 * (X > -0.5)).astype(dtype)
     plain = xgb.DMatrix(X.astype(np.float32), y, missing=7)
     assert_trains_as(sharded(backend, X, y, missing=7), plain, backend)
+
+
+def test_a_masked_array_is_treated_as_xgboost_treats_it(backend):
+    X, y = make_regression(missing=0.1)
+    masked = np.ma.masked_invalid(X)
+    if XGBOOST_RELEASE < (3, 5):
+        assert_trains_as(sharded(backend, masked, y), xgb.DMatrix(masked, y), backend)
+        return
+    for kind in (xgb.DMatrix, shardwood.ShardedDMatrix):
+        with pytest.raises(ValueError, match=r"(?i)masked array is not supported"):
+            kind(masked, y)
 
 
 def test_a_memory_map_is_not_kept(backend, tmp_path):

@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import has_fit_parameter
 
 import shardwood
 from support import REFERENCE, counting, make_regression, model_of, on, shard_param
@@ -23,9 +24,9 @@ OWN = {"n_gpus": 2, "gpu_ids": [2, 0], "n_shards": 5, "bootstrap": True}
 X, Y = make_regression(600)
 
 
-def fit(estimator):
+def fit(estimator, **options):
     ranks = {"qid": np.arange(len(Y)) // 20} if isinstance(estimator, xgb.XGBRanker) else {}
-    return estimator.fit(X, np.digitize(Y, [-0.5, 0.5]), **ranks)
+    return estimator.fit(X, np.digitize(Y, [-0.5, 0.5]), **ranks, **options)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -60,6 +61,32 @@ def test_fit_grows_on_the_shards_what_xgboosts_class_would(backend, name):
     plain = fit(getattr(xgb, name)(**params, **REFERENCE))
     assert model_of(ours.get_booster()) == model_of(plain.get_booster())
     assert pickle.loads(pickle.dumps(ours)).get_xgb_params() == ours.get_xgb_params()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_fit_takes_feature_weights_under_every_release(name):
+    kind, weights = getattr(shardwood, name), np.array([1, 0, 5, 2])
+    params = {"n_estimators": 3, "colsample_bynode": 0.5, "n_gpus": 0}
+    assert has_fit_parameter(kind(), "feature_weights")
+    with pytest.warns(UserWarning, match="feature_weights.*deprecated"):
+        given_late = fit(kind(**params), feature_weights=weights)
+        with pytest.raises(ValueError, match="feature_weights"):
+            fit(kind(**params, feature_weights=weights), feature_weights=weights)
+    assert given_late.feature_weights is None
+    late, early, without = (
+        model_of(each.get_booster())
+        for each in (given_late, fit(kind(**params, feature_weights=weights)), fit(kind(**params)))
+    )
+    assert late == early != without
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*n_gpus.*not used")
+def test_a_fit_after_set_params_follows_the_new_tree_method():
+    estimator = fit(shardwood.XGBRegressor(n_estimators=2, n_gpus=0))
+    for method, sketches in [("hist", 0), ("shard_hist", 1)]:
+        with counting() as rise:
+            fit(estimator.set_params(tree_method=method))
+        assert (rise["sketches"], rise["trees_grown"]) == (sketches, 2 * sketches)
 
 
 def test_another_tree_method_can_be_chosen():
