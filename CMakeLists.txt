@@ -1,6 +1,6 @@
 # The first that compiles CUDA as C++20. With an older one, pip fetches its own.
 cmake_minimum_required(VERSION 3.25.2)
-project(shardwood VERSION 0.1.0 LANGUAGES CXX)
+project(shardwood VERSION 0.2.0 LANGUAGES CXX)
 
 include(CheckLanguage)
 check_language(CUDA)
@@ -11,6 +11,7 @@ else()
 endif()
 
 option(SHARDWOOD_CUDA "Build the CUDA back end" ${have_nvcc})
+option(SHARDWOOD_PYTHON "Build the libraries of the Python package, as pip does" ${SKBUILD})
 option(SHARDWOOD_TESTS "Build the C++ tests" OFF)
 set(SHARDWOOD_SANITIZE "" CACHE STRING "Build only the engine, with -fsanitize set to this")
 
@@ -24,12 +25,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Three kinds of engine source:
-#   *.cc      host code
+#   *.cc      code for the CPU
 #   *.cu      one source for both back ends; plain C++ in a build without CUDA
 #   *_gpu.cu  CUDA only
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS plugin/*.cc plugin/*.cu)
-list(FILTER engine_sources EXCLUDE REGEX "/plugin/host/")
-file(GLOB host_sources CONFIGURE_DEPENDS plugin/host/*.cc)
+list(FILTER engine_sources EXCLUDE REGEX "/plugin/xgboost/")
+list(FILTER engine_sources EXCLUDE REGEX "/plugin/host/")  # TEMPORARY: delete with plugin/host/.
 
 if(SHARDWOOD_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -62,6 +63,9 @@ set_target_properties(shardwood_engine PROPERTIES
   CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 target_include_directories(shardwood_engine PUBLIC plugin)
 target_compile_definitions(shardwood_engine PUBLIC SHARDWOOD_CUDA=$<BOOL:${SHARDWOOD_CUDA}>)
+file(GLOB api_sources CONFIGURE_DEPENDS plugin/api/*.cc)
+set_source_files_properties(${api_sources} PROPERTIES
+  COMPILE_DEFINITIONS SHARDWOOD_VERSION="${PROJECT_VERSION}")
 # Contraction stays off in both compilers, so that both back ends round alike. GCC 12 sees overlaps
 # in std::string's own code, hence -Wno-restrict.
 target_compile_options(shardwood_engine PUBLIC
@@ -81,12 +85,20 @@ if(SHARDWOOD_SANITIZE)
   target_link_options(shardwood_engine PUBLIC -fsanitize=${SHARDWOOD_SANITIZE})
 else()
   include(cmake/XGBoost.cmake)
-  add_library(shardwood SHARED ${host_sources})
-  target_include_directories(shardwood PUBLIC include)
-  target_compile_definitions(shardwood PRIVATE SHARDWOOD_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(shardwood PRIVATE shardwood_engine shardwood_xgboost)
-  target_link_options(shardwood PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
-  include(cmake/Install.cmake)
+  # Each minor release of XGBoost that has an adapter: the source distribution that supplies its
+  # headers, and that file's SHA-256.
+  shardwood_xgboost_release(3.4.1 6968a4c71efdfa859df0dfcad0d99211c95c28c4ffd6aecff46efff77d18026a)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/plugin/xgboost/v3_5)  # TEMPORARY: delete with plugin/host/.
+  shardwood_xgboost_release(3.5.0 fe9fc8385e1857db2aa06c80f5f572295cabed4bf4f8d3ed2bb7b04cc3731926)
+  endif()  # TEMPORARY: delete with plugin/host/.
+
+  include(cmake/Adapter.cmake)
+  if(SHARDWOOD_PYTHON)
+    include(cmake/PythonLibraries.cmake)
+  endif()
+  if(XGBOOST_LIBRARY OR NOT SHARDWOOD_PYTHON)
+    include(cmake/NativeLibrary.cmake)
+  endif()
 endif()
 
 if(SHARDWOOD_TESTS)

@@ -1,6 +1,5 @@
 """It is still XGBoost: files load without the plugin, and other boosters do not notice it."""
 
-import ctypes
 import json
 import pickle
 import warnings
@@ -10,9 +9,8 @@ import pytest
 import xgboost as xgb
 
 import shardwood
-from bare_host import import_under_an_old_host, load_without_plugin, train_stock_boosters
+from bare_host import load_without_plugin, train_stock_boosters
 from cases import CASES, dense
-from shardwood._library import HOST, _check_host
 from support import REFERENCE, STOCK, counting, in_child, model_of, on, shard_param, train
 
 
@@ -104,36 +102,3 @@ def test_placement_is_empty_until_the_plugin_has_used_the_matrix():
     train(REFERENCE, dtrain)
     assert shardwood.placement(dtrain) == [{"device": "cpu", "begin": 0, "end": 1500}]
     assert shardwood.placement(dtrain.slice([0, 1, 2])) == []
-
-
-class StandInHost:
-    """A libxgboost that has only the C API."""
-
-    _name = "/somewhere/libxgboost.so"
-
-    def __init__(self, *version):
-        self.version = version
-
-    def XGBoostVersion(self, *pointers):
-        for pointer, part in zip(pointers, self.version, strict=True):
-            ctypes.cast(pointer, ctypes.POINTER(ctypes.c_int))[0] = part
-
-
-@pytest.mark.parametrize("version", [(2, 1, 4), (3, 3, 0), (3, 5, 0), (4, 4, 1)])
-def test_a_host_of_another_version_is_refused(version):
-    found = ".".join(map(str, version))
-    with pytest.raises(ImportError, match=rf"(?s)3\.4\.x, not {found}.*pip install"):
-        _check_host(StandInHost(*version))
-
-
-@pytest.mark.parametrize("patch", [0, 1, 12])
-def test_every_patch_release_is_refused_only_for_hidden_symbols(patch):
-    _check_host(HOST)
-    with pytest.raises(ImportError, match=r"(?s)/somewhere/libxgboost.so hides.*xgboost-cpu"):
-        _check_host(StandInHost(3, 4, patch))
-
-
-def test_xgboost_still_works_after_a_refused_import():
-    message, rounds = in_child(import_under_an_old_host)
-    assert "not 2.0.0" in message
-    assert rounds == 2

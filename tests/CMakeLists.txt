@@ -11,11 +11,14 @@ add_executable(engine_tests ${engine_tests})
 target_link_libraries(engine_tests PRIVATE shardwood_engine GTest::gtest_main)
 add_test(NAME engine COMMAND engine_tests)
 
-if(TARGET shardwood)
-  file(GLOB host_tests CONFIGURE_DEPENDS host/*.cc)
+# These tests link libshardwood.so, and are written against the C++ interface of XGBoost 3.4.
+if(native_release STREQUAL 3_4)
+  file(GLOB host_tests CONFIGURE_DEPENDS xgboost/*.cc)
+  file(GLOB host_tests CONFIGURE_DEPENDS xgboost/*.cc host/*.cc)  # TEMPORARY: delete with host/.
   add_executable(host_tests ${host_tests})
-  target_link_libraries(host_tests PRIVATE shardwood shardwood_xgboost GTest::gtest_main)
+  target_link_libraries(host_tests PRIVATE
+    shardwood xgboost_headers_3_4 ${XGBOOST_LIBRARY} GTest::gtest_main)
   add_test(NAME host COMMAND host_tests)
-  # The loader looks for the host's soname, and wheels ship no file of that name.
+  # The loader looks for XGBoost's soname, and wheels ship no file of that name.
   set_tests_properties(host PROPERTIES ENVIRONMENT LD_PRELOAD=${XGBOOST_LIBRARY})
 endif()

@@ -1,4 +1,4 @@
-"""Loads libshardwood against the very libxgboost that Python has loaded."""
+"""Loads the adapter for the libxgboost that Python has loaded, and links the two."""
 
 import ctypes
 import json
@@ -11,31 +11,31 @@ from typing import Any
 from xgboost.core import _LIB as HOST
 from xgboost.core import _check_call as check_call
 
+from . import _abi, _trial
+from ._elf import LoadedLibrary
+
 __all__ = ["HOST", "LIBRARY", "call_for_json", "check_call", "message_of", "set_test_switch"]
 
-# The vtable of xgboost::gbm::GBTree, which the plugin subclasses.
-_NEEDED_SYMBOL = "_ZTVN7xgboost3gbm6GBTreeE"
-_REMEDY = (
-    "Install a host that fits:\n"
-    "    pip uninstall -y xgboost xgboost-cpu\n"
-    '    pip install "xgboost-cpu>=3.4.1,<3.5"\n'
-    "Shardwood brings its own GPU code, so the CPU wheel loses nothing."
-)
 
-
-def _check_host(host: ctypes.CDLL) -> None:
-    """Raise ImportError for a host that the library would fail to link with, or crash in."""
+def _xgboost_version() -> tuple[int, ...]:
     parts = [ctypes.c_int() for _ in range(3)]
-    host.XGBoostVersion(*map(ctypes.byref, parts))
-    version = tuple(part.value for part in parts)
-    if version[:2] != (3, 4):
-        found = ".".join(map(str, version))
-        raise ImportError(f"Shardwood needs XGBoost 3.4.x, not {found}. {_REMEDY}")
-    if not hasattr(host, _NEEDED_SYMBOL):
-        raise ImportError(
-            f"{host._name} hides the C++ symbols that a plugin needs, as the plain `xgboost` "
-            f"wheel does. {_REMEDY}"
-        )
+    HOST.XGBoostVersion(*map(ctypes.byref, parts))
+    return tuple(part.value for part in parts)
+
+
+def _path_of(library: str) -> str:
+    return str(resources.files(__package__) / f"lib{library}.so")
+
+
+def _fill_bridge(bridge: ctypes.CDLL, xgboost: LoadedLibrary) -> None:
+    """Tell the bridge where XGBoost's symbols are. cmake/write_bridge.cmake says why."""
+    bridge.ShardwoodBridgeNames.restype = ctypes.c_char_p
+    bridge.ShardwoodBridgeAddresses.restype = ctypes.POINTER(ctypes.c_size_t)
+    names = bridge.ShardwoodBridgeNames().split()
+    _abi.require_symbols(xgboost, names)
+    addresses = bridge.ShardwoodBridgeAddresses()
+    for index, name in enumerate(names):
+        addresses[index] = xgboost.address_of(name)
 
 
 def _point_to_nccl() -> None:
@@ -48,9 +48,14 @@ def _point_to_nccl() -> None:
 
 
 def _load() -> ctypes.CDLL:
-    _check_host(HOST)
+    release = _abi.release_of(_xgboost_version())
+    xgboost = LoadedLibrary(HOST.XGBoostVersion)
+    adapter = _path_of(f"shardwood_{release}")
+    _fill_bridge(ctypes.CDLL(_path_of(f"shardwood_bridge_{release}")), xgboost)
+    # Loading the adapter runs code that registers it with XGBoost, so all checks come first.
+    _trial.require_pass(xgboost, release, adapter)
     _point_to_nccl()
-    library = ctypes.CDLL(str(resources.files(__package__) / "libshardwood.so"))
+    library = ctypes.CDLL(adapter)
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     HOST.XGBoosterUpdateOneIter = library.ShardwoodUpdateOneIter  # type: ignore[attr-defined]
     HOST.XGBoosterEvalOneIter = library.ShardwoodEvalOneIter  # type: ignore[attr-defined]
