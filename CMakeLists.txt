@@ -12,6 +12,7 @@ endif()
 
 option(SHARDWOOD_CUDA "Build the CUDA back end" ${have_nvcc})
 option(SHARDWOOD_PYTHON "Build the libraries of the Python package, as pip does" ${SKBUILD})
+option(SHARDWOOD_UNITY "Compile an adapter's sources in batches. Turn it off for clang-tidy." ON)
 option(SHARDWOOD_TESTS "Build the C++ tests" OFF)
 set(SHARDWOOD_SANITIZE "" CACHE STRING "Build only the engine, with -fsanitize set to this")
 
@@ -30,7 +31,6 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 #   *_gpu.cu  CUDA only
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS plugin/*.cc plugin/*.cu)
 list(FILTER engine_sources EXCLUDE REGEX "/plugin/xgboost/")
-list(FILTER engine_sources EXCLUDE REGEX "/plugin/host/")  # TEMPORARY: delete with plugin/host/.
 
 if(SHARDWOOD_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -88,9 +88,7 @@ else()
   # Each minor release of XGBoost that has an adapter: the source distribution that supplies its
   # headers, and that file's SHA-256.
   shardwood_xgboost_release(3.4.1 6968a4c71efdfa859df0dfcad0d99211c95c28c4ffd6aecff46efff77d18026a)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/plugin/xgboost/v3_5)  # TEMPORARY: delete with plugin/host/.
   shardwood_xgboost_release(3.5.0 fe9fc8385e1857db2aa06c80f5f572295cabed4bf4f8d3ed2bb7b04cc3731926)
-  endif()  # TEMPORARY: delete with plugin/host/.
 
   include(cmake/Adapter.cmake)
   if(SHARDWOOD_PYTHON)

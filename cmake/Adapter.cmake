@@ -18,12 +18,10 @@ function(shardwood_add_adapter release)
   target_compile_definitions(xgboost_headers_${release} INTERFACE DMLC_LOG_CUSTOMIZE=1)
 
   file(GLOB sources CONFIGURE_DEPENDS plugin/xgboost/common/*.cc plugin/xgboost/v${release}/*.cc)
-  if(NOT sources)  # TEMPORARY: delete these four lines with plugin/host/.
-    file(GLOB sources CONFIGURE_DEPENDS plugin/host/*.cc)
-    set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS SHARDWOOD_VERSION="${PROJECT_VERSION}")
-  endif()
   add_library(${adapter} OBJECT EXCLUDE_FROM_ALL ${sources})
-  set_target_properties(${adapter} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  # XGBoost's headers take most of a source's time, so several sources share one compilation.
+  set_target_properties(${adapter} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden UNITY_BUILD ${SHARDWOOD_UNITY} UNITY_BUILD_BATCH_SIZE 12)
   target_include_directories(${adapter} PRIVATE include plugin/xgboost/v${release})
   target_link_libraries(${adapter} PRIVATE shardwood_engine xgboost_headers_${release})
 

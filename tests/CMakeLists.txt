@@ -14,7 +14,6 @@ add_test(NAME engine COMMAND engine_tests)
 # These tests link libshardwood.so, and are written against the C++ interface of XGBoost 3.4.
 if(native_release STREQUAL 3_4)
   file(GLOB host_tests CONFIGURE_DEPENDS xgboost/*.cc)
-  file(GLOB host_tests CONFIGURE_DEPENDS xgboost/*.cc host/*.cc)  # TEMPORARY: delete with host/.
   add_executable(host_tests ${host_tests})
   target_link_libraries(host_tests PRIVATE
     shardwood xgboost_headers_3_4 ${XGBOOST_LIBRARY} GTest::gtest_main)

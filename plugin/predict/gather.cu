@@ -45,6 +45,8 @@ SHARDWOOD_HD float Load(ValueType type, std::byte const* place) {
       return Load<std::uint32_t>(place);
     case ValueType::kUint64:
       return Load<std::uint64_t>(place);
+    case ValueType::kLongDouble:
+      break;
   }
   return kMissing;
 }

@@ -24,6 +24,7 @@ enum class ValueType : std::uint8_t {
   kUint16,
   kUint32,
   kUint64,
+  kLongDouble,  ///< Only in host memory.
 };
 
 struct ArrayColumn {

@@ -28,6 +28,7 @@ enum class Stat : std::uint8_t {
   kPeakGpuBytesHeld,
   kBytesStreamed,
   kWorldCalls,
+  kMarginDownloads,
   kCount,
 };
 

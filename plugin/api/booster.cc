@@ -1,0 +1,43 @@
+#include "api/booster.h"
+
+#include "api/direct_call.h"
+#include "api/services.h"
+#include "runtime/stats.h"
+
+namespace shardwood::api {
+
+void Booster::ForgetModel() {
+  margins_.Clear();
+  predictions_.Clear();
+  predictor_.ForgetModel();
+}
+
+void Booster::PredictMargins(MatrixView const& matrix, OpenRows const& open_rows,
+                             ModelView const& model, TreeSelection trees, bool training,
+                             std::vector<float>* out) {
+  auto* const call = DirectCall::Current();
+  // The round will bring the margins up to date itself.
+  if (call != nullptr && training && state_->grows_on_shards) return out->clear();
+
+  bool const evaluating = call != nullptr && !training;
+  bool const whole_model = trees.begin == 0 && trees.end == model.Trees();
+  if (!whole_model || !(evaluating || training || margins_.Has(matrix.shards))) {
+    (void)state_->Lock(matrix);  // Whatever the matrix holds follows the booster's placement.
+    return predictions_.Predict(matrix, *open_rows(), model, trees, predictor_, out);
+  }
+  auto const predict_on_shards = [&] {
+    auto const shards = state_->Lock(matrix);
+    (void)shards.FreshFields();
+    auto const& margins = margins_.UpToDate(shards, *open_rows(), model, trees.weights, predictor_);
+    if (evaluating) {
+      call->predictions = margins.values;
+      return out->clear();
+    }
+    out->resize(matrix.fields.n_rows * margins.values->Width());
+    margins.values->Download(*out);
+    AddStat(Stat::kMarginDownloads);
+  };
+  evaluating ? Together(predict_on_shards) : predict_on_shards();
+}
+
+}  // namespace shardwood::api

@@ -1,0 +1,44 @@
+// All that a `shard_hist` booster holds besides its model, and how it answers a call for margins.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "api/booster_state.h"
+#include "api/margins.h"
+#include "api/prediction_cache.h"
+#include "api/predictor.h"
+#include "api/tree_builder.h"
+
+namespace shardwood::api {
+
+class Booster {
+ public:
+  explicit Booster(std::shared_ptr<BoosterState> state)
+      : state_{std::move(state)}, predictor_{state_} {}
+
+  [[nodiscard]] Predictor const& GetPredictor() const { return predictor_; }
+
+  /// The model has changed other than by growing: drops all that was computed from it.
+  void ForgetModel();
+
+  /// Gives [row][output] margins. `training` says that they are for the next round's objective.
+  /// Inside a `DirectCall` they stay on the shards if they can, and `out` is then left empty.
+  void PredictMargins(MatrixView const& matrix, OpenRows const& open_rows, ModelView const& model,
+                      TreeSelection trees, bool training, std::vector<float>* out);
+
+ private:
+  friend class Round;
+
+  std::shared_ptr<BoosterState> state_;
+  Predictor predictor_;
+  TreeBuilder builder_;
+  MarginCache margins_;
+  PredictionCache predictions_;
+  RoundGradients gradients_;
+  std::uint64_t trained_version_ = 0;  ///< Of the fields, if the last round succeeded.
+};
+
+}  // namespace shardwood::api

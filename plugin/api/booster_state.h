@@ -1,0 +1,59 @@
+// What the parts of one booster share: its settings, and the gradients that are still to be made.
+// XGBoost creates the booster, its updater, its objective and its metrics separately.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "api/locked_shards.h"
+#include "api/settings.h"
+#include "objective/objective.h"
+#include "runtime/threads.h"
+
+namespace shardwood::api {
+
+class BoosterState {
+ public:
+  /// `threads` tells how many CPU threads XGBoost allows the booster at the moment.
+  explicit BoosterState(std::function<int()> threads) : threads_{std::move(threads)} {}
+
+  /// Takes over from the booster that this one replaces, as when a model file is loaded.
+  void Inherit(BoosterState const& replaced);
+
+  /// Reads `param` and checks it against this machine.
+  void Apply();
+  [[nodiscard]] Settings const& Current() const { return settings_; }
+  /// Every entry point opens a `LimitScope` with these, or locks some shards.
+  [[nodiscard]] CallLimits Limits() const { return settings_.Limits(threads_()); }
+  /// Warns, once per process, if the default finds no GPU.
+  [[nodiscard]] Placement const& Where() const;
+  [[nodiscard]] LockedShards Lock(MatrixView const& matrix) const;
+
+  /// Says, once for each name, that XGBoost computes an objective or a metric in our place.
+  void WarnOfUnknown(char const* kind, std::string const& name);
+
+  ShardParam param;
+  /// How many margins a row has. XGBoost may learn that only from the first labels.
+  std::function<std::size_t()> n_outputs = [] { return 1; };
+  int max_bin = Footprint{}.max_bin;
+  bool active = false;           ///< The booster asked for `shard_hist`.
+  bool grows_on_shards = false;  ///< And no updater of XGBoost's, such as refresh, takes its place.
+
+  /// Set by the objective in place of filling XGBoost's gradient matrix at `host_gradients`.
+  /// The round then computes the gradients on the shards.
+  struct DeferredGradients {
+    void const* host_gradients = nullptr;
+    std::shared_ptr<Objective> objective;
+  } deferred;
+
+ private:
+  std::function<int()> threads_;
+  Settings settings_ = ShardParam{}.Parse();
+  std::set<std::string> unknown_names_;
+};
+
+}  // namespace shardwood::api

@@ -1,0 +1,40 @@
+// Keeps margins on the shards during a round or an evaluation.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/column.h"
+#include "data/matrix.h"
+
+namespace shardwood::api {
+
+/// Marks the calling thread as inside `ShardwoodUpdateOneIter` or `ShardwoodEvalOneIter`.
+///
+/// XGBoost asks a booster for margins in the same way whether they go to the user or only to the
+/// objective and the metrics. In these two calls they never reach the user, so they stay on the
+/// shards and XGBoost's vector is left empty. This is a thread-local because XGBoost's learner
+/// stands between those calls and the booster, and passes nothing of ours along.
+class DirectCall {
+ public:
+  DirectCall();
+  DirectCall(DirectCall const&) = delete;
+  DirectCall& operator=(DirectCall const&) = delete;
+  ~DirectCall();
+
+  /// Null outside such a call.
+  static DirectCall* Current();
+
+  /// What XGBoost's empty vector stands for: the margins of the set that is being evaluated, and
+  /// after `EvalTransform` its predictions. Replace it, but do not write to it. Null if XGBoost's
+  /// vector holds the values.
+  std::shared_ptr<Column<float> const> predictions;
+
+  /// The matrices whose fields were checked in this call. No setter can run before it ends.
+  std::vector<ShardedMatrix const*> fresh;
+
+ private:
+  DirectCall* outer_;
+};
+
+}  // namespace shardwood::api

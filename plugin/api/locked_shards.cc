@@ -1,0 +1,43 @@
+#include "api/locked_shards.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "api/direct_call.h"
+#include "api/services.h"
+#include "api/version.h"
+#include "collective/world.h"
+
+namespace shardwood::api {
+
+LockedShards::LockedShards(CallLimits limits, Placement const& placement, Footprint footprint,
+                           MatrixView matrix)
+    : limits_{limits}, matrix_{std::move(matrix)}, lock_{Matrix()->Mutex()} {
+  auto& shards = *Matrix();
+  auto const& host = matrix_.fields;
+  if (!IsDistributed()) shards.StandAlone();
+  auto* const world = World::Current();
+  auto const hashes = world != nullptr ? FieldHashes::Of(host) : FieldHashes{};
+  bool const must_agree = world != nullptr && shards.AgreeOnRows(host.n_rows, hashes);
+  shards.Place(placement, host, matrix_.n_columns, footprint);
+  if (!must_agree) return;
+  world->Agree({{"Shardwood version", Version()},
+                {"XGBoost release", XGBoostRelease()},
+                {"columns", std::to_string(matrix_.n_columns)}});
+  shards.UpdateFields(host, hashes);
+  shards.AgreeOnFields(hashes);
+}
+
+Fields const& LockedShards::FreshFields() const {
+  auto& shards = *Matrix();
+  if (World::Current() != nullptr) return shards.CurrentFields();  // The constructor checked them.
+  auto* const call = DirectCall::Current();
+  if (call == nullptr || std::ranges::count(call->fresh, &shards) == 0) {
+    shards.UpdateFields(matrix_.fields, FieldHashes::Of(matrix_.fields));
+    if (call != nullptr) call->fresh.push_back(&shards);
+  }
+  return shards.CurrentFields();
+}
+
+}  // namespace shardwood::api

@@ -1,0 +1,174 @@
+#include "api/predictor.h"
+
+#include <algorithm>
+
+#include "api/resolution.h"
+#include "runtime/error.h"
+
+namespace shardwood::api {
+namespace {
+
+predict::TreeRange RangeOf(ModelView const& model, TreeSelection trees) {
+  auto const [begin, end, weights] = trees;
+  if (begin < 0 || begin > end || end > model.Trees()) {
+    Fail("Trees ", begin, " to ", end, " were asked for, but the model has ", model.Trees(),
+         ". Check iteration_range.");
+  }
+  predict::TreeRange range{static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(end)};
+  if (weights == nullptr) return range;
+  if (weights->size() < range.end) {
+    Fail("The model is damaged: it has ", weights->size(), " dropout weights for ", model.Trees(),
+         " trees.");
+  }
+  range.weights.assign(weights->begin() + begin, weights->begin() + end);
+  return range;
+}
+
+void CheckColumns(ModelView const& model, std::size_t n_columns) {
+  if (n_columns == model.Features()) return;
+  Fail("Number of columns in data must equal to the trained model: the data has ", n_columns,
+       ", and the model ", model.Features(), ".");
+}
+
+void CheckBaseMargins(ModelView const& model, std::size_t n_rows, std::size_t given_rows,
+                      std::size_t given_columns) {
+  if (given_rows == n_rows && given_columns == model.Outputs()) return;
+  Fail("Invalid shape of base_margin. Expected: (", n_rows, ", ", model.Outputs(), "), got (",
+       given_rows, ", ", given_columns, ").");
+}
+
+}  // namespace
+
+void StartMargins(ModelView const& model, HostFields const& fields, std::vector<float>* out) {
+  if (auto const given = fields.base_margins; !given.empty()) {
+    bool const fills_rows = fields.n_rows > 0 && given.size() % fields.n_rows == 0;
+    auto const given_rows = fills_rows ? fields.n_rows : given.size();
+    CheckBaseMargins(model, fields.n_rows, given_rows, given.size() / given_rows);
+    return out->assign(given.begin(), given.end());
+  }
+  auto const scores = model.BaseScores();
+  out->assign(fields.n_rows * scores.size(), scores[0]);
+  for (std::size_t row = 0; scores.size() > 1 && row < fields.n_rows; ++row) {
+    std::ranges::copy(scores, out->data() + row * scores.size());
+  }
+}
+
+void Predictor::ForgetModel() {
+  std::scoped_lock const lock{mutex_};
+  copy_.reset();
+}
+
+void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RawMatrix const& rows,
+                         Column<float>* margins) const {
+  auto const forest = Read(model);
+  CheckResolves(rows.Resolution(), model, trees.begin, trees.end);
+  auto const& layout = *rows.Rows();
+  auto const job = forest->Margins(RangeOf(model, trees), layout.Rows());
+  layout.Devices().Run([&](int rank, Device& device) {
+    if (layout.RowsOn(rank) == 0) return;
+    job.prepare(device)(rows.On(rank), margins->On(rank));
+    predict::CountRows(device, layout.RowsOn(rank));
+  });
+}
+
+void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RowSource const& rows,
+                         std::span<float> margins) const {
+  LimitScope const limits{state_->Limits()};
+  auto const forest = Read(model);
+  Run(forest->Margins(RangeOf(model, trees), rows.Rows()), model, rows, margins);
+}
+
+void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
+                               HostFields const& fields, std::size_t n_columns,
+                               std::function<void(predict::Stream const&)> const& feed,
+                               std::vector<float>* out) const {
+  LimitScope const limits{state_->Limits()};
+  CheckColumns(model, n_columns);
+  auto const forest = Read(model);
+  auto const job = forest->Margins(RangeOf(model, trees), fields.n_rows);
+  StartMargins(model, fields, out);
+  feed(Open(job, fields.n_rows, n_columns, *out));
+}
+
+void Predictor::PredictOnGpu(ModelView const& model, TreeSelection trees,
+                             predict::ResidentCall call) const {
+  LimitScope const limits{state_->Limits()};
+  CheckColumns(model, call.rows.columns.size());
+  if (auto const& given = call.base_margins) {
+    CheckBaseMargins(model, call.rows.n_rows, given->n_rows, given->columns.size());
+  }
+  call.base_scores = model.BaseScores();
+  auto const forest = Read(model);
+  auto const job = forest->Margins(RangeOf(model, trees), call.rows.n_rows);
+  predict::PredictResident(job, state_->Where(), call);
+}
+
+void Predictor::PredictLeaves(ModelView const& model, int n_trees, RowSource const& rows,
+                              std::vector<float>* out) const {
+  LimitScope const limits{state_->Limits()};
+  auto const forest = Read(model);
+  auto const job = forest->LeafIds(n_trees);
+  out->resize(rows.Rows() * job.width);
+  Run(job, model, rows, *out);
+}
+
+void Predictor::Explain(ModelView const& model, int n_trees, RowSource const& rows,
+                        HostFields const& fields, Explanation kind, bool approximate,
+                        std::vector<float>* out) const {
+  LimitScope const limits{state_->Limits()};
+  auto const forest = Read(model);
+  auto const range = RangeOf(model, {0, n_trees, model.TreeWeights()});
+  std::vector<float> starts;
+  StartMargins(model, fields, &starts);
+  bool const interactions = kind == Explanation::kInteractions;
+  auto const job =
+      approximate ? forest->RoughShap(range, interactions) : forest->Shap(range, interactions);
+  out->resize(rows.Rows() * job.width);
+  Run(job, model, rows, *out);
+
+  // The last value of each row and output is the bias.
+  auto const expectations = forest->Expectations(range);
+  auto const size = job.width / expectations.size();
+  ParallelFor(starts.size(), 8192, [&](std::size_t i) {
+    (*out)[(i + 1) * size - 1] =
+        static_cast<float>(starts[i] + expectations[i % expectations.size()]);
+  });
+}
+
+/// Reads all of `model`, so that a call beside this one finds nothing left to append.
+std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) const {
+  std::scoped_lock const lock{mutex_};
+  // Only a booster says when its model changes, so a predictor without one reads it anew.
+  if (!state_->active || copy_ == nullptr ||
+      std::cmp_greater(copy_->Trees().trees.size(), model.Trees()) ||
+      copy_->Trees().n_features != model.Features() ||
+      copy_->Trees().n_outputs != model.Outputs()) {
+    copy_ = std::make_shared<predict::Model>(model.Features(), model.Outputs());
+  }
+  auto forest = std::move(copy_);  // A failure must not leave half a tree in the copy.
+  std::vector<predict::SourceNode> nodes;
+  for (auto index = static_cast<int>(forest->Trees().trees.size()); index < model.Trees();
+       ++index) {
+    auto const output = model.ReadTree(index, &nodes);
+    forest->Append(nodes, output);
+  }
+  return copy_ = forest;
+}
+
+predict::Stream Predictor::Open(predict::Job const& job, std::size_t n_rows, std::size_t n_columns,
+                                std::span<float> out) const {
+  if (out.size() != n_rows * job.width) {
+    Fail("There are ", out.size(), " margins for ", n_rows, " rows of ", job.width, " outputs.");
+  }
+  return {job, predict::PlaceHostRows(state_->Where(), job, n_rows, n_columns), n_columns,
+          out.data()};
+}
+
+void Predictor::Run(predict::Job const& job, ModelView const& model, RowSource const& rows,
+                    std::span<float> out) const {
+  CheckResolves(rows.Resolution(), model, 0, model.Trees());
+  auto const stream = Open(job, rows.Rows(), rows.Columns(), out);
+  if (job.width > 0) rows.ForEachPage([&](HostPage const& page) { stream.Run(page); });
+}
+
+}  // namespace shardwood::api

@@ -1,0 +1,109 @@
+#include "api/round.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "collective/world.h"
+#include "runtime/worker.h"
+
+namespace shardwood::api {
+
+Round::Round(Booster* booster, RoundRequest const& request)
+    : booster_{*booster},
+      objective_{request.objective},
+      shards_{booster->state_->Lock(request.matrix)} {
+  auto const version = shards_.Matrix()->CurrentFields().version;
+  if (World::Current() != nullptr) {
+    AgreeOnSettings(request);
+  } else if (std::exchange(booster_.trained_version_, 0) == version &&
+             GrowUnlessFieldsChanged(request)) {
+    return;
+  }
+  (void)shards_.FreshFields();
+  Grow(request);
+}
+
+void Round::Commit(int index, int n_trees) {
+  log_.Print(index, *shards_.Rows());
+  if (margins_ != nullptr) margins_->n_trees = n_trees;
+  if (objective_) objective_->CommitRound();
+  booster_.trained_version_ = shards_.Matrix()->CurrentFields().version;
+}
+
+void Round::AgreeOnSettings(RoundRequest const& request) const {
+  auto const& settings = booster_.state_->Current();
+  auto facts = request.describe_settings();
+  for (auto const score : request.model.BaseScores()) {
+    facts["base_score"] += std::to_string(score) + " ";
+  }
+  facts["outputs"] = std::to_string(request.model.Outputs());
+  facts["bootstrap"] = std::to_string(settings.bootstrap ? 1 : 0);
+  facts["max_gpu_memory"] = std::to_string(settings.placement.max_gpu_memory);
+  for (auto const flag : request.rows.Categorical()) {
+    facts["feature_types"] += flag != 0 ? 'c' : 'q';
+  }
+  World::Current()->Agree(facts);
+}
+
+/// Only a hash shows whether the labels have changed, and hashing large ones takes as long as a
+/// GPU's round. So the CPU hashes them while the GPUs grow on the assumption that they have not.
+/// Returns false if that was wrong, or is not worth trying.
+bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
+  constexpr std::size_t kLargeRows = 100'000;
+  auto const& fields = shards_.Matrix()->CurrentFields();
+  auto const& devices = shards_.Rows()->Devices();
+  if (!devices.IsGpu() || request.matrix.fields.n_rows < kLargeRows || fields.version == 0) {
+    return false;
+  }
+  auto limits = CurrentLimits();
+  // The threads that feed the GPUs must not be crowded out.
+  limits.threads = std::max(1, limits.threads - devices.Size() - 1);
+  FieldHashes hashes;
+  auto hashing = PostTo(Device::Cpu(), [&] {
+    LimitScope const scope{limits};
+    hashes = FieldHashes::Of(request.matrix.fields);
+  });
+  try {
+    Grow(request);
+    hashing.get();
+    return hashes == fields.hashes;
+  } catch (...) {
+    if (hashing.valid()) hashing.wait();
+    if (hashes == fields.hashes) throw;
+    return false;
+  }
+}
+
+void Round::Grow(RoundRequest const& request) {
+  auto const& state = *booster_.state_;
+  auto const& layout = shards_.Rows();
+  auto const& fields = shards_.Matrix()->CurrentFields();
+  auto& gradients = booster_.gradients_;
+  CheckTrainable(fields);
+  log_.EndPhase("shards", *layout);
+
+  margins_ = nullptr;
+  if (objective_ || booster_.margins_.Has(shards_.Matrix())) {
+    auto const* weights = objective_ ? request.training_weights : request.model.TreeWeights();
+    auto& margins = booster_.margins_.UpToDate(shards_, request.rows, request.model, weights,
+                                               booster_.predictor_);
+    // Dropout settles the new trees' weights only when they are committed.
+    if (weights == nullptr && !request.has_dropout) margins_ = &margins;
+    if (objective_) {
+      gradients.values = {};
+      gradients.splits.Reserve(layout, 1, request.model.Outputs());
+      objective_->Gradient(fields, *margins.values, request.trees.key, &gradients.splits);
+    }
+  }
+  if (!objective_) gradients.Upload(request.gradients, layout);
+  log_.EndPhase("gradients", *layout);
+  auto const& bins = shards_.Matrix()->Bins(request.rows, state.max_bin);
+  log_.EndPhase("bins", *layout);
+
+  if (margins_ != nullptr) margins_->n_trees = -1;
+  booster_.builder_.Grow(request.trees, state.Current(), bins, fields, gradients,
+                         margins_ != nullptr ? margins_->values.get() : nullptr);
+  log_.EndPhase("trees", *layout);
+}
+
+}  // namespace shardwood::api

@@ -1,0 +1,52 @@
+// One round of boosting, from the margins to the finished trees.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "api/booster.h"
+#include "api/round_log.h"
+
+namespace shardwood::api {
+
+struct RoundRequest {
+  MatrixView matrix;
+  RowSource const& rows;
+  ModelView const& model;
+  /// Computes the gradients on the shards. If it is null, `gradients` has them.
+  std::shared_ptr<Objective> objective;
+  GivenGradients gradients;
+  /// The trees' weights for the objective, with 0 for each that dropout leaves out. Null: all 1.
+  std::vector<float> const* training_weights;
+  bool has_dropout;
+  TreeRequest trees;
+  /// XGBoost's settings, which must be the same on all workers. Only a distributed job asks.
+  std::function<std::map<std::string, std::string>()> describe_settings;
+};
+
+/// Keeps the shards locked until the adapter has put the new trees in the model.
+class Round {
+ public:
+  /// Grows the trees. A tree may be written twice, and the second then replaces the first. Inside
+  /// `Together`, this is a collective.
+  Round(Booster* booster, RoundRequest const& request);
+
+  /// The trees have become round `index` of the model, which now has `n_trees`.
+  void Commit(int index, int n_trees);
+
+ private:
+  void AgreeOnSettings(RoundRequest const& request) const;
+  [[nodiscard]] bool GrowUnlessFieldsChanged(RoundRequest const& request);
+  void Grow(RoundRequest const& request);
+
+  Booster& booster_;
+  std::shared_ptr<Objective> objective_;
+  RoundLog log_;
+  LockedShards shards_;
+  Margins* margins_ = nullptr;  ///< If set, they hold the new trees, and are void until `Commit`.
+};
+
+}  // namespace shardwood::api

@@ -1,0 +1,25 @@
+// What `api/` needs from the XGBoost that has loaded it. Each adapter defines these functions.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace shardwood::api {
+
+/// The minor release that the adapter serves, such as "3.5".
+char const* XGBoostRelease();
+
+/// Goes to XGBoost's log, which Python turns into a warning.
+void Warn(std::string const& message);
+/// Whether `verbosity` is 2 or more.
+bool LogsInfo();
+void LogInfo(std::string const& message);
+
+/// Whether this thread is inside one of XGBoost's communicators.
+bool IsDistributed();
+
+/// Runs `work`, in a distributed job as `World::Together`. It is for the calls that every worker
+/// makes: intercepts, rounds and metrics. Each worker predicts on its own.
+void Together(std::function<void()> const& work);
+
+}  // namespace shardwood::api

@@ -1,0 +1,133 @@
+#include "api/settings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <sstream>
+#include <string_view>
+#include <vector>
+
+#include "api/services.h"
+#include "runtime/error.h"
+
+namespace shardwood::api {
+namespace {
+
+constexpr int kFormat = 1;
+
+template <typename T>
+T ParseNumber(std::string_view name, std::string_view text, T lowest, T highest) {
+  T value{};
+  auto const [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || end != text.end() || !(value >= lowest && value <= highest)) {
+    Fail("Invalid value '", text, "' for ", name, ": expected ",
+         std::is_integral_v<T> ? "an integer" : "a number", " from ", lowest, " to ", highest, ".");
+  }
+  return value;
+}
+
+/// Reads "0,2", and Python's way to print a list or a tuple.
+std::vector<int> ParseOrdinals(std::string text) {
+  constexpr int kMostGpus = 1024;
+  std::replace_if(
+      text.begin(), text.end(),
+      [](char c) { return std::string_view{"[](),'"}.find(c) != std::string_view::npos; }, ' ');
+  std::vector<int> ordinals;
+  std::istringstream words{text};
+  for (std::string word; words >> word;) {
+    auto const ordinal = ParseNumber("gpu_ids", word, 0, kMostGpus - 1);
+    if (std::find(ordinals.begin(), ordinals.end(), ordinal) != ordinals.end()) {
+      Fail("gpu_ids lists GPU ", ordinal, " twice. For several shards on one GPU, set n_shards.");
+    }
+    ordinals.push_back(ordinal);
+  }
+  return ordinals;
+}
+
+bool ParseFlag(std::string_view name, std::string const& text) {
+  if (text == "1" || text == "true" || text == "True") return true;
+  if (text == "0" || text == "false" || text == "False") return false;
+  Fail("Invalid value '", text, "' for ", name, ": expected true or false.");
+}
+
+std::string Join(std::vector<int> const& ordinals) {
+  std::string text;
+  for (auto const ordinal : ordinals) text += (text.empty() ? "" : ",") + std::to_string(ordinal);
+  return text;
+}
+
+}  // namespace
+
+ShardParam::ShardParam()
+    : text_{{"n_gpus", "-1"},   {"gpu_ids", ""},          {"n_shards", "0"},
+            {"bootstrap", "0"}, {"shard_timeout", "600"}, {"max_gpu_memory", "0"},
+            {"device", ""}} {}
+
+std::set<std::string> ShardParam::Names() const {
+  std::set<std::string> names;
+  for (auto const& entry : text_) names.insert(entry.first);
+  return names;
+}
+
+void ShardParam::Update(Args const& args) {
+  std::map<std::string, std::string> const given{args.begin(), args.end()};
+  // A new list of GPUs is meant whole, whatever count went with the old one.
+  if (given.contains("gpu_ids") && !given.at("gpu_ids").empty()) text_["n_gpus"] = "-1";
+  for (auto& [name, text] : text_) {
+    if (given.contains(name)) text = given.at(name);
+  }
+}
+
+Settings ShardParam::Parse() const {
+  Settings settings;
+  auto& placement = settings.placement;
+  placement.n_gpus = ParseNumber("n_gpus", text_.at("n_gpus"), -1, std::numeric_limits<int>::max());
+  placement.gpu_ids = ParseOrdinals(text_.at("gpu_ids"));
+  placement.n_shards = ParseNumber("n_shards", text_.at("n_shards"), 0, kMaxShards);
+  if (placement.n_gpus < 0 && placement.gpu_ids.empty()) {
+    auto const& device = text_.at("device");
+    if (device == "cpu") placement.n_gpus = 0;
+    if (device.starts_with("cuda:") || device.starts_with("gpu:")) {
+      placement.gpu_ids = ParseOrdinals(device.substr(device.find(':') + 1));
+    }
+  }
+  settings.bootstrap = ParseFlag("bootstrap", text_.at("bootstrap"));
+  settings.timeout_seconds = ParseNumber("shard_timeout", text_.at("shard_timeout"), 1e-3, 1e9);
+  placement.max_gpu_memory = static_cast<std::size_t>(
+      ParseNumber("max_gpu_memory", text_.at("max_gpu_memory"), 0.0, 1e18));
+  return settings;
+}
+
+void ShardParam::ShrinkToFit() {
+  auto const stored = Parse().placement;
+  auto placement = stored;
+  if (!shardwood::ShrinkToFit(&placement)) return;
+  std::ostringstream message;
+  message << "This booster was stored with n_gpus=" << stored.n_gpus << " and gpu_ids='"
+          << Join(stored.gpu_ids) << "', but this process sees " << VisibleGpus()
+          << " GPU(s). Shardwood goes on with n_gpus=" << placement.n_gpus << " and gpu_ids='"
+          << Join(placement.gpu_ids) << "'. The results are the same.";
+  Warn(message.str());
+  text_["n_gpus"] = std::to_string(placement.n_gpus);
+  text_["gpu_ids"] = Join(placement.gpu_ids);
+  text_["device"] = "";
+}
+
+Args ShardParam::Save() const {
+  Args saved{text_.begin(), text_.end()};
+  saved.emplace_back("shard_format", std::to_string(kFormat));
+  return saved;
+}
+
+void ShardParam::Load(Args const& saved) {
+  *this = {};
+  for (auto const& [name, text] : saved) {
+    if (name == "shard_format" && text != std::to_string(kFormat)) {
+      Fail("This configuration has shard_param format ", text, ", and this release reads format ",
+           kFormat, ". Upgrade Shardwood, or move the model with save_model.");
+    }
+    if (text_.contains(name)) text_[name] = text;
+  }
+}
+
+}  // namespace shardwood::api

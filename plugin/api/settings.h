@@ -1,0 +1,49 @@
+// Shardwood's own parameters, as XGBoost passes and stores them.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "data/placement.h"
+#include "runtime/threads.h"
+
+namespace shardwood::api {
+
+/// Names and values, as in `xgboost::Args`.
+using Args = std::vector<std::pair<std::string, std::string>>;
+
+struct Settings {
+  Placement placement;
+  bool bootstrap = false;
+  double timeout_seconds = 0;
+
+  [[nodiscard]] CallLimits Limits(int n_threads) const {
+    return {n_threads, timeout_seconds, placement.max_gpu_memory};
+  }
+};
+
+/// The text of the parameters. It is read only once a booster asks for `shard_hist`, so that other
+/// boosters treat these names as they would without the plugin.
+class ShardParam {
+ public:
+  ShardParam();
+
+  [[nodiscard]] std::set<std::string> Names() const;
+  void Update(Args const& args);
+  /// Throws on a value that is out of range or is no number.
+  [[nodiscard]] Settings Parse() const;
+  /// For values that came from another machine. Warns if it changes them.
+  void ShrinkToFit();
+
+  /// The members of the `shard_param` object in a booster's configuration.
+  [[nodiscard]] Args Save() const;
+  void Load(Args const& saved);
+
+ private:
+  std::map<std::string, std::string> text_;
+};
+
+}  // namespace shardwood::api

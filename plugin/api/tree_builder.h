@@ -1,0 +1,76 @@
+// Grows the trees of one round from its gradients.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "api/settings.h"
+#include "data/bins.h"
+#include "data/fields.h"
+#include "data/gradient.h"
+#include "runtime/random.h"
+#include "tree/params.h"
+#include "tree/tree.h"
+
+namespace shardwood {
+class Grower;
+}
+
+namespace shardwood::api {
+
+/// [row][target] gradients in host memory.
+struct HostGradients {
+  GradientPair const* pairs = nullptr;
+  std::size_t n_rows = 0;
+  std::size_t n_targets = 0;  ///< 0 if there are none.
+  std::size_t row_stride = 0;
+  std::size_t target_stride = 0;
+};
+
+/// Gradients that XGBoost or the user has computed.
+struct GivenGradients {
+  HostGradients splits;
+  HostGradients values;  ///< None, unless leaves take their values from others than splits do.
+};
+
+/// The same on the shards.
+struct RoundGradients {
+  Gradients splits;
+  Gradients values;
+
+  void Upload(GivenGradients const& given, LayoutPtr const& layout);
+};
+
+/// Which trees to grow, and where they go.
+struct TreeRequest {
+  TreeParams params;           ///< The learning rate is that of one tree.
+  std::size_t n_groups = 1;    ///< One for each output, or 1 with vector leaves.
+  std::size_t n_parallel = 1;  ///< The trees of each group.
+  RandomKey key;
+  /// Receives each finished tree, while the devices grow the next.
+  std::function<void(std::size_t group, std::size_t index, Tree const& tree)> write;
+};
+
+/// Keeps its device memory from round to round.
+class TreeBuilder {
+ public:
+  TreeBuilder();
+  ~TreeBuilder();
+
+  /// If `margins` is not null, each tree's leaves are added to it.
+  void Grow(TreeRequest const& request, Settings const& settings, BinnedMatrix const& bins,
+            Fields const& fields, RoundGradients const& gradients, Column<float>* margins);
+
+  /// The leaf that each row reached in the last tree, as XGBoost's updaters report it.
+  [[nodiscard]] std::vector<int> LastLeaves() const;
+
+ private:
+  std::unique_ptr<Grower> grower_;
+};
+
+/// Throws unless a tree can be grown on this matrix.
+void CheckTrainable(Fields const& fields);
+
+}  // namespace shardwood::api

@@ -1,0 +1,8 @@
+// Shardwood's own version, which the build sets.
+#pragma once
+
+namespace shardwood::api {
+
+char const* Version();
+
+}  // namespace shardwood::api

@@ -1,0 +1,96 @@
+// The booster's configuration.
+#include "xgboost/common/booster_base.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "xgboost/common/booster_state.h"
+#include "xgboost/common/tree_params.h"
+
+namespace shardwood::adapter {
+namespace {
+
+using xgboost::get;
+using xgboost::Json;
+
+constexpr char const* kHistUpdater = "grow_quantile_histmaker";
+
+}  // namespace
+
+BoosterBase::BoosterBase(release::ModelShape const* shape, xgboost::Context const* ctx)
+    : GBTree{shape, ctx}, state_{StartState(ctx)} {
+  state_->n_outputs = [shape] { return std::max<std::size_t>(shape->OutputLength(), 1); };
+  hist_param_.UpdateAllowUnknown(xgboost::Args{});
+}
+
+BoosterBase::~BoosterBase() { Deactivate(); }
+
+void BoosterBase::Reconfigure(xgboost::Args const& args,
+                              std::function<void(xgboost::Args const&)> const& configure_gbtree) {
+  if (std::exchange(was_loaded_, false) && state_->active) state_->param.ShrinkToFit();
+  state_->param.Update(args);
+  auto const n_trees = model_.trees.size();
+  configure_gbtree(TakeOwnNames(args));
+  state_->grows_on_shards = state_->active && !specified_updater_ &&
+                            tparam_.process_type == xgboost::TreeProcessType::kDefault;
+  if (!state_->active) return Deactivate();
+
+  if (!booster_) booster_.emplace(state_);
+  // With process_type=update, the trees have moved to the queue of trees to update.
+  if (model_.trees.size() != n_trees) booster_->ForgetModel();
+  state_->max_bin = tree_param_.max_bin;
+  if (state_->grows_on_shards) {
+    // XGBoost's updater never runs, but it keeps the `hist` parameters in the configuration.
+    Json config{xgboost::Object{}};
+    updaters_.front()->SaveConfig(&config);
+    LoadHistParam(config, &hist_param_);
+  }
+  // This comes last, so that a bad value of ours loses none of the other parameters in `args`.
+  state_->Apply();
+}
+
+void BoosterBase::SaveConfig(Json* out) const {
+  GBTree::SaveConfig(out);
+  if (!state_->active) return;
+  auto& saved = (*out)["shard_param"] = xgboost::Object{};
+  for (auto const& [name, text] : state_->param.Save()) saved[name] = xgboost::String{text};
+  for (auto& updater : get<xgboost::Array>((*out)["updater"])) {
+    auto& name = get<xgboost::String>(updater["name"]);
+    if (name == kUpdaterName) name = kHistUpdater;  // XGBoost alone must be able to load this.
+  }
+}
+
+void BoosterBase::LoadConfig(Json const& in) {
+  GBTree::LoadConfig(in);
+  auto const& config = get<xgboost::Object const>(in);
+  auto const stored = config.find("shard_param");
+  state_->active = stored != config.end();
+  was_loaded_ = true;
+  if (!state_->active) return;
+  xgboost::Args saved;
+  for (auto const& [name, text] : get<xgboost::Object const>(stored->second)) {
+    saved.emplace_back(name, get<xgboost::String const>(text));
+  }
+  state_->param.Load(saved);
+}
+
+xgboost::Args BoosterBase::TakeOwnNames(xgboost::Args args) {
+  for (auto& [name, value] : args) {
+    if (name != "tree_method") continue;
+    state_->active = value == "shard_hist";
+    if (state_->active) value = "hist";
+  }
+  for (auto const& [name, value] : args) {
+    if (name == "updater" && value.find(kUpdaterName) != std::string::npos) state_->active = true;
+  }
+  std::erase(args, std::pair<std::string, std::string>{"updater", kUpdaterName});
+  return args;
+}
+
+void BoosterBase::Deactivate() {
+  if (!booster_) return;
+  booster_.reset();
+  TrimDevices();
+}
+
+}  // namespace shardwood::adapter

@@ -1,0 +1,75 @@
+// The booster's predictions: turns XGBoost's rounds, matrices and vectors into those of `api/`.
+#include <algorithm>
+
+#include "runtime/error.h"
+#include "xgboost/common/booster_base.h"
+#include "xgboost/common/gpu_arrays.h"
+#include "xgboost/common/host_arrays.h"
+#include "xgboost/common/model_view.h"
+
+namespace shardwood::adapter {
+
+void BoosterBase::PredictMargins(DMatrix* matrix, Floats* out, bool training, Layer begin,
+                                 Layer end) {
+  auto trees = TreesOf(begin, end);
+  if (training) {
+    ctx_->Rng().seed(static_cast<std::uint32_t>(RoundKey().For(Purpose::kDropout).Bits()));
+    dropped_weights_ = DropTrees(true);
+    trees.weights = TrainingWeights();
+  }
+  auto const open_rows = [&] { return std::make_unique<DMatrixSource>(Source(matrix)); };
+  booster_->PredictMargins(ViewOf(matrix->Info()), open_rows, TreeModelView{model_}, trees,
+                           training, &out->HostVector());
+}
+
+void BoosterBase::PredictInPlace(DMatrix const& proxy, float missing, Floats* out, Layer begin,
+                                 Layer end) const {
+  auto const trees = TreesOf(begin, end);
+  auto const& predictor = booster_->GetPredictor();
+  if (auto const* const arrays = dynamic_cast<GpuArrays const*>(&proxy)) {
+    predictor.PredictOnGpu(TreeModelView{model_}, trees, arrays->RecodedFor(model_));
+  } else if (!PredictHostArray(predictor, model_, trees, proxy, missing, &out->HostVector())) {
+    Fail("Shardwood cannot read this kind of input in place. Put it in a DMatrix.");
+  }
+}
+
+int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer end,
+                               bool strict_shape) const {
+  auto const n_trees = TreesUpTo(begin, end, "leaf");
+  auto const has_vector_leaves = [](auto const& tree) { return tree->IsMultiTarget(); };
+  if (strict_shape &&
+      std::any_of(model_.trees.begin(), model_.trees.begin() + n_trees, has_vector_leaves)) {
+    Fail("`strict_shape` cannot arrange the leaves of trees with vector leaves. Leave it out.");
+  }
+  booster_->GetPredictor().PredictLeaves(TreeModelView{model_}, n_trees, Source(matrix),
+                                         &out->HostVector());
+  return n_trees;
+}
+
+void BoosterBase::Explain(DMatrix* matrix, Floats* out, Layer begin, Layer end,
+                          api::Explanation kind, bool approximate) const {
+  auto const n_trees = TreesUpTo(begin, end, "contribution");
+  booster_->GetPredictor().Explain(TreeModelView{model_}, n_trees, Source(matrix),
+                                   FieldsOf(matrix->Info()), kind, approximate, &out->HostVector());
+}
+
+api::TreeSelection BoosterBase::TreesOf(Layer begin, Layer end) const {
+  auto const last = end == 0 ? BoostedRounds() : end;
+  if (begin < 0 || begin > last || last > BoostedRounds()) {
+    Fail("Out of range for tree layers: iteration_range is (", begin, ", ", end,
+         "), and the model has ", BoostedRounds(), " rounds.");
+  }
+  return {model_.iteration_indptr.at(begin), model_.iteration_indptr.at(last),
+          model_.TreeWeights()};
+}
+
+int BoosterBase::TreesUpTo(Layer begin, Layer end, char const* kind) const {
+  auto const trees = TreesOf(begin, end);
+  if (trees.begin != 0) {
+    Fail("Predict ", kind, " supports only iteration end, but iteration_range starts at ", begin,
+         ". Slice the model instead.");
+  }
+  return trees.end;
+}
+
+}  // namespace shardwood::adapter

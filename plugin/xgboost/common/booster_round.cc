@@ -1,0 +1,115 @@
+// XGBoost's side of a round: checks the request, hands it to `api::Round`, and commits the trees.
+#include <optional>
+#include <utility>
+
+#include "api/round.h"
+#include "api/services.h"
+#include "runtime/error.h"
+#include "src/data/cat_container.h"
+#include "xgboost/common/booster_base.h"
+#include "xgboost/common/model_view.h"
+#include "xgboost/common/objective_wrapper.h"
+#include "xgboost/common/reg_tree.h"
+#include "xgboost/common/tree_params.h"
+
+namespace shardwood::adapter {
+
+using xgboost::Json;
+
+bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer const& gradients,
+                                xgboost::ObjFunction const* objective) {
+  if (!state_->grows_on_shards) {
+    if (state_->active && state_->Current().bootstrap &&
+        updaters_.front()->Name() != std::string{kUpdaterName}) {
+      Fail("bootstrap needs the updater ", kUpdaterName, ", not ", updaters_.front()->Name(), ".");
+    }
+    return false;
+  }
+  if (!LinkOfObjective(objective)) {
+    state_->WarnOfUnknown("objective", NameOfObjective(*objective));
+  }
+  auto deferred = std::exchange(state_->deferred, {});
+  if (deferred.host_gradients != &gradients.gpair) deferred.objective = nullptr;
+
+  xgboost::gbm::TreesOneIter trees;
+  std::optional<api::Round> round;
+  api::Together([&] {
+    CheckGradientKind(gradients);
+    AdoptCategories(matrix);
+    round.emplace(&*booster_,
+                  api::RoundRequest{
+                      .matrix = ViewOf(matrix->Info()),
+                      .rows = Source(matrix),
+                      .model = TreeModelView{model_},
+                      .objective = deferred.objective,
+                      .gradients = deferred.objective ? api::GivenGradients{} : ViewOf(gradients),
+                      .training_weights = TrainingWeights(),
+                      .has_dropout = dparam_.HasDropout(),
+                      .trees = RequestTrees(matrix->Info(), &trees),
+                      .describe_settings = [&] { return DescribeSettings(objective); }});
+  });
+  CommitModel(std::move(trees));
+  round->Commit(BoostedRounds() - 1, static_cast<int>(model_.trees.size()));
+  return true;
+}
+
+api::TreeRequest BoosterBase::RequestTrees(xgboost::MetaInfo const& info,
+                                           xgboost::gbm::TreesOneIter* trees) const {
+  auto const& shape = release::ShapeOf(model_);
+  api::TreeRequest request{
+      .params = ReadTreeParams(tree_param_, hist_param_, info, shape.IsVectorLeaf()),
+      .n_groups = shape.IsVectorLeaf() ? 1 : shape.OutputLength(),
+      .n_parallel = static_cast<std::size_t>(model_.param.num_parallel_tree),
+      .key = RoundKey()};
+  request.params.learning_rate /= static_cast<float>(request.n_parallel);
+  trees->resize(request.n_groups);
+  for (auto& group : *trees) group.resize(request.n_parallel);
+  request.write = [this, trees, &shape, learning_rate = request.params.learning_rate](
+                      std::size_t group, std::size_t index, Tree const& tree) {
+    auto& out = (*trees)[group][index];
+    out = std::make_unique<xgboost::RegTree>(shape.LeafLength(), shape.num_feature);
+    WriteTree(tree, learning_rate, ctx_, out.get());
+  };
+  return request;
+}
+
+std::map<std::string, std::string> BoosterBase::DescribeSettings(
+    xgboost::ObjFunction const* objective) const {
+  auto facts = tree_param_.__DICT__();
+  facts.merge(dparam_.__DICT__());
+  facts.merge(model_.param.__DICT__());
+  facts.merge(hist_param_.__DICT__());
+  Json config{xgboost::Object{}};
+  objective->SaveConfig(&config);
+  Json::Dump(config, &facts["objective"]);
+  model_.Cats()->Save(&(config = xgboost::Object{}));
+  facts["hash of the category names"] =
+      std::to_string(std::hash<std::string>{}(Json::Dump(config)));
+  facts["rounds so far"] = std::to_string(BoostedRounds());
+  facts["seed"] = std::to_string(ctx_->seed);
+  return facts;
+}
+
+void BoosterBase::CheckGradientKind(xgboost::GradientContainer const& gradients) const {
+  if (!gradients.HasValueGrad()) return;
+  if (!release::ShapeOf(model_).IsVectorLeaf()) {
+    Fail("Reduced gradient must be used with vector leaf trees: set multi_strategy.");
+  }
+  if (tree_param_.HasMonotone()) {
+    Fail("Monotonic constraints are not supported with reduced gradients.");
+  }
+}
+
+void BoosterBase::AdoptCategories(DMatrix const* matrix) {
+  auto const& categories = *matrix->Cats();
+  if (model_.Cats()->Empty() && !categories.Empty()) {
+    model_.Cats()->Copy(ctx_, categories);
+    model_.Cats()->Sort(ctx_);
+  } else if (model_.Cats()->NumCatsTotal() != categories.NumCatsTotal()) {
+    Fail("A new dataset with different categorical features is used for training an existing ",
+         "model: it has ", categories.NumCatsTotal(), " categories, and the model has ",
+         model_.Cats()->NumCatsTotal(), ".");
+  }
+}
+
+}  // namespace shardwood::adapter

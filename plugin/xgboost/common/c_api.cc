@@ -1,0 +1,153 @@
+// The functions of shardwood/c_api.h.
+#include "xgboost/common/c_api.h"
+
+#include <xgboost/json.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "api/direct_call.h"
+#include "api/version.h"
+#include "runtime/error.h"
+#include "runtime/stats.h"
+#include "runtime/test_seam.h"
+#include "shardwood/c_api.h"
+#include "xgboost/common/booster_state.h"
+#include "xgboost/common/dmatrix.h"
+#include "xgboost/common/learner.h"
+#include "xgboost/common/metric_wrapper.h"
+#include "xgboost/common/objective_wrapper.h"
+
+namespace shardwood::adapter {
+namespace {
+
+using xgboost::Json;
+
+template <typename T>
+T& Deref(T* pointer) {
+  if (pointer == nullptr) Fail("A Shardwood function was given a null pointer.");
+  return *pointer;
+}
+
+void Return(Json const& value, char const** out) {
+  thread_local std::string text;
+  text.clear();
+  Json::Dump(value, &text);
+  Deref(out) = text.c_str();
+}
+
+/// Whether the margins of this booster's rounds need not leave the shards.
+bool TrainsOnShards(xgboost::Learner const& learner) {
+  return ActiveState(learner.Ctx()) && LinkOfObjective(LearnerParts::Objective(learner));
+}
+
+/// The same for its evaluations. Warns of each metric that XGBoost must compute.
+bool EvaluatesOnShards(xgboost::Learner const& learner) {
+  auto const state = ActiveState(learner.Ctx());
+  if (!state) return false;
+  bool has_all = true;
+  for (auto const& metric : LearnerParts::Metrics(learner)) {
+    if (IsWrapped(*metric)) continue;
+    state->WarnOfUnknown("metric", metric->Name());
+    has_all = false;
+  }
+  return has_all && TrainsOnShards(learner);
+}
+
+/// Runs one of XGBoost's C functions, as a `DirectCall` if the booster `qualifies`.
+template <typename Call>
+int CallDirectly(BoosterHandle booster, bool (*qualifies)(xgboost::Learner const&),
+                 Call const& call) {
+  std::optional<api::DirectCall> direct;
+  auto const status = Guarded([&] {
+    if (qualifies(ConfiguredLearner(booster))) direct.emplace();
+  });
+  return status != 0 ? status : call();
+}
+
+std::shared_ptr<ShardedMatrix> ShardsOfHandle(DMatrixHandle matrix) {
+  return ShardsOf(Deref(static_cast<std::shared_ptr<xgboost::DMatrix>*>(matrix))->Info());
+}
+
+Json Describe(Layout const* layout) {
+  std::vector<Json> shards;
+  for (auto const& shard : layout != nullptr ? layout->Shards() : std::vector<Shard>{}) {
+    auto& entry = shards.emplace_back(xgboost::Object{});
+    entry["device"] = layout->Devices().At(shard.rank).Name();
+    if (layout->Devices().At(shard.rank).IsOverflow()) entry["streamed"] = xgboost::Boolean{true};
+    entry["begin"] = xgboost::Integer{static_cast<std::int64_t>(shard.begin)};
+    entry["end"] = xgboost::Integer{static_cast<std::int64_t>(shard.end)};
+  }
+  return Json{xgboost::Array{std::move(shards)}};
+}
+
+}  // namespace
+
+XGB_DLL int ShardwoodBuildInfo(char const** out_json) {
+  return Guarded([&] {
+    Json info{xgboost::Object{}};
+    info["version"] = std::string{api::Version()};
+    info["cuda"] = xgboost::Boolean{SHARDWOOD_CUDA != 0};
+    Return(info, out_json);
+  });
+}
+
+XGB_DLL int ShardwoodVisibleGpus(int* out_count) {
+  return Guarded([&] { Deref(out_count) = VisibleGpus(); });
+}
+
+XGB_DLL int ShardwoodStats(char const** out_json) {
+  return Guarded([&] {
+    Json stats{xgboost::Object{}};
+    for (int index = 0; index < static_cast<int>(Stat::kCount); ++index) {
+      auto const stat = static_cast<Stat>(index);
+      stats[StatName(stat)] = xgboost::Integer{GetStat(stat)};
+    }
+    Return(stats, out_json);
+  });
+}
+
+XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json) {
+  return Guarded([&] {
+    auto const shards = ShardsOfHandle(matrix);
+    std::scoped_lock const lock{shards->Mutex()};
+    Return(Describe(shards->Rows().get()), out_json);
+  });
+}
+
+XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* begins,
+                                   std::uint64_t const* sizes, bst_ulong n_runs) {
+  return Guarded([&] {
+    std::vector<RowRun> runs;
+    runs.reserve(n_runs);
+    for (bst_ulong i = 0; i < n_runs; ++i)
+      runs.push_back({(&Deref(begins))[i], (&Deref(sizes))[i]});
+    auto const shards = ShardsOfHandle(matrix);
+    std::scoped_lock const lock{shards->Mutex()};
+    shards->DeclareRuns(std::move(runs));
+  });
+}
+
+XGB_DLL int ShardwoodUpdateOneIter(BoosterHandle booster, int iteration, DMatrixHandle train) {
+  return CallDirectly(booster, TrainsOnShards,
+                      [&] { return XGBoosterUpdateOneIter(booster, iteration, train); });
+}
+
+XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHandle matrices[],
+                                 char const* names[], bst_ulong n_matrices,
+                                 char const** out_result) {
+  return CallDirectly(booster, EvaluatesOnShards, [&] {
+    return XGBoosterEvalOneIter(booster, iteration, matrices, names, n_matrices, out_result);
+  });
+}
+
+XGB_DLL int ShardwoodSetTestSwitch(char const* name, std::int64_t value, std::int64_t* out_old) {
+  return Guarded([&] {
+    auto const which = SwitchByName(&Deref(name));
+    if (out_old != nullptr) *out_old = GetSwitch(which);
+    SetSwitch(which, value);
+  });
+}
+
+}  // namespace shardwood::adapter

@@ -1,0 +1,55 @@
+// XGBoost's DMatrix, as the engine sees it.
+#pragma once
+
+#include <xgboost/context.h>
+#include <xgboost/data.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "api/matrix_view.h"
+#include "api/recoding.h"
+#include "src/encoder/ordinal.h"
+
+namespace shardwood::adapter {
+
+/// The shards of the DMatrix that owns `info`. They are made on first need and die with it.
+std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info);
+
+HostFields FieldsOf(xgboost::MetaInfo const& info);
+
+api::MatrixView ViewOf(xgboost::MetaInfo const& info);
+
+/// Throws XGBoost's error for a name that the model lacks.
+api::Recoding RecodingOf(xgboost::Context const* ctx, enc::HostColumnsView const& names,
+                         xgboost::CatContainer const& model_categories);
+
+/// Reads any kind of DMatrix. One without raw values gives the lower edges of its bins.
+class DMatrixSource final : public RowSource {
+ public:
+  /// `model_categories` may be null. Throws XGBoost's error for a name that the model lacks.
+  DMatrixSource(xgboost::Context const* ctx, xgboost::DMatrix* matrix,
+                xgboost::CatContainer const* model_categories);
+
+  [[nodiscard]] std::size_t Rows() const override { return matrix_->Info().num_row_; }
+  [[nodiscard]] std::size_t Columns() const override { return matrix_->Info().num_col_; }
+  [[nodiscard]] std::size_t Values() const override { return matrix_->Info().num_nonzero_; }
+  [[nodiscard]] std::vector<std::uint8_t> Categorical() const override;
+  void ForEachPage(std::function<void(HostPage const&)> const& visit) const override;
+  [[nodiscard]] Cuts OwnCuts(int max_bin) const override;
+  [[nodiscard]] std::size_t Variant() const override;
+  [[nodiscard]] bool Recodes() const override { return !recoding_.starts.empty(); }
+  [[nodiscard]] FeatureSummary const* Resolution() const override;
+
+ private:
+  [[nodiscard]] xgboost::Context CpuContext() const { return ctx_->MakeCPU(); }
+
+  xgboost::Context const* ctx_;
+  xgboost::DMatrix* matrix_;
+  api::Recoding recoding_;
+  std::shared_ptr<ShardedMatrix> keeper_;  ///< Set for a ShardedDMatrix.
+};
+
+}  // namespace shardwood::adapter

@@ -1,0 +1,85 @@
+// Defines the functions of api/services.h with XGBoost's log and communicator.
+#include "api/services.h"
+
+#include <xgboost/context.h>
+#include <xgboost/logging.h>
+
+#include <string>
+#include <vector>
+
+#include "collective/world.h"
+#include "release.h"
+#include "runtime/error.h"
+#include "src/collective/allgather.h"
+#include "src/collective/allreduce.h"
+#include "src/collective/communicator-inl.h"
+
+namespace shardwood::api {
+namespace {
+
+namespace collective = xgboost::collective;
+
+/// XGBoost's communicator, which belongs to the thread that entered it.
+class XgboostWorld final : public World {
+ public:
+  [[nodiscard]] int Rank() const override { return collective::GetRank(); }
+  [[nodiscard]] int Size() const override { return collective::GetWorldSize(); }
+
+ private:
+  void Check(collective::Result const& result) const {
+    if (result.OK()) return;
+    Fail("Shardwood lost touch with another worker, which has died or stalled. On ", Name(),
+         ", XGBoost's communicator reports: ", result.Report());
+  }
+
+  void Reduce(Op op, std::span<std::int64_t> values) override {
+    Check(collective::Allreduce(&ctx_, xgboost::linalg::MakeVec(values.data(), values.size()),
+                                op == Op::kSum ? collective::Op::kSum : collective::Op::kMax));
+  }
+
+  std::vector<Bytes> Gather(std::span<std::byte const> own) override {
+    // One byte more, so that no worker's share is empty.
+    std::vector<std::int8_t> sent(own.size() + 1);
+    std::transform(own.begin(), own.end(), sent.begin(),
+                   [](std::byte b) { return static_cast<std::int8_t>(b); });
+    std::vector<std::int64_t> starts;
+    xgboost::HostDeviceVector<std::int8_t> received;
+    Check(collective::AllgatherV(&ctx_, xgboost::linalg::MakeVec(sent.data(), sent.size()), &starts,
+                                 &received));
+    auto const* const bytes = reinterpret_cast<std::byte const*>(received.ConstHostPointer());
+    std::vector<Bytes> all;
+    for (std::size_t rank = 0; rank + 1 < starts.size(); ++rank) {
+      all.emplace_back(bytes + starts[rank], bytes + starts[rank + 1] - 1);
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::string Name() const override {
+    auto const task = collective::GlobalCommGroup()->Ctx(&ctx_, xgboost::DeviceOrd::CPU()).TaskID();
+    return "worker " + std::to_string(Rank()) +
+           (task.empty() ? "" : " (" + std::string{task} + ")");
+  }
+
+  xgboost::Context ctx_;
+};
+
+}  // namespace
+
+char const* XGBoostRelease() { return adapter::release::kName; }
+
+void Warn(std::string const& message) { LOG(WARNING) << message; }
+
+bool LogsInfo() { return xgboost::ConsoleLogger::ShouldLog(xgboost::ConsoleLogger::LV::kInfo); }
+
+void LogInfo(std::string const& message) { LOG(INFO) << message; }
+
+bool IsDistributed() { return collective::IsDistributed(); }
+
+void Together(std::function<void()> const& work) {
+  if (!IsDistributed()) return work();
+  // Never destroyed: NCCL cannot be shut down once CUDA is unloading.
+  thread_local auto* const world = new XgboostWorld;
+  world->Together(work);
+}
+
+}  // namespace shardwood::api

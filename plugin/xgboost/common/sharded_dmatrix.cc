@@ -1,0 +1,123 @@
+#include "xgboost/common/sharded_dmatrix.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "api/host_labels.h"
+#include "api/selected_rows.h"
+#include "api/services.h"
+#include "runtime/error.h"
+#include "src/data/cat_container.h"
+#include "xgboost/common/dmatrix.h"
+
+namespace shardwood::adapter {
+namespace {
+
+/// `own`, with the numeric cuts of `given`, if that has features.
+Cuts WithNumericCuts(FeatureSummary const& own, Cuts const& given) {
+  Cuts cuts;
+  for (std::size_t feature = 0; feature < own.cuts.Features(); ++feature) {
+    auto const& from = given.Features() == 0 || own.categorical[feature] != 0 ? own.cuts : given;
+    auto const* const first = from.values.data() + from.starts[feature];
+    cuts.values.insert(cuts.values.end(), first, first + from.Bins(feature));
+    cuts.starts.push_back(static_cast<std::uint32_t>(cuts.values.size()));
+  }
+  return cuts;
+}
+
+}  // namespace
+
+ShardedDMatrix::ShardedDMatrix(xgboost::Context ctx, api::Settings settings, int max_bin)
+    : ctx_{std::move(ctx)}, settings_{std::move(settings)}, max_bin_{max_bin} {}
+
+void ShardedDMatrix::RefusePages() {
+  Fail("A ShardedDMatrix holds only bins, which only Shardwood can read. Set ",
+       "tree_method=shard_hist on the booster and no other updater, or use a DMatrix.");
+}
+
+api::LockedShards ShardedDMatrix::Lock(xgboost::MetaInfo const& info,
+                                       RowSource const& source) const {
+  return {Limits(), settings_.placement, {source.Values(), 1, max_bin_}, ViewOf(info)};
+}
+
+Cuts ShardedDMatrix::CutsOf(xgboost::DMatrix* ref) {
+  auto const* const sharded = dynamic_cast<ShardedDMatrix const*>(ref);
+  if (max_bin_ == 0) max_bin_ = sharded != nullptr ? sharded->max_bin_ : Footprint{}.max_bin;
+  if (ref == nullptr) return {};
+  DMatrixSource const source{&ctx_, ref, nullptr};
+  if (source.Columns() != info_.num_col_) {
+    Fail("ref has ", source.Columns(), " columns, and the data has ", info_.num_col_, ".");
+  }
+  auto const theirs = source.Categorical();
+  auto const ours = DMatrixSource{&ctx_, this, nullptr}.Categorical();
+  if (auto const differs = std::ranges::mismatch(ours, theirs).in1; differs != ours.end()) {
+    Fail("Column ", differs - ours.begin(), " is categorical in only one of ref and the data.");
+  }
+  if (sharded != nullptr) {
+    if (sharded->max_bin_ == max_bin_) return sharded->cuts_;
+    Fail("max_bin is ", max_bin_, ", but ref has max_bin=", sharded->max_bin_, ". Leave it out.");
+  }
+  if (auto cuts = source.OwnCuts(max_bin_); cuts.Features() > 0) return cuts;
+  auto const shards = Lock(ref->Info(), source);
+  (void)shards.FreshFields();
+  return shards.Matrix()->Bins(source, max_bin_).Summary().cuts;
+}
+
+void ShardedDMatrix::Bin(RowSource const& source, Cuts const& given) {
+  auto const shards = Lock(info_, source);
+  if (!info_.weights_.Empty() && given.Features() == 0) (void)shards.FreshFields();
+  // They may be set while the features are binned.
+  if (info_.labels.Empty())
+    api::ReserveHugePages(&info_.labels.Data()->HostVector(), info_.num_row_);
+  shards.Matrix()->Keep(source, max_bin_, given);
+  auto const& summary = shards.Matrix()->Kept()->Summary();
+  // A distributed job has only the count of all its workers.
+  info_.num_nonzero_ = std::min(summary.n_values, source.Values());
+  cuts_ = WithNumericCuts(summary, given);
+}
+
+void ShardedDMatrix::Fill(RowSource const& source, xgboost::DMatrix* ref) {
+  if (ShardsOf(info_)->Kept() != nullptr) Fail("This ShardedDMatrix is filled already.");
+  try {
+    api::Together([&] { Bin(source, CutsOf(ref)); });
+  } catch (std::exception const&) {
+    TrimDevices();
+    throw;
+  }
+}
+
+void ShardedDMatrix::SetLabels(api::ChunkArrays const& arrays) {
+  auto const n_rows = arrays.Rows();
+  auto const width = arrays.Columns();
+  if (n_rows != info_.num_row_ || width == 0) {
+    Fail("The data has ", info_.num_row_, " rows, but its label has the shape (", n_rows, ", ",
+         width, ").");
+  }
+  auto limits = Limits();
+  limits.threads = 1;
+  LimitScope const scope{limits};
+  info_.labels.Data()->HostVector() = api::ReadLabels(arrays);
+  info_.labels.Reshape(n_rows, width);
+}
+
+xgboost::DMatrix* ShardedDMatrix::Slice(xgboost::common::Span<std::int32_t const> rows) {
+  if (api::IsDistributed()) Fail("A ShardedDMatrix cannot be sliced inside a distributed job.");
+  std::vector<xgboost::bst_idx_t> const picked{rows.data(), rows.data() + rows.size()};
+  for (auto const row : picked) {
+    if (row < info_.num_row_) continue;
+    Fail("Cannot slice row ", static_cast<std::int64_t>(row), " of ", info_.num_row_, " rows.");
+  }
+  LimitScope const limits{Limits()};
+  DMatrixSource const all{&ctx_, this, nullptr};
+  api::SelectedRows const selected{all, picked};
+  auto slice = std::make_unique<ShardedDMatrix>(ctx_, settings_, max_bin_);
+  slice->info_ = info_.Slice(&ctx_, picked, selected.Values());
+  slice->info_.Cats()->Copy(&ctx_, *info_.Cats());
+  slice->Bin(selected, all.Resolution()->cuts);
+  slice->cuts_ = cuts_;
+  return slice.release();
+}
+
+}  // namespace shardwood::adapter

@@ -1,0 +1,10 @@
+// How XGBoost 3.5 grows trees, where its releases differ.
+#pragma once
+
+#include "tree/rules.h"
+
+namespace shardwood::adapter::release {
+
+constexpr TreeRules kTreeRules{};
+
+}  // namespace shardwood::adapter::release
