@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "data/column.h"
+#include "data/layout/column.h"
 #include "data/matrix.h"
 
 namespace shardwood::api {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "api/direct_call.h"
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "runtime/error.h"
 
 namespace shardwood::api {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/booster_state.h"
-#include "data/column.h"
+#include "data/layout/column.h"
 #include "objective/transform.h"
 
 namespace shardwood::api {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "api/chunk_arrays.h"
+#include "data/input/chunk_arrays.h"
 
 namespace shardwood::api {
 

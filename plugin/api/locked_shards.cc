@@ -7,7 +7,7 @@
 #include "api/direct_call.h"
 #include "api/services.h"
 #include "api/version.h"
-#include "collective/world.h"
+#include "collective/communicator.h"
 
 namespace shardwood::api {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "api/matrix_view.h"
-#include "data/placement.h"
+#include "data/layout/placement.h"
 #include "runtime/threads.h"
 
 namespace shardwood::api {

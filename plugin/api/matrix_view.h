@@ -7,7 +7,7 @@
 
 #include "data/fields.h"
 #include "data/matrix.h"
-#include "data/source.h"
+#include "data/input/source.h"
 
 namespace shardwood::api {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "predict/forest.h"
+#include "predict/forest/forest.h"
 
 namespace shardwood::api {
 

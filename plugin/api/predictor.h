@@ -11,11 +11,11 @@
 
 #include "api/booster_state.h"
 #include "api/model_view.h"
-#include "data/column.h"
+#include "data/layout/column.h"
 #include "data/raw.h"
 #include "predict/model.h"
-#include "predict/resident.h"
-#include "predict/stream.h"
+#include "predict/pipeline/device_rows.h"
+#include "predict/pipeline/host_rows.h"
 
 namespace shardwood::api {
 

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <vector>
 
-#include "data/bins.h"
+#include "data/bins/bins.h"
 #include "runtime/error.h"
 
 namespace shardwood::api {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/model_view.h"
-#include "data/source.h"
+#include "data/input/source.h"
 
 namespace shardwood::api {
 

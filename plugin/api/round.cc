@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "runtime/worker.h"
 
 namespace shardwood::api {

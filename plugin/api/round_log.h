@@ -4,7 +4,7 @@
 #include <chrono>
 #include <sstream>
 
-#include "data/layout.h"
+#include "data/layout/layout.h"
 
 namespace shardwood::api {
 

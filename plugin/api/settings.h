@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/placement.h"
+#include "data/layout/placement.h"
 #include "runtime/threads.h"
 
 namespace shardwood::api {

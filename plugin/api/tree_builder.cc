@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "runtime/error.h"
-#include "tree/grower.h"
+#include "tree/grow/grower.h"
 
 namespace shardwood::api {
 namespace {

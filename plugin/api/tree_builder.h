@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/settings.h"
-#include "data/bins.h"
+#include "data/bins/bins.h"
 #include "data/fields.h"
 #include "data/gradient.h"
 #include "runtime/random.h"

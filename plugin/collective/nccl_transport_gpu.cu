@@ -7,7 +7,7 @@
 
 #include "collective/nccl_library.h"
 #include "collective/transport.h"
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "runtime/error.h"
 #include "runtime/gpu.cuh"
 #include "runtime/stats.h"

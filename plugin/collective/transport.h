@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "collective/group.h"
+#include "collective/device_group.h"
 
 namespace shardwood {
 

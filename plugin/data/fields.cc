@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "runtime/error.h"
 #include "runtime/random.h"
 #include "runtime/threads.h"

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "data/column.h"
+#include "data/layout/column.h"
 
 namespace shardwood {
 

@@ -3,12 +3,12 @@
 #include <random>
 #include <utility>
 
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "data/hash.h"
-#include "data/ingest.h"
+#include "data/bins/ingest.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
-#include "runtime/test_seam.h"
+#include "runtime/test_switches.h"
 
 namespace shardwood {
 

@@ -5,11 +5,11 @@
 #include <optional>
 #include <vector>
 
-#include "data/bins.h"
+#include "data/bins/bins.h"
 #include "data/fields.h"
-#include "data/placement.h"
+#include "data/layout/placement.h"
 #include "data/raw.h"
-#include "data/source.h"
+#include "data/input/source.h"
 
 namespace shardwood {
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/feed.h"
+#include "data/input/feed.h"
 #include "runtime/threads.h"
 
 namespace shardwood {

@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "data/column.h"
-#include "data/ragged.h"
-#include "data/source.h"
+#include "data/layout/column.h"
+#include "data/layout/ragged.h"
+#include "data/input/source.h"
 #include "runtime/math.h"
 
 namespace shardwood {

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "collective/world.h"
-#include "data/column.h"
+#include "collective/communicator.h"
+#include "data/layout/column.h"
 
 namespace shardwood {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "data/column.h"
+#include "data/layout/column.h"
 #include "data/fields.h"
 
 namespace shardwood {

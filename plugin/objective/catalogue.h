@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "objective/loss.h"
-#include "objective/metric.h"
+#include "metric/metric.h"
 
 namespace shardwood {
 

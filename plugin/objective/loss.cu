@@ -1,4 +1,4 @@
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "objective/base_margins.h"
 #include "objective/loss.h"
 #include "objective/sum.h"

@@ -8,7 +8,7 @@
 #include "objective/catalogue.h"
 #include "objective/functions.h"
 #include "objective/intercepts.h"
-#include "objective/row_mean.h"
+#include "metric/row_mean.h"
 
 namespace shardwood {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/column.h"
+#include "data/layout/column.h"
 #include "data/fields.h"
 #include "data/gradient.h"
 #include "runtime/random.h"

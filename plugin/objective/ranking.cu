@@ -6,7 +6,7 @@
 #include "objective/all_rows.h"
 #include "objective/catalogue.h"
 #include "objective/labels.h"
-#include "objective/pulls.h"
+#include "objective/pair_gradients.h"
 #include "objective/sum.h"
 #include "objective/team_sum.h"
 

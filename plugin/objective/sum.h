@@ -14,7 +14,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "data/layout.h"
+#include "data/layout/layout.h"
 #include "runtime/math.h"
 #include "runtime/team.h"
 

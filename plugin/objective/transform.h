@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "data/column.h"
+#include "data/layout/column.h"
 
 namespace shardwood {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "predict/shap.h"
+#include "predict/shap/shap.h"
 #include "runtime/error.h"
 
 namespace shardwood::predict {

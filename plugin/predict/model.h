@@ -7,12 +7,12 @@
 #include <span>
 #include <vector>
 
-#include "predict/forest.h"
-#include "predict/job.h"
-#include "predict/linked.h"
-#include "predict/mirror.h"
-#include "predict/padded.h"
-#include "predict/shap_plan.h"
+#include "predict/forest/forest.h"
+#include "predict/pipeline/job.h"
+#include "predict/forest/linked.h"
+#include "predict/forest/mirror.h"
+#include "predict/forest/padded.h"
+#include "predict/shap/shap_plan.h"
 
 namespace shardwood::predict {
 

@@ -13,7 +13,7 @@
 #include "runtime/device_gpu.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
-#include "runtime/test_seam.h"
+#include "runtime/test_switches.h"
 #include "runtime/threads.h"
 
 namespace shardwood {

@@ -10,7 +10,7 @@
 
 #include "runtime/device.h"
 #include "runtime/portable.h"
-#include "runtime/test_seam.h"
+#include "runtime/test_switches.h"
 #include "runtime/threads.h"
 
 #if SHARDWOOD_CUDA

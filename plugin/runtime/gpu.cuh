@@ -8,7 +8,7 @@
 
 #include "runtime/device.h"
 #include "runtime/error.h"
-#include "runtime/test_seam.h"
+#include "runtime/test_switches.h"
 
 #define SHARDWOOD_CUDA_CHECK(call) ::shardwood::CheckCuda((call), #call)
 

@@ -1,4 +1,4 @@
-#include "data/column.h"
+#include "data/layout/column.h"
 
 #include <numeric>
 

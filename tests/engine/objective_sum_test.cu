@@ -2,7 +2,7 @@
 #include <cmath>
 #include <random>
 
-#include "data/column.h"
+#include "data/layout/column.h"
 #include "objective/sum.h"
 #include "support.h"
 

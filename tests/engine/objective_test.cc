@@ -5,7 +5,7 @@
 #include <string>
 
 #include "objective/loss.h"
-#include "objective/metric.h"
+#include "metric/metric.h"
 #include "objective/transform.h"
 #include "runtime/error.h"
 #include "support.h"

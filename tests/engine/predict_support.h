@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "predict/model.h"
-#include "predict/stream.h"
+#include "predict/pipeline/host_rows.h"
 #include "support.h"
 
 namespace shardwood::test {

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "predict/resident.h"
+#include "predict/pipeline/device_rows.h"
 #include "predict_support.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"

@@ -1,4 +1,4 @@
-#include "data/sketch.h"
+#include "data/sketch/sketch.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/ingest.h"
+#include "data/bins/ingest.h"
 #include "support.h"
 
 namespace shardwood {

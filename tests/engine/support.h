@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "data/placement.h"
-#include "runtime/test_seam.h"
+#include "data/layout/placement.h"
+#include "runtime/test_switches.h"
 #include "runtime/threads.h"
 
 namespace shardwood::test {

@@ -1,7 +1,7 @@
 #include <array>
 #include <numeric>
 
-#include "tree/projection.h"
+#include "tree/sampling/projection.h"
 #include "tree_support.h"
 
 namespace shardwood::test {

@@ -8,7 +8,7 @@
 
 #include "data/matrix.h"
 #include "support.h"
-#include "tree/grower.h"
+#include "tree/grow/grower.h"
 
 namespace shardwood::test {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "runtime/stats.h"
-#include "tree/histogram.h"
+#include "tree/histogram/histogram.h"
 #include "tree_support.h"
 
 namespace shardwood::test {

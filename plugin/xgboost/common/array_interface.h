@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "api/chunk_arrays.h"
+#include "data/input/chunk_arrays.h"
 
 namespace shardwood::adapter {
 

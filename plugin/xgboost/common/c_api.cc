@@ -11,7 +11,7 @@
 #include "api/version.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
-#include "runtime/test_seam.h"
+#include "runtime/test_switches.h"
 #include "shardwood/c_api.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"

@@ -8,7 +8,7 @@
 #include <utility>
 #include <variant>
 
-#include "data/feed.h"
+#include "data/input/feed.h"
 #include "data/hash.h"
 #include "runtime/error.h"
 #include "src/data/adapter.h"

@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "api/chunk_arrays.h"
+#include "data/input/chunk_arrays.h"
 #include "shardwood/matrix.h"
 #include "xgboost/common/dmatrix.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "data/hash.h"
-#include "data/ingest.h"
+#include "data/bins/ingest.h"
 #include "runtime/error.h"
 #include "runtime/threads.h"
 #include "src/data/cat_container.h"

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "api/matrix_view.h"
-#include "api/recoding.h"
+#include "data/input/recoding.h"
 #include "src/encoder/ordinal.h"
 
 namespace shardwood::adapter {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "predict/resident.h"
+#include "predict/pipeline/device_rows.h"
 #include "src/data/proxy_dmatrix.h"
 #include "src/gbm/gbtree_model.h"
 

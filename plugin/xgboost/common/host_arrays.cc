@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/chunk_arrays.h"
+#include "data/input/chunk_arrays.h"
 #include "runtime/error.h"
 #include "runtime/math.h"
 #include "runtime/threads.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "data/sketch.h"
+#include "data/sketch/sketch.h"
 #include "runtime/error.h"
 #include "runtime/math.h"
 #include "shardwood/matrix.h"

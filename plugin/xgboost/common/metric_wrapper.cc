@@ -8,7 +8,7 @@
 
 #include "api/evaluation.h"
 #include "api/services.h"
-#include "objective/metric.h"
+#include "metric/metric.h"
 #include "release.h"
 #include "runtime/stats.h"
 #include "xgboost/common/booster_state.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "collective/world.h"
+#include "collective/communicator.h"
 #include "release.h"
 #include "runtime/error.h"
 #include "src/collective/allgather.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "api/host_labels.h"
-#include "api/selected_rows.h"
+#include "data/input/selected_rows.h"
 #include "api/services.h"
 #include "runtime/error.h"
 #include "src/data/cat_container.h"

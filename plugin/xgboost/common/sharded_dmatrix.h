@@ -4,10 +4,10 @@
 #include <xgboost/context.h>
 #include <xgboost/data.h>
 
-#include "api/chunk_arrays.h"
+#include "data/input/chunk_arrays.h"
 #include "api/locked_shards.h"
 #include "api/settings.h"
-#include "data/source.h"
+#include "data/input/source.h"
 #include "runtime/threads.h"
 
 namespace shardwood::adapter {

@@ -8,7 +8,7 @@
 
 #include <memory>
 
-#include "collective/world.h"
+#include "collective/communicator.h"
 
 namespace shardwood::adapter {
 

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "data/bins/ingest.h"
+#include "runtime/threads.h"
+
+namespace shardwood {
+namespace {
+
+constexpr std::size_t kPageCells = std::size_t{1} << 21;
+
+/// Fills a page with rows of a shard. Each method returns the row after the last that it has read.
+struct Decoder {
+  Cuts const& cuts;
+  std::vector<Entry> of_bin;
+  std::vector<std::uint64_t> offsets;
+  std::vector<Entry> entries;
+
+  template <typename Code>
+  std::size_t Dense(Device& device, BinsView const& view, std::size_t begin, std::size_t n_rows) {
+    auto const count = std::min(n_rows - begin, DivRoundUp(kPageCells, view.stride));
+    std::vector<Code> codes(count * view.stride);
+    device.Download(codes.data(), static_cast<Code const*>(view.rows) + begin * view.stride,
+                    codes.size() * sizeof(Code));
+    auto const for_each_bin = [&](std::size_t row, auto const& visit) {
+      for (std::size_t feature = 0; feature < cuts.Features(); ++feature) {
+        auto const code = codes[row * view.stride + feature];
+        if (code < cuts.Bins(feature)) visit(cuts.starts[feature] + code);
+      }
+    };
+    auto const grain = DivRoundUp(std::size_t{1} << 15, view.stride);
+    offsets.assign(count + 1, 0);
+    ParallelFor(count, grain, [&](std::size_t row) {
+      for_each_bin(row, [&](std::uint32_t) { ++offsets[row + 1]; });
+    });
+    std::inclusive_scan(offsets.begin(), offsets.end(), offsets.begin());
+    entries.resize(offsets.back());
+    ParallelFor(count, grain, [&](std::size_t row) {
+      auto* out = entries.data() + offsets[row];
+      for_each_bin(row, [&](std::uint32_t bin) { *out++ = of_bin[bin]; });
+    });
+    return begin + count;
+  }
+
+  std::size_t Sparse(Device& device, BinsView const& view, std::size_t begin, std::size_t n_rows) {
+    constexpr std::size_t kMostRows = 1 << 15;
+    offsets.resize(std::min(n_rows - begin, kMostRows) + 1);
+    device.Download(offsets.data(), view.offsets + begin, offsets.size() * sizeof(offsets[0]));
+    auto const first = offsets.front();
+    offsets.erase(std::upper_bound(offsets.begin() + 2, offsets.end(), first + kPageCells),
+                  offsets.end());
+    for (auto& offset : offsets) offset -= first;
+    std::vector<std::uint32_t> bins(offsets.back());
+    device.Download(bins.data(), view.entries + first, bins.size() * sizeof(bins[0]));
+    entries.resize(bins.size());
+    ParallelFor(bins.size(), 1 << 15, [&](std::size_t i) { entries[i] = of_bin[bins[i]]; });
+    return begin + offsets.size() - 1;
+  }
+
+  std::size_t Read(Device& device, BinsView const& view, std::size_t begin, std::size_t n_rows) {
+    if (view.format == BinFormat::kSparse) return Sparse(device, view, begin, n_rows);
+    return view.format == BinFormat::kBytes ? Dense<std::uint8_t>(device, view, begin, n_rows)
+                                            : Dense<std::uint16_t>(device, view, begin, n_rows);
+  }
+};
+
+}  // namespace
+
+void Decode(BinnedMatrix const& bins, std::function<float(std::size_t, float)> const& recode,
+            std::function<void(HostPage const&)> const& visit) {
+  auto const& cuts = bins.Summary().cuts;
+  Decoder decoder{cuts};
+  for (std::uint32_t column = 0; column < cuts.Features(); ++column) {
+    auto lower_edge = -std::numeric_limits<float>::infinity();
+    for (auto bin = cuts.starts[column]; bin < cuts.starts[column + 1]; ++bin) {
+      bool const categorical = bins.Summary().categorical[column] != 0;
+      decoder.of_bin.push_back(
+          {column, categorical ? recode(column, cuts.values[bin]) : lower_edge});
+      lower_edge = cuts.values[bin];
+    }
+  }
+  for (auto const& shard : bins.Rows()->Shards()) {
+    auto& device = bins.Rows()->Devices().At(shard.rank);
+    for (std::size_t begin = 0, end = 0; begin < shard.Size(); begin = end) {
+      {
+        DeviceScope const scope{device};
+        end = decoder.Read(device, bins.On(shard), begin, shard.Size());
+      }
+      visit({shard.begin + begin, decoder.offsets, decoder.entries.data()});
+    }
+  }
+}
+
+}  // namespace shardwood

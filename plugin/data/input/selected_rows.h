@@ -1,0 +1,36 @@
+// Some rows of a ShardedDMatrix, for a slice of it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "data/bins/bins.h"
+#include "data/input/source.h"
+
+namespace shardwood::api {
+
+/// A copy of `rows` of `all`, which may come in any order and any number of times each.
+class SelectedRows final : public RowSource {
+ public:
+  SelectedRows(RowSource const& all, std::span<std::uint64_t const> rows);
+
+  [[nodiscard]] std::size_t Rows() const override { return offsets_.size() - 1; }
+  [[nodiscard]] std::size_t Columns() const override { return all_.Columns(); }
+  [[nodiscard]] std::size_t Values() const override { return entries_.size(); }
+  [[nodiscard]] std::vector<std::uint8_t> Categorical() const override {
+    return all_.Resolution()->categorical;
+  }
+  void ForEachPage(std::function<void(HostPage const&)> const& visit) const override {
+    if (Rows() > 0) visit({0, offsets_, entries_.data()});
+  }
+
+ private:
+  RowSource const& all_;
+  std::vector<std::uint64_t> offsets_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace shardwood::api

@@ -1,0 +1,42 @@
+#include "data/layout/global_rows.h"
+
+#include <algorithm>
+
+#include "collective/communicator.h"
+#include "runtime/error.h"
+
+namespace shardwood {
+
+Numbering Numbering::Agree(std::size_t n_rows, std::vector<RowRun> const& declared) {
+  std::size_t n_declared = 0;
+  for (auto const& run : declared) n_declared += run.size;
+  Numbering numbering{declared};
+  if (LargestInWorld(static_cast<std::int64_t>(n_declared)) == 0) {
+    auto const sizes = GatherFromWorld(std::vector{n_rows});
+    numbering.runs = {{0, n_rows}};
+    for (int rank = 0; rank < World::Current()->Rank(); ++rank)
+      numbering.runs[0].global_begin += sizes[rank][0];
+  } else if (n_declared != n_rows) {
+    Fail("Global row numbers were given for ", n_declared, " rows, but the matrix has ", n_rows,
+         ".");
+  }
+  std::erase_if(numbering.runs, [](RowRun run) { return run.size == 0; });
+
+  std::vector<RowRun> all;
+  for (auto const& runs : GatherFromWorld(numbering.runs))
+    all.insert(all.end(), runs.begin(), runs.end());
+  std::sort(all.begin(), all.end(),
+            [](RowRun a, RowRun b) { return a.global_begin < b.global_begin; });
+  std::size_t total = 0;
+  for (auto const& run : all) {
+    if (run.global_begin != total) {
+      Fail("The workers' global row numbers have a gap or an overlap at row ",
+           std::min(total, run.global_begin), ".");
+    }
+    total += run.size;
+  }
+  numbering.other_rows = total - n_rows;
+  return numbering;
+}
+
+}  // namespace shardwood

@@ -1,0 +1,66 @@
+#include "data/layout/layout.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/error.h"
+
+namespace shardwood {
+
+std::vector<Deal> DealEvenly(int n_ranks, int n_shards, std::size_t n_rows) {
+  std::vector<Deal> deals;
+  deals.reserve(n_shards);
+  for (int index = 0; index < n_shards; ++index) {
+    deals.push_back({index % n_ranks, DivRoundUp(n_rows * (index + 1), n_shards)});
+  }
+  return deals;
+}
+
+Layout::Layout(Group& group, std::vector<Deal> const& deals, std::span<std::uint32_t const> queries,
+               Numbering numbering)
+    : group_{&group}, numbering_{std::move(numbering)}, by_rank_(group.Size()) {
+  auto const n_rows = deals.back().end;
+  if (!queries.empty() && queries.back() != n_rows) {
+    Fail("The query groups cover ", queries.back(), " rows, but the matrix has ", n_rows, ".");
+  }
+  auto const whole = [&](std::size_t end) -> std::size_t {
+    return queries.empty() ? end : *std::lower_bound(queries.begin(), queries.end(), end);
+  };
+  auto const runs = numbering_.runs.empty() ? std::vector<RowRun>{{0, n_rows}} : numbering_.runs;
+  auto run = runs.begin();
+  std::size_t run_begin = 0;
+  std::size_t begin = 0;
+  for (auto const& deal : deals) {
+    do {
+      if (begin == run_begin + run->size && run + 1 != runs.end()) run_begin += (run++)->size;
+      auto const end = std::min(whole(deal.end), run_begin + run->size);
+      if (end != whole(end)) {
+        Fail("A query group lies on both sides of row ", end,
+             ", where the global row numbers jump.");
+      }
+      Append(deal.rank, end, run->global_begin + (begin - run_begin));
+      begin = end;
+    } while (begin < whole(deal.end));
+  }
+}
+
+void Layout::Append(int rank, std::size_t end, std::size_t global_begin) {
+  auto const begin = shards_.empty() ? 0 : shards_.back().end;
+  if (end - begin > kMaxShardRows) {
+    Fail("A shard would hold ", end - begin, " rows, and the limit is ", kMaxShardRows,
+         ". Raise n_shards.");
+  }
+  if (by_rank_[rank].size() == kMaxShards) {
+    Fail("A device would hold more than ", kMaxShards,
+         " shards. Use fewer partitions, or raise max_gpu_memory.");
+  }
+  shards_.push_back({rank, begin, end, RowsOn(rank), global_begin});
+  by_rank_[rank].push_back(shards_.back());
+}
+
+std::size_t Layout::RowsOn(int rank) const {
+  auto const& shards = by_rank_[rank];
+  return shards.empty() ? 0 : shards.back().offset + shards.back().Size();
+}
+
+}  // namespace shardwood

@@ -1,0 +1,128 @@
+#include <algorithm>
+
+#include "predict/forest/linked.h"
+#include "runtime/buffer.h"
+#include "runtime/for_each.h"
+
+namespace shardwood::predict {
+namespace {
+
+/// Serves any rows and trees.
+struct AddToRow {
+  LinkedView trees;
+  RawView rows;
+  float* margins;
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    trees.Add<4, Splits::kAny>(trees.begin, trees.end, AnyRow{rows, row},
+                               margins + row * trees.forest.n_outputs);
+  }
+};
+
+/// The rows pass through a few trees at a time, so that both stay in the cache.
+template <Splits kSplits>
+void AddToBlock(LinkedView const trees, RawView const rows, float* margins) {
+  constexpr int kWays = 8;
+  for (auto first = trees.begin; first < trees.end; first += kWays) {
+    auto const last = std::min(first + kWays, trees.end);
+    for (std::size_t row = 0; row < rows.n_rows; ++row) {
+      trees.Add<kWays, kSplits>(first, last, FullRow{rows.dense + row * rows.n_columns},
+                                margins + row * trees.forest.n_outputs);
+    }
+  }
+}
+
+/// Whether it is known that no value is missing. Looks only if that is quick beside the walks.
+bool IsKnownComplete(RawView const& rows, std::size_t n_trees) {
+  constexpr std::size_t kCellsPerWalk = 16;
+  if (rows.n_columns > kCellsPerWalk * n_trees) return false;
+  std::uint32_t missing = 0;
+  for (std::size_t i = 0; i < rows.n_rows * rows.n_columns; ++i)
+    missing |= MaskOf(IsNan(rows.dense[i]));
+  return missing == 0;
+}
+
+void AddToFullRowsOnCpu(LinkedView const& trees, RawView const& rows, float* margins) {
+  ParallelRanges(rows.n_rows, 2048, [&](std::size_t begin, std::size_t end) {
+    RawView const block{end - begin, rows.n_columns, rows.dense + begin * rows.n_columns};
+    auto* add = AddToBlock<Splits::kAny>;
+    if (trees.numeric) {
+      add = IsKnownComplete(block, trees.end - trees.begin) ? AddToBlock<Splits::kNumericAndPresent>
+                                                            : AddToBlock<Splits::kNumeric>;
+    }
+    add(trees, block, margins + begin * trees.forest.n_outputs);
+  });
+}
+
+/// Writes [row][tree] leaf ids, or else leaf values.
+template <bool kIds>
+struct NoteLeaf {
+  LinkedView trees;
+  RawView rows;
+  float* out;
+
+  SHARDWOOD_HD void operator()(std::size_t i) const {
+    auto const n_trees = trees.end - trees.begin;
+    auto const tree = trees.begin + static_cast<std::uint32_t>(i % n_trees);
+    auto const leaf = FindLeaf(trees.forest, tree, AnyRow{rows, i / n_trees});
+    out[i] = kIds ? static_cast<float>(leaf.extra) : leaf.value;
+  }
+};
+
+struct AddNotedLeaves {
+  LinkedView trees;
+  float const* leaves;
+  float* margins;
+
+  SHARDWOOD_HD void operator()(std::size_t i) const {
+    auto const& forest = trees.forest;
+    auto const k = i % forest.n_outputs;
+    auto const* own = leaves + i / forest.n_outputs * (trees.end - trees.begin);
+    float margin = margins[i];
+#pragma unroll 8
+    for (auto tree = trees.begin; tree < trees.end; ++tree) {
+      auto const output = forest.trees[tree].output;
+      float value = own[tree - trees.begin];
+      if (output == Tree::kAllOutputs) value = LeafVector(forest, value)[k];
+      value *= trees.Weight(tree);
+      if (output == k || output == Tree::kAllOutputs) margin += value;
+    }
+    margins[i] = margin;
+  }
+};
+
+}  // namespace
+
+void AddLinked(Device& device, LinkedView const& trees, RawView const& rows, float* margins) {
+  bool const full = IsFull(rows, trees.forest);
+  if (full && !device.IsGpu()) {
+    device.BeginCpuLaunch();
+    AddToFullRowsOnCpu(trees, rows, margins);
+    return;
+  }
+#if SHARDWOOD_CUDA
+  constexpr std::size_t kManyTrees = 8;
+  constexpr std::size_t kFewRows = 4096;
+  constexpr std::size_t kMostNotes = std::size_t{1} << 24;
+  if (auto const n_trees = trees.end - trees.begin; device.IsGpu() && n_trees >= kManyTrees) {
+    if (rows.n_rows < kFewRows && rows.n_rows * n_trees <= kMostNotes) {
+      return AddLinkedByTree(device, trees, rows, margins);
+    }
+    if (full && gpu::AddLinkedInTiles(device, trees, rows, margins)) return;
+  }
+#endif
+  ForEach(device, rows.n_rows, AddToRow{trees, rows, margins}, 256);
+}
+
+void AddLinkedByTree(Device& device, LinkedView const& trees, RawView const& rows, float* margins) {
+  Buffer<float> const leaves{device, rows.n_rows * (trees.end - trees.begin)};
+  ForEach(device, leaves.Size(), NoteLeaf<false>{trees, rows, leaves.Data()});
+  ForEach(device, rows.n_rows * trees.forest.n_outputs,
+          AddNotedLeaves{trees, leaves.Data(), margins});
+}
+
+void FindLeafIds(Device& device, LinkedView const& trees, RawView const& rows, float* out) {
+  ForEach(device, rows.n_rows * (trees.end - trees.begin), NoteLeaf<true>{trees, rows, out});
+}
+
+}  // namespace shardwood::predict

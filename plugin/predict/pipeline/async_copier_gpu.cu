@@ -1,0 +1,64 @@
+#include <exception>
+
+#include "predict/pipeline/async_copier.h"
+#include "runtime/gpu.cuh"
+
+namespace shardwood::predict::gpu {
+namespace {
+
+class GpuCourier final : public Courier {
+ public:
+  explicit GpuCourier(Device& gpu) : gpu_{gpu} {
+    OrderStreams(StreamOf(gpu), SideStreamOf(gpu));  // Allocations are queued too.
+  }
+  GpuCourier(GpuCourier const&) = delete;
+  GpuCourier& operator=(GpuCourier const&) = delete;
+
+  ~GpuCourier() override {
+    try {
+      DeviceScope const scope{gpu_};
+      fetched_ = {};
+      if (!under_way_) return;
+      OrderStreams(SideStreamOf(gpu_), StreamOf(gpu_));
+      gpu_.Synchronize();
+    } catch (std::exception const&) {
+      // The error that left the copies under way is being reported.
+    }
+  }
+
+  void Send(void* to, void const* staged, std::size_t bytes) override {
+    if (bytes == 0) return;
+    FaultPoint("copy");
+    under_way_ = true;
+    auto* const side = SideStreamOf(gpu_);
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, staged, bytes, cudaMemcpyHostToDevice, side));
+    OrderStreams(side, StreamOf(gpu_));
+  }
+
+  void Fetch(void* staged, void const* from, std::size_t bytes) override {
+    FaultPoint("copy");
+    under_way_ = true;
+    auto* const stream = StreamOf(gpu_);
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(staged, from, bytes, cudaMemcpyDeviceToHost, stream));
+    fetched_ = Event{stream};
+  }
+
+  void Wait() override {
+    DeviceScope const scope{gpu_};
+    fetched_.Await(gpu_);
+    under_way_ = false;
+  }
+
+ private:
+  Device& gpu_;
+  Event fetched_;
+  bool under_way_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Courier> MakeCourier(Device& device) {
+  return std::make_unique<GpuCourier>(device);
+}
+
+}  // namespace shardwood::predict::gpu

@@ -1,0 +1,175 @@
+#include "runtime/error.h"
+#include "runtime/team.h"
+#include "tree/histogram/histogram.h"
+#include "tree/grow/leaves.h"
+#include "tree/partition/partition.h"
+
+namespace shardwood {
+namespace {
+
+template <BinFormat kFormat, typename Visit>
+struct AtLeaf {
+  TreeView tree;
+  BinsView bins;
+  std::size_t offset;
+  bool have_moved;
+  Visit visit;
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    auto const position = have_moved ? tree.positions[offset + row] : kRoot;
+    visit(offset + row, NodeAt(MoveRow<kFormat>(tree, bins, row, position).position));
+  }
+};
+
+/// Queues `visit(row, node)` for a rank's rows, with the devices' number of each row's last node.
+template <typename Visit>
+void ForEachRow(LeafRows const& rows, int rank, Device& device, Visit const& visit) {
+  auto& space = *(*rows.spaces)[rank];
+  space.ForEachShard([&](ShardView const& shard) {
+    DispatchFormat(space.view.format, [&](auto format) {
+      ForEach(device, shard.n_rows,
+              AtLeaf<decltype(format)::value, Visit>{space.view, shard.bins, shard.offset,
+                                                     rows.have_moved, visit});
+    });
+  });
+}
+
+struct UploadedValues {
+  float const* values;
+  std::uint32_t count;
+
+  SHARDWOOD_HD float operator()(std::size_t node, std::uint32_t k) const {
+    return values[node * count + k];
+  }
+};
+
+struct RecordedValues {
+  Records nodes;
+  float learning_rate;
+  std::uint32_t count;
+
+  SHARDWOOD_HD float operator()(std::uint32_t node, std::uint32_t k) const {
+    return nodes.Targets(node)[k].Value(learning_rate);
+  }
+};
+
+template <typename Values>
+struct AddValues {
+  Values values;
+  float* margins;
+  std::size_t n_margins;
+
+  SHARDWOOD_HD void operator()(std::size_t row, std::uint32_t node) const {
+    for (std::uint32_t k = 0; k < values.count; ++k)
+      margins[row * n_margins + k] += values(node, k);
+  }
+};
+
+/// `values_on(space, device)` says what each of that device's nodes adds.
+template <typename ValuesOn>
+void AddToMargins(LeafRows const& rows, MarginSlice margins, ValuesOn const& values_on) {
+  margins.all->Rows()->Devices().Run([&](int rank, Device& device) {
+    if (margins.all->Rows()->RowsOn(rank) == 0) return;
+    auto const values = values_on(*(*rows.spaces)[rank], device);
+    ForEachRow(rows, rank, device,
+               AddValues<decltype(values)>{values, margins.all->On(rank) + margins.first,
+                                           margins.all->Width()});
+  });
+}
+
+struct StoreLeaf {
+  int const* leaves;
+  int* out;
+
+  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const { out[row] = leaves[node]; }
+};
+
+/// Sums into one of several copies of a [leaf][target] table, so that few atomics collide.
+struct SumByLeaf {
+  int const* leaves;
+  GradientView gradients;
+  Scale const* scales;
+  std::size_t table_size;
+  std::size_t n_copies;
+  Sum* tables;
+
+  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
+    auto* const sums = tables + row / kDefaultGrain % n_copies * table_size +
+                       std::size_t{gradients.n_targets} * leaves[node];
+    for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
+      auto const units = scales[target].ToUnits(gradients.Of(target)[row]);
+      AtomicAdd(&sums[target].grad, units.grad);
+      AtomicAdd(&sums[target].hess, units.hess);
+    }
+  }
+};
+
+}  // namespace
+
+void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins) {
+  std::vector<float> values;
+  values.reserve(rows.leaves.size() * tree.n_outputs);
+  for (auto const leaf : rows.leaves) {
+    for (std::size_t k = 0; k < tree.n_outputs; ++k)
+      values.push_back(tree.values[leaf * tree.n_outputs + k]);
+  }
+  AddToMargins(rows, margins, [&](Workspace& space, Device& device) {
+    space.leaf_values.Reserve(device, values.size());
+    space.leaf_values.Upload(values);
+    return UploadedValues{space.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
+  });
+}
+
+void AddLastNodes(LeafRows const& rows, float learning_rate, MarginSlice margins) {
+  AddToMargins(rows, margins, [&](Workspace const& space, Device&) {
+    return RecordedValues{space.view.nodes, learning_rate, space.view.nodes.n_targets};
+  });
+}
+
+std::vector<int> LeafOfEachRow(LeafRows const& rows) {
+  Column<int> const result{rows.bins->Rows(), 1};
+  result.Rows()->Devices().Run([&](int rank, Device& device) {
+    Buffer<int> const leaves{device, rows.leaves};
+    ForEachRow(rows, rank, device, StoreLeaf{leaves.Data(), result.On(rank)});
+  });
+  return result.ToHost();
+}
+
+void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const& params,
+                 Tree* tree) {
+  auto const& layout = *rows.bins->Rows();
+  auto const counts = layout.Devices().Reduce(Op::kSum, gradients.count * kClassesPerTarget,
+                                              [&](int rank, Device& device, std::int64_t* out) {
+                                                CountMagnitudes(device, gradients.On(rank),
+                                                                layout.RowsOn(rank), out);
+                                              });
+  std::vector<Scale> scales;
+  for (std::size_t target = 0; target < gradients.count; ++target) {
+    scales.push_back(ChooseScale(SoloTeam{}, &counts[target * kClassesPerTarget], params.split));
+    if (!scales.back().finite)
+      Fail("A gradient or hessian for the leaf values is NaN or infinite.");
+  }
+
+  auto const size = tree->Nodes() * gradients.count;
+  auto const n_copies = std::min<std::size_t>(DivRoundUp(std::size_t{1} << 16, size),
+                                              DivRoundUp(layout.TotalRows(), kDefaultGrain));
+  auto const words = layout.Devices().Reduce(
+      Op::kSum, 2 * size * n_copies, [&](int rank, Device& device, std::int64_t* out) {
+        Buffer<int> const leaves{device, rows.leaves};
+        Buffer<Scale> const own_scales{device, scales};
+        ForEachRow(rows, rank, device,
+                   SumByLeaf{leaves.Data(), gradients.On(rank), own_scales.Data(), size, n_copies,
+                             reinterpret_cast<Sum*>(out)});
+      });
+  tree->n_outputs = gradients.count;
+  tree->values.resize(size);
+  for (std::size_t i = 0; i < size; ++i) {
+    Sum sum{0, 0};
+    for (auto at = 2 * i; at < words.size(); at += 2 * size)
+      sum = sum + Sum{words[at], words[at + 1]};
+    tree->values[i] =
+        Weight(params.split, scales[i % gradients.count].FromUnits(sum)) * params.learning_rate;
+  }
+}
+
+}  // namespace shardwood

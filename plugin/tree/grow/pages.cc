@@ -1,0 +1,111 @@
+#include "tree/grow/pages.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "runtime/stats.h"
+
+namespace shardwood {
+namespace {
+
+std::span<std::byte const> CellsOf(ShardView const& page) {
+  auto const& bins = page.bins;
+  if (bins.format == BinFormat::kSparse) {
+    return std::as_bytes(
+        std::span{bins.entries + bins.offsets[0], bins.entries + bins.offsets[page.n_rows]});
+  }
+  std::size_t const cell = bins.format == BinFormat::kBytes ? 1 : 2;
+  return {static_cast<std::byte const*>(bins.rows), cell * bins.stride * page.n_rows};
+}
+
+}  // namespace
+
+PageStream::PageStream(Device& device, std::vector<ShardView> shards)
+    : device_{device}, pages_{std::move(shards)} {
+  std::size_t most_bytes = 0;
+  for (auto const& page : pages_) {
+    most_rows_ = std::max<std::size_t>(most_rows_, page.n_rows);
+    most_bytes = std::max(most_bytes, CellsOf(page).size());
+  }
+  bool const sparse = pages_.front().bins.format == BinFormat::kSparse;
+  for (auto& slot : slots_) slot = {{device, most_bytes}, {device, sparse ? most_rows_ + 1 : 0}};
+  lists_ = {device, most_rows_};
+
+  staged_ = pages_;
+  for (std::size_t page = 0; page < staged_.size(); ++page) {
+    auto const& slot = slots_[page % 2];
+    auto& bins = staged_[page].bins;
+    staged_[page].offset = 0;
+    bins.rows = bins.features = slot.cells.Data();
+    if (!sparse) continue;
+    bins.entries = reinterpret_cast<std::uint32_t const*>(slot.cells.Data()) - bins.offsets[0];
+    bins.offsets = slot.offsets.Data();
+  }
+  staged_on_device_ = {device, std::span<ShardView const>{staged_}};
+}
+
+void PageStream::Fetch(std::size_t page, GradientView gradients) {
+  auto const& slot = slots_[page % 2];
+  auto const& shard = pages_[page];
+  auto const fetch = [&](void* to, std::span<std::byte const> from) {
+    device_.Prefetch(to, from.data(), from.size());
+    AddStat(Stat::kBytesStreamed, static_cast<std::int64_t>(from.size()));
+  };
+  fetch(slot.cells.Data(), CellsOf(shard));
+  if (slot.offsets.Size() > 0) {
+    fetch(slot.offsets.Data(),
+          std::as_bytes(std::span{shard.bins.offsets, shard.n_rows + std::size_t{1}}));
+  }
+  for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
+    fetch(slot.gradients.Data() + target * most_rows_,
+          std::as_bytes(std::span{gradients.Of(target) + shard.offset, shard.n_rows}));
+  }
+}
+
+void PageStream::Stream(GradientView gradients, std::function<void(std::size_t)> const& work) {
+  try {
+    device_.JoinPrefetches();
+    Fetch(0, gradients);
+    for (std::size_t page = 0; page < pages_.size(); ++page) {
+      device_.JoinPrefetches();
+      if (page + 1 < pages_.size()) Fetch(page + 1, gradients);
+      work(page);
+    }
+  } catch (...) {
+    device_.JoinPrefetches();  // The slots are freed in the main queue.
+    throw;
+  }
+}
+
+void PageStream::ForEachPage(std::function<void(ShardView const&)> const& work) {
+  // From rows longer than this, one cell crosses the bus sooner by itself.
+  constexpr std::uint32_t kLongRow = 128;
+  if (auto const& bins = pages_.front().bins;
+      bins.format != BinFormat::kSparse && bins.stride > kLongRow) {
+    std::ranges::for_each(pages_, work);
+    return;
+  }
+  Stream({}, [&](std::size_t page) {
+    work({staged_[page].bins, pages_[page].offset, pages_[page].n_rows});
+  });
+}
+
+void PageStream::ForEachPage(TreeView const& tree,
+                             std::function<void(TreeView const&)> const& work) {
+  for (auto& slot : slots_) slot.gradients.Reserve(device_, most_rows_ * tree.gradients.n_targets);
+  auto view = tree;
+  view.n_shards = 1;
+  view.lists = lists_.Data();
+  view.gradients.pitch = most_rows_;
+  Stream(tree.gradients, [&](std::size_t page) {
+    view.shards = staged_on_device_.Data() + page;
+    view.most_rows = pages_[page].n_rows;
+    view.gradients.pairs = slots_[page % 2].gradients.Data();
+    view.positions = tree.positions + pages_[page].offset;
+    view.ranges = tree.ranges + page;
+    work(view);
+  });
+}
+
+}  // namespace shardwood

@@ -1,0 +1,208 @@
+// Histograms on the GPU: a block sums some rows of a few features in a table, and adds that to the
+// global histogram.
+#include "runtime/gpu.cuh"
+#include "tree/histogram/histogram.h"
+#include "tree/histogram/histogram_chunks.cuh"
+#include "tree/histogram/histogram_tables.cuh"
+#include "tree/histogram/occupancy.h"
+
+namespace shardwood::gpu {
+namespace {
+
+constexpr int kThreads = kHistogramThreads;
+constexpr int kBlocksPerSm = 2;
+/// Flushing a block's table takes about as long as adding this many rows.
+constexpr std::uint32_t kFlushRows = 512;
+constexpr int kWideDigits = 3;
+
+/// The grid is (table and target; chunk; shard).
+template <typename Table>
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+    SharedKernel(__grid_constant__ TreeView const tree, Jobs jobs) {
+  extern __shared__ uint4 cells[];
+  AwaitEarlierKernels();
+  auto const n_tables = DivRoundUp(tree.n_features, tree.table_features);
+  auto const target = blockIdx.x / n_tables;
+  auto const& shard = tree.shards[blockIdx.z];
+  auto const stride = shard.bins.stride;
+  Table const table{tree, stride, blockIdx.x % n_tables * tree.table_features,
+                    reinterpret_cast<std::uint32_t*>(cells)};
+  auto const rows_at_once = kThreads / table.threads_per_row;
+  auto const own_row = threadIdx.x / table.threads_per_row;
+  auto const* const codes =
+      static_cast<typename Table::Code const*>(shard.bins.rows) + table.first_code;
+  auto const* const pairs = tree.gradients.Of(target) + shard.offset;
+  auto const* const list = tree.lists + shard.offset;
+  auto const scale = tree.scales[target];
+
+  auto const clear = [&] {
+    for (auto i = threadIdx.x; i < kTableBytes / sizeof(uint4); i += kThreads) cells[i] = {};
+  };
+  auto const add_rows = [&](std::uint32_t begin, std::uint32_t end, Destination const& to) {
+    struct Row {
+      uint4 codes;
+      GradientPair pair;
+    };
+    // A row's number is fetched two turns ahead, and its data one turn ahead.
+    auto const row_at = [&](std::uint32_t i) {
+      return jobs.IsRoot() ? min(i, end - 1) : list[min(i, end - 1)];
+    };
+    auto const fetch = [&](std::uint32_t row) {
+      return Row{__ldg(reinterpret_cast<uint4 const*>(codes + std::size_t{row} * stride)),
+                 pairs[row]};
+    };
+    auto i = begin + own_row;
+    auto next_row = row_at(i + rows_at_once);
+    auto next = fetch(row_at(i));
+    for (; i < end; i += rows_at_once) {
+      auto const row = next;
+      next = fetch(next_row);
+      next_row = row_at(i + 2 * rows_at_once);
+      auto const units = scale.ToUnits(row.pair);
+      Addend const grad{units.grad, scale.wide, to.shift};
+      Addend const hess{units.hess, scale.wide, to.shift};
+      if (grad.value != 0 || hess.value != 0) table.Add(row.codes, grad, hess, to);
+    }
+  };
+  auto const add_piece = [&](std::uint32_t node, std::uint32_t begin, std::uint32_t end) {
+    auto* const histogram = tree.Histogram(tree.nodes[node].slot, target);
+#pragma unroll 1
+    for (int digit = 0; digit < (scale.wide ? kWideDigits : 1); ++digit) {
+      Destination const to{histogram, digit * kNarrowBits};
+      if (own_row < rows_at_once) add_rows(begin, end, to);
+      __syncthreads();
+      table.Flush(to);
+      __syncthreads();
+    }
+  };
+  ForEachPiece<kFlushRows>(tree, jobs, cells, clear, add_piece);
+}
+
+/// The sparse bins that one launch adds to.
+struct Window {
+  std::uint32_t first;
+  std::uint32_t count;
+};
+
+/// For sparse bins, and for more bins than a table holds: a warp a row, straight into the global
+/// histogram. The grid is (target; chunk; shard).
+__global__ void __launch_bounds__(kThreads)
+    GlobalKernel(__grid_constant__ TreeView const tree, Jobs jobs, Window window) {
+  __shared__ uint4 scratch[64];
+  AwaitEarlierKernels();
+  auto const shard = tree.shards[blockIdx.z];
+  auto const scale = tree.scales[blockIdx.x];
+  auto const lane = threadIdx.x % kWarpSize;
+  ForEachPiece<kThreads / kWarpSize>(
+      tree, jobs, scratch, [] {},
+      [&](std::uint32_t node, std::uint32_t begin, std::uint32_t end) {
+        auto* const histogram = tree.Histogram(tree.nodes[node].slot, blockIdx.x);
+        auto* const marks = lane % 2 == 0 ? MarksToSet(tree, node) : nullptr;
+        for (auto i = begin + threadIdx.x / kWarpSize; i < end; i += kThreads / kWarpSize) {
+          std::size_t const row = jobs.IsRoot() ? i : tree.lists[shard.offset + i];
+          auto const units = scale.ToUnits(tree.gradients.Of(blockIdx.x)[shard.offset + row]);
+          if (units == Sum{0, 0}) continue;
+          // Two lanes share a cell, so that its two atomics travel together.
+          auto const add = [&](std::uint32_t bin) {
+            AtomicAdd(lane % 2 == 0 ? &histogram[bin].grad : &histogram[bin].hess,
+                      lane % 2 == 0 ? units.grad : units.hess);
+            if (marks != nullptr) AtomicOr(marks + bin / kMarksPerWord, MarkOf(bin));
+          };
+          auto const& bins = shard.bins;
+          if (tree.format == BinFormat::kSparse) {
+            constexpr int kBatch = 4;
+            constexpr int kCells = kWarpSize / 2;
+            auto const last = bins.offsets[row + 1];
+            for (auto at = bins.offsets[row] + lane / 2; at < last; at += kBatch * kCells) {
+              std::uint32_t batch[kBatch];
+#pragma unroll
+              for (int k = 0; k < kBatch; ++k) {
+                batch[k] =
+                    at + k * kCells < last ? __ldcs(bins.entries + at + k * kCells) : kMissingBin;
+              }
+#pragma unroll
+              for (auto const bin : batch) {
+                if (bin - window.first < window.count) add(bin);
+              }
+            }
+            continue;
+          }
+          for (auto index = lane / 2; index < tree.n_features; index += kWarpSize / 2) {
+            auto const code =
+                static_cast<std::uint16_t const*>(bins.rows)[row * bins.stride + index];
+            if (code < tree.features[index].n_bins) add(tree.features[index].first_bin + code);
+          }
+        }
+      });
+}
+
+__global__ void __launch_bounds__(kThreads)
+    MagnitudesKernel(GradientView gradients, std::size_t n_rows, std::int64_t* counts) {
+  __shared__ std::uint32_t local[kClassesPerTarget];
+  AwaitEarlierKernels();
+  for (auto i = threadIdx.x; i < kClassesPerTarget; i += kThreads) local[i] = 0;
+  __syncthreads();
+  auto const* const pairs = gradients.Of(blockIdx.x);
+  auto const step = std::size_t{gridDim.y} * kThreads;
+#pragma unroll 4
+  for (auto row = std::size_t{blockIdx.y} * kThreads + threadIdx.x; row < n_rows; row += step) {
+    auto const pair = pairs[row];
+    if (pair.grad != 0) atomicAdd(&local[MagnitudeClass(pair.grad)], 1);
+    if (pair.hess != 0) atomicAdd(&local[kMagnitudeClasses + MagnitudeClass(pair.hess)], 1);
+  }
+  __syncthreads();
+  for (auto i = threadIdx.x; i < kClassesPerTarget; i += kThreads) {
+    if (local[i] != 0)
+      AtomicAdd(counts + std::size_t{blockIdx.x} * kClassesPerTarget + i, local[i]);
+  }
+}
+
+/// The root adds to each sparse bin many times, which is quicker while the bin stays in the L2
+/// cache. Each window reads all rows again, so more than a few do not pay.
+std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
+  constexpr std::size_t kMostWindows = 4;
+  if (tree.format != BinFormat::kSparse) return 1;
+  int cache_bytes = 0;
+  SHARDWOOD_CUDA_CHECK(
+      cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, gpu.physical_ordinal));
+  auto const n_windows = DivRoundUp(tree.SlotSize() * sizeof(Sum), cache_bytes / 5 * 3);
+  return n_windows <= kMostWindows ? static_cast<std::uint32_t>(n_windows) : 1;
+}
+
+}  // namespace
+
+void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
+  auto const& gpu = PropertiesOf(device);
+  if (tree.format == BinFormat::kSparse || tree.table_features == 0) {
+    auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
+    auto const n_windows = jobs.IsRoot() ? WindowsForRoot(gpu, tree) : 1;
+    auto const size = DivRoundUp(tree.n_bins, n_windows);
+    for (std::uint32_t i = 0; i < n_windows; ++i) {
+      Launch(device, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
+             jobs, Window{i * size, size});
+    }
+    return;
+  }
+  // As many chunks as fill the GPU once. Where that is few, more waves even out the last.
+  auto const tables = DivRoundUp(tree.n_features, tree.table_features) * tree.nodes.n_targets;
+  auto const resident = static_cast<std::size_t>(gpu.multiprocessors) *
+                        std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kTableBytes);
+  auto const per_chunk = std::size_t{tables} * tree.n_shards;
+  auto chunks = resident / per_chunk;
+  if (chunks * per_chunk < resident * 7 / 8) chunks = DivRoundUp(4 * resident, per_chunk);
+  LaunchShape const shape{
+      {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kTableBytes};
+  Launch(device,
+         tree.format == BinFormat::kBytes ? SharedKernel<ByteTable> : SharedKernel<ShortTable>,
+         shape, tree, jobs);
+}
+
+void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+                     std::int64_t* counts) {
+  auto const chunks = std::min<std::size_t>(DivRoundUp(n_rows, 4 * kThreads),
+                                            4 * PropertiesOf(device).multiprocessors);
+  Launch(device, MagnitudesKernel, {{gradients.n_targets, static_cast<unsigned>(chunks)}, kThreads},
+         gradients, n_rows, counts);
+}
+
+}  // namespace shardwood::gpu

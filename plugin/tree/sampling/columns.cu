@@ -1,0 +1,73 @@
+// Column sampling. Each of the three nested draws gives every remaining feature a random key, and
+// keeps those with the smallest.
+#include <bit>
+
+#include "runtime/team.h"
+#include "tree/grow/steps.h"
+
+namespace shardwood {
+namespace {
+
+struct DrawColumns {
+  TreeView tree;
+  Jobs jobs;
+
+  /// An exponential waiting time, shorter for heavier features. The feature breaks ties.
+  [[nodiscard]] SHARDWOOD_HD std::uint64_t KeyOf(RandomKey draw, std::uint32_t feature) const {
+    auto const random = draw.With(feature);
+    std::uint64_t rank = random.Bits() >> 33;
+    if (tree.feature_weights != nullptr) {
+      auto const weight = std::max(tree.feature_weights[feature], 1e-6F);
+      rank = std::bit_cast<std::uint32_t>(static_cast<float>(-Log(random.Uniform()) / weight));
+    }
+    return rank << 32 | feature;
+  }
+
+  /// Returns how many of the `n_left` features stay.
+  template <typename Team>
+  SHARDWOOD_HD std::uint32_t Keep(Team team, std::uint64_t* keys, std::uint32_t n_left, float rate,
+                                  RandomKey draw) const {
+    auto const wanted = std::max(1U, static_cast<std::uint32_t>(rate * static_cast<float>(n_left)));
+    if (rate == 1 || wanted >= n_left) return n_left;
+    auto const for_own = [&](auto const& visit) {
+      for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) visit(i);
+    };
+    for_own(
+        [&](std::uint32_t i) { keys[i] = keys[i] == kColumnLeftOut ? keys[i] : KeyOf(draw, i); });
+    // Finds, bit by bit, a limit with exactly `wanted` keys below it.
+    std::uint64_t limit = 0;
+    for (auto bit = std::uint64_t{1} << 62; bit != 0; bit /= 2) {
+      std::uint32_t below = 0;
+      for_own([&](std::uint32_t i) { below += keys[i] < (limit | bit) ? 1 : 0; });
+      below = team.Reduce(below, [](std::uint32_t a, std::uint32_t b) { return a + b; });
+      if (below <= wanted) limit |= bit;
+      if (below == wanted) break;
+    }
+    for_own([&](std::uint32_t i) { keys[i] = keys[i] < limit ? keys[i] : kColumnLeftOut; });
+    return wanted;
+  }
+
+  template <typename Team>
+  SHARDWOOD_HD void operator()(Team team, std::size_t index) const {
+    auto const& node = tree.nodes[jobs.FirstNode() + static_cast<std::uint32_t>(index)];
+    if (node.role < Role::kBuilt) return;
+    auto* const keys = tree.column_keys + index * tree.n_features;
+    for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) keys[i] = 0;
+    auto const& params = tree.params;
+    auto n = Keep(team, keys, tree.n_features, params.colsample_bytree,
+                  tree.key.For(Purpose::kTreeColumns));
+    n = Keep(team, keys, n, params.colsample_bylevel,
+             tree.key.For(Purpose::kLevelColumns).With(node.depth));
+    // The keys 0 and 1 of a node are its children's.
+    Keep(team, keys, n, params.colsample_bynode, node.key.For(Purpose::kNodeColumns));
+  }
+};
+
+}  // namespace
+
+void SampleColumns(Device& device, TreeView const& tree, Jobs jobs) {
+  if (tree.column_keys == nullptr) return;
+  ForEachTeam(device, jobs.Nodes(), DrawColumns{tree, jobs}, DivRoundUp(1024U, tree.n_features));
+}
+
+}  // namespace shardwood

@@ -1,0 +1,153 @@
+#include <cmath>
+
+#include "runtime/for_each.h"
+#include "tree/sampling/bootstrap.h"
+#include "tree/sampling/rows.h"
+
+namespace shardwood {
+namespace {
+
+/// How much a row matters to gradient-based sampling.
+struct Importance {
+  GradientView gradients;
+
+  SHARDWOOD_HD double operator()(std::size_t row) const {
+    double squares = 0;
+    for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
+      auto const pair = gradients.Of(target)[row];
+      squares += double{pair.grad} * pair.grad + 0.1 * pair.hess * pair.hess;
+    }
+    return sqrt(squares);
+  }
+};
+
+struct LargestImportance {
+  Importance importance;
+
+  // Non-negative doubles sort as their bits do, and a NaN sorts last.
+  SHARDWOOD_HD Totals<1> operator()(std::size_t row) const {
+    return {std::bit_cast<std::int64_t>(fabs(importance(row)))};
+  }
+};
+
+constexpr double kChanceUnit = 0x1p-24;
+
+/// The rows that are certain to be kept, and the other rows' chances in units, rounded up.
+struct SumChances {
+  Importance importance;
+  double threshold;
+
+  SHARDWOOD_HD Totals<2> operator()(std::size_t row) const {
+    auto const chance = importance(row) / threshold;
+    if (chance > 1) return {1, 0};
+    return {0, static_cast<std::int64_t>(ceil(chance / kChanceUnit))};
+  }
+};
+
+/// The threshold u at which the chances min(1, importance / u) add up to `n_wanted`. Each step
+/// solves that for the rows that are certain so far, and lands on u or between it and the last.
+double FindThreshold(GradientSlice gradients, double n_wanted) {
+  constexpr int kMostSteps = 64;
+  auto const& layout = *gradients.all->Rows();
+  auto threshold = std::bit_cast<double>(
+      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
+        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank),
+                                LargestImportance{{gradients.On(rank)}}, out);
+      })[0]);
+  if (!(threshold > 0 && threshold < kInfinity)) return 0;  // Keeps all, and so reports a NaN.
+  for (int step = 0; step < kMostSteps; ++step) {
+    auto const sums =
+        layout.Devices().Reduce(Op::kSum, 2, [&](int rank, Device& device, std::int64_t* out) {
+          Accumulate<Op::kSum, 2>(device, layout.RowsOn(rank),
+                                  SumChances{{gradients.On(rank)}, threshold}, out);
+        });
+    auto const room = n_wanted - static_cast<double>(sums[0]);
+    if (room <= 0 || sums[1] == 0) break;
+    auto const ratio = static_cast<double>(sums[1]) * kChanceUnit / room;
+    threshold *= ratio;
+    if (ratio > 0.999) break;
+  }
+  return threshold;
+}
+
+struct DrawRows {
+  RandomKey key;
+  std::size_t first_global_row;
+  std::size_t offset;
+  double rate;  ///< Negative: each row's chance follows its importance.
+  Importance importance;
+  double threshold;
+  float* factors;
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    auto const draw = key.With(first_global_row + row).Uniform();
+    if (rate >= 0) {
+      factors[offset + row] = draw < rate ? 1 : 0;
+      return;
+    }
+    auto const chance = threshold > 0 ? std::min(1.0, importance(offset + row) / threshold) : 1;
+    factors[offset + row] = draw < chance ? static_cast<float>(1 / chance) : 0;
+  }
+};
+
+struct ScaleRows {
+  GradientView gradients;
+  float const* factors;
+  GradientPair* out;
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
+      auto const pair = gradients.Of(target)[row];
+      out[target * gradients.pitch + row] = {pair.grad * factors[row], pair.hess * factors[row]};
+    }
+  }
+};
+
+}  // namespace
+
+void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
+                      Column<float> const& weights, RandomKey key) {
+  if (params.subsample == 1 && params.sampling != RowSampling::kBootstrap) {
+    *this = {};
+    return;
+  }
+  auto const& layout = gradients.all->Rows();
+  factors_.Reserve(layout, 1);
+  // The user means 0.7, not the float nearest to it.
+  auto const expected =
+      std::round(params.subsample * 1e7) / 1e7 * static_cast<double>(layout->TotalRows());
+  if (params.sampling == RowSampling::kBootstrap) {
+    return DrawBootstrap(std::llround(expected), weights, key.For(Purpose::kBootstrap), &factors_);
+  }
+  double rate = params.subsample;
+  double threshold = 0;
+  if (params.sampling == RowSampling::kGradientBased) {
+    rate = expected < 1 ? 0 : -1;
+    if (rate < 0) threshold = FindThreshold(gradients, std::floor(expected));
+  }
+  layout->Devices().Run([&](int rank, Device& device) {
+    for (auto const& shard : layout->ShardsOn(rank)) {
+      ForEach(device, shard.Size(),
+              DrawRows{key.For(Purpose::kRows),
+                       shard.global_begin,
+                       shard.offset,
+                       rate,
+                       {gradients.On(rank)},
+                       threshold,
+                       factors_.On(rank)});
+    }
+  });
+}
+
+GradientSlice RowSampler::Apply(GradientSlice gradients) {
+  if (!IsSampling()) return gradients;
+  auto const& layout = gradients.all->Rows();
+  sampled_.Reserve(layout, 1, gradients.count);
+  layout->Devices().Run([&](int rank, Device& device) {
+    ForEach(device, layout->RowsOn(rank),
+            ScaleRows{gradients.On(rank), factors_.On(rank), sampled_.On(rank)});
+  });
+  return {&sampled_, 0, gradients.count};
+}
+
+}  // namespace shardwood

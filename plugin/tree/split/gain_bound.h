@@ -1,0 +1,68 @@
+// A cheap upper bound on a scalar split, which spares most splits the exact gain. It never changes
+// which split wins, so the back ends need not round it alike.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "tree/histogram/fixed_point.h"
+#include "tree/params.h"
+
+namespace shardwood {
+
+/// No weights score more than the unconstrained ones. Their scores are taken in floats and in
+/// fixed-point units, where they can neither overflow nor underflow.
+class Ceiling {
+ public:
+  static constexpr float kIllegal = -1;
+
+  /// For the splits of a node with this `total` and `score`.
+  SHARDWOOD_HD Ceiling(SplitParams const& params, Scale const& scale, Sum total, double score)
+      : total_{total},
+        score_{score},
+        lambda_{static_cast<float>(std::min(params.lambda * scale.to_units.hess, 1e30))},
+        least_hess_{static_cast<float>(
+            std::clamp(params.min_child_weight * scale.to_units.hess * (1 - kMargin), 0.5, 1e30))},
+        to_units_{scale.FromUnits(total).hess + params.lambda < kLargestDivisor
+                      ? scale.to_units.grad * scale.to_units.grad * scale.from_units.hess
+                      : 0} {}
+
+  /// The bound for the split that sends `left` to the left.
+  [[nodiscard]] SHARDWOOD_HD float Of(Sum left) const {
+    auto const right = total_ - left;
+    auto const left_hess = static_cast<float>(left.hess);
+    auto const right_hess = static_cast<float>(right.hess);
+    auto const bound = Side(static_cast<float>(left.grad), left_hess) +
+                       Side(static_cast<float>(right.grad), right_hess);
+    return std::min(left_hess, right_hess) < least_hess_ ? kIllegal : bound;
+  }
+
+  /// A split whose bound is below this surely gains less than `gain`.
+  [[nodiscard]] SHARDWOOD_HD float Goal(double gain) const {
+    auto const scores = gain + score_ - kMargin * (fabs(gain) + fabs(score_));
+    return scores > kLeastScore ? static_cast<float>(scores * to_units_) : 0;
+  }
+
+ private:
+  /// Covers the rounding of the bound, of float weights and of the float gain.
+  static constexpr double kMargin = 1e-5;
+  // Past these two, the square of a float weight may underflow and the score exceed the bound.
+  static constexpr double kLeastScore = 1e-10;
+  static constexpr double kLargestDivisor = 1e20;
+
+  [[nodiscard]] SHARDWOOD_HD float Side(float grad, float hess) const {
+#ifdef __CUDA_ARCH__
+    return __fdividef(grad * grad, hess + lambda_);
+#else
+    return grad * grad / (hess + lambda_);
+#endif
+  }
+
+  Sum total_;
+  double score_;
+  float lambda_;
+  float least_hess_;
+  double to_units_;
+};
+
+}  // namespace shardwood
