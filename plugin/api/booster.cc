@@ -37,7 +37,7 @@ void Booster::PredictMargins(MatrixView const& matrix, OpenRows const& open_rows
     margins.values->Download(*out);
     AddStat(Stat::kMarginDownloads);
   };
-  evaluating ? Together(predict_on_shards) : predict_on_shards();
+  evaluating ? RunCollectively(predict_on_shards) : predict_on_shards();
 }
 
 }  // namespace shardwood::api

@@ -16,7 +16,7 @@ void TransformOnHost(BoosterState const& state, Link link, std::vector<float>* m
   auto const n_rows = margins->size() / n_outputs;
   auto const width = PredictionWidth(link, n_outputs);
   std::vector<float> narrower(width != n_outputs ? n_rows * width : 0);
-  DeviceScope const scope{Device::Cpu()};
+  StreamScope const scope{Device::Cpu()};
   Transform(Device::Cpu(), link, margins->data(), n_rows, n_outputs,
             width != n_outputs ? narrower.data() : margins->data());
   if (width != n_outputs) *margins = std::move(narrower);

@@ -19,7 +19,7 @@ void TransformOnHost(BoosterState const& state, Link link, std::vector<float>* m
 void TransformForMetrics(BoosterState const& state, Link link, std::vector<float>* margins);
 
 /// The predictions that `host` holds, or stands for in a `DirectCall`, in `layout`. Inside
-/// `Together`, this is a collective.
+/// `RunCollectively`, this is a collective.
 std::shared_ptr<Column<float> const> PredictionsOnShards(std::span<float const> host,
                                                          LayoutPtr const& layout);
 

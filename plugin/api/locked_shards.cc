@@ -17,7 +17,7 @@ LockedShards::LockedShards(CallLimits limits, Placement const& placement, Footpr
   auto& shards = *Matrix();
   auto const& host = matrix_.fields;
   if (!IsDistributed()) shards.StandAlone();
-  auto* const world = World::Current();
+  auto* const world = Communicator::Current();
   auto const hashes = world != nullptr ? FieldHashes::Of(host) : FieldHashes{};
   bool const must_agree = world != nullptr && shards.AgreeOnRows(host.n_rows, hashes);
   shards.Place(placement, host, matrix_.n_columns, footprint);
@@ -31,7 +31,7 @@ LockedShards::LockedShards(CallLimits limits, Placement const& placement, Footpr
 
 Fields const& LockedShards::FreshFields() const {
   auto& shards = *Matrix();
-  if (World::Current() != nullptr) return shards.CurrentFields();  // The constructor checked them.
+  if (Communicator::Current() != nullptr) return shards.CurrentFields();  // The constructor checked them.
   auto* const call = DirectCall::Current();
   if (call == nullptr || std::ranges::count(call->fresh, &shards) == 0) {
     shards.UpdateFields(matrix_.fields, FieldHashes::Of(matrix_.fields));

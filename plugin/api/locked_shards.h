@@ -13,7 +13,7 @@ namespace shardwood::api {
 /// Locks the shards, and moves them to where `placement` wants them.
 class LockedShards {
  public:
-  /// Inside `Together`, this is a collective: the workers check that their matrices fit together.
+  /// Inside `RunCollectively`, this is a collective: the workers check that their matrices fit together.
   LockedShards(CallLimits limits, Placement const& placement, Footprint footprint,
                MatrixView matrix);
 

@@ -64,10 +64,10 @@ void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RawMatrix 
   CheckResolves(rows.Resolution(), model, trees.begin, trees.end);
   auto const& layout = *rows.Rows();
   auto const job = forest->Margins(RangeOf(model, trees), layout.Rows());
-  layout.Devices().Run([&](int rank, Device& device) {
+  layout.Devices().Run([&](int rank, Stream& stream) {
     if (layout.RowsOn(rank) == 0) return;
-    job.prepare(device)(rows.On(rank), margins->On(rank));
-    predict::CountRows(device, layout.RowsOn(rank));
+    job.prepare(stream)(rows.On(rank), margins->On(rank));
+    predict::CountRows(stream, layout.RowsOn(rank));
   });
 }
 
@@ -80,7 +80,7 @@ void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RowSource 
 
 void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
                                HostFields const& fields, std::size_t n_columns,
-                               std::function<void(predict::Stream const&)> const& feed,
+                               std::function<void(predict::HostRowPipeline const&)> const& feed,
                                std::vector<float>* out) const {
   LimitScope const limits{state_->Limits()};
   CheckColumns(model, n_columns);
@@ -122,7 +122,7 @@ void Predictor::Explain(ModelView const& model, int n_trees, RowSource const& ro
   StartMargins(model, fields, &starts);
   bool const interactions = kind == Explanation::kInteractions;
   auto const job =
-      approximate ? forest->RoughShap(range, interactions) : forest->Shap(range, interactions);
+      approximate ? forest->ApproxContribs(range, interactions) : forest->Shap(range, interactions);
   out->resize(rows.Rows() * job.width);
   Run(job, model, rows, *out);
 
@@ -155,7 +155,7 @@ std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) co
   return copy_ = forest;
 }
 
-predict::Stream Predictor::Open(predict::Job const& job, std::size_t n_rows, std::size_t n_columns,
+predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_rows, std::size_t n_columns,
                                 std::span<float> out) const {
   if (out.size() != n_rows * job.width) {
     Fail("There are ", out.size(), " margins for ", n_rows, " rows of ", job.width, " outputs.");
@@ -167,8 +167,8 @@ predict::Stream Predictor::Open(predict::Job const& job, std::size_t n_rows, std
 void Predictor::Run(predict::Job const& job, ModelView const& model, RowSource const& rows,
                     std::span<float> out) const {
   CheckResolves(rows.Resolution(), model, 0, model.Trees());
-  auto const stream = Open(job, rows.Rows(), rows.Columns(), out);
-  if (job.width > 0) rows.ForEachPage([&](HostPage const& page) { stream.Run(page); });
+  auto const pipeline = Open(job, rows.Rows(), rows.Columns(), out);
+  if (job.width > 0) rows.ForEachPage([&](HostPage const& page) { pipeline.Run(page); });
 }
 
 }  // namespace shardwood::api

@@ -42,7 +42,7 @@ class Predictor {
   /// Gives the margins of the rows that `feed` passes to the stream.
   void PredictInPlace(ModelView const& model, TreeSelection trees, HostFields const& fields,
                       std::size_t n_columns,
-                      std::function<void(predict::Stream const&)> const& feed,
+                      std::function<void(predict::HostRowPipeline const&)> const& feed,
                       std::vector<float>* out) const;
   /// For arrays on a GPU, where the result goes too.
   void PredictOnGpu(ModelView const& model, TreeSelection trees, predict::ResidentCall call) const;
@@ -56,7 +56,7 @@ class Predictor {
 
  private:
   [[nodiscard]] std::shared_ptr<predict::Model const> Read(ModelView const& model) const;
-  [[nodiscard]] predict::Stream Open(predict::Job const& job, std::size_t n_rows,
+  [[nodiscard]] predict::HostRowPipeline Open(predict::Job const& job, std::size_t n_rows,
                                      std::size_t n_columns, std::span<float> out) const;
   void Run(predict::Job const& job, ModelView const& model, RowSource const& rows,
            std::span<float> out) const;

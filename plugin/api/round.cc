@@ -13,7 +13,7 @@ Round::Round(Booster* booster, RoundRequest const& request)
       objective_{request.objective},
       shards_{booster->state_->Lock(request.matrix)} {
   auto const version = shards_.Matrix()->CurrentFields().version;
-  if (World::Current() != nullptr) {
+  if (Communicator::Current() != nullptr) {
     AgreeOnSettings(request);
   } else if (std::exchange(booster_.trained_version_, 0) == version &&
              GrowUnlessFieldsChanged(request)) {
@@ -42,7 +42,7 @@ void Round::AgreeOnSettings(RoundRequest const& request) const {
   for (auto const flag : request.rows.Categorical()) {
     facts["feature_types"] += flag != 0 ? 'c' : 'q';
   }
-  World::Current()->Agree(facts);
+  Communicator::Current()->Agree(facts);
 }
 
 /// Only a hash shows whether the labels have changed, and hashing large ones takes as long as a

@@ -31,7 +31,7 @@ struct RoundRequest {
 class Round {
  public:
   /// Grows the trees. A tree may be written twice, and the second then replaces the first. Inside
-  /// `Together`, this is a collective.
+  /// `RunCollectively`, this is a collective.
   Round(Booster* booster, RoundRequest const& request);
 
   /// The trees have become round `index` of the model, which now has `n_trees`.

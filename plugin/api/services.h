@@ -18,8 +18,8 @@ void LogInfo(std::string const& message);
 /// Whether this thread is inside one of XGBoost's communicators.
 bool IsDistributed();
 
-/// Runs `work`, in a distributed job as `World::Together`. It is for the calls that every worker
+/// Runs `work`, in a distributed job as `Communicator::RunCollectively`. It is for the calls that every worker
 /// makes: intercepts, rounds and metrics. Each worker predicts on its own.
-void Together(std::function<void()> const& work);
+void RunCollectively(std::function<void()> const& work);
 
 }  // namespace shardwood::api

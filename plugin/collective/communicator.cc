@@ -12,24 +12,24 @@
 namespace shardwood {
 namespace {
 
-thread_local World* current_world = nullptr;
+thread_local Communicator* current_world = nullptr;
 
-std::string TextOf(World::Bytes const& bytes) {
+std::string TextOf(Communicator::Bytes const& bytes) {
   return {reinterpret_cast<char const*>(bytes.data()), bytes.size()};
 }
 
 }  // namespace
 
-World::World() = default;
+Communicator::Communicator() = default;
 
-World::~World() = default;
+Communicator::~Communicator() = default;
 
-World* World::Current() { return current_world; }
+Communicator* Communicator::Current() { return current_world; }
 
-void World::Together(std::function<void()> const& work) {
+void Communicator::RunCollectively(std::function<void()> const& work) {
   if (current_world != nullptr) return work();
-  std::unique_ptr<World, void (*)(World*)> const scope{current_world = this,
-                                                       [](World*) { current_world = nullptr; }};
+  std::unique_ptr<Communicator, void (*)(Communicator*)> const scope{current_world = this,
+                                                       [](Communicator*) { current_world = nullptr; }};
   failed_ = false;
   try {
     work();
@@ -40,7 +40,7 @@ void World::Together(std::function<void()> const& work) {
   RollCall({}, nullptr);
 }
 
-World::Words World::RollCall(Words words, char const* own_error) {
+Communicator::Words Communicator::RollCall(Words words, char const* own_error) {
   std::array<std::int64_t, std::tuple_size_v<Words> + 1> call{};
   std::copy(words.begin(), words.end(), call.begin());
   call.back() = own_error != nullptr ? 1 : 0;
@@ -58,9 +58,9 @@ World::Words World::RollCall(Words words, char const* own_error) {
   return words;
 }
 
-World::Words World::Largest(Words words) { return RollCall(words, nullptr); }
+Communicator::Words Communicator::Largest(Words words) { return RollCall(words, nullptr); }
 
-void World::AllReduce(Op op, std::span<std::int64_t> values) {
+void Communicator::AllReduce(Op op, std::span<std::int64_t> values) {
   if (values.empty()) return;
   RollCall({}, nullptr);
   failed_ = true;
@@ -69,7 +69,7 @@ void World::AllReduce(Op op, std::span<std::int64_t> values) {
   AddStat(Stat::kWorldCalls);
 }
 
-std::vector<World::Bytes> World::AllGather(std::span<std::byte const> own) {
+std::vector<Communicator::Bytes> Communicator::AllGather(std::span<std::byte const> own) {
   RollCall({}, nullptr);
   failed_ = true;
   auto all = Gather(own);
@@ -78,7 +78,7 @@ std::vector<World::Bytes> World::AllGather(std::span<std::byte const> own) {
   return all;
 }
 
-void World::Agree(std::map<std::string, std::string> const& facts) {
+void Communicator::Agree(std::map<std::string, std::string> const& facts) {
   std::ostringstream lines;
   for (auto const& [name, value] : facts) lines << name << "=" << value << "\n";
   auto const hash = static_cast<std::int64_t>(std::hash<std::string>{}(lines.str()));

@@ -20,25 +20,25 @@
 
 namespace shardwood {
 
-class Group;
+class DeviceGroup;
 class Transport;
 
-class World {
+class Communicator {
  public:
   using Bytes = std::vector<std::byte>;
   using Words = std::array<std::int64_t, 4>;
 
-  World();
-  World(World const&) = delete;
-  World& operator=(World const&) = delete;
-  virtual ~World();
+  Communicator();
+  Communicator(Communicator const&) = delete;
+  Communicator& operator=(Communicator const&) = delete;
+  virtual ~Communicator();
 
-  /// Null unless this thread is inside `Together`. Only this thread may use it.
-  static World* Current();
+  /// Null unless this thread is inside `RunCollectively`. Only this thread may use it.
+  static Communicator* Current();
 
   /// Runs `work` with this as the current world. Every process must call it at the same point.
   /// If `work` throws on any of them, this throws on all, with the first one's message.
-  void Together(std::function<void()> const& work);
+  void RunCollectively(std::function<void()> const& work);
 
   [[nodiscard]] virtual int Rank() const = 0;
   [[nodiscard]] virtual int Size() const = 0;
@@ -51,11 +51,11 @@ class World {
   /// Throws, and names the first difference, unless all processes give the same facts.
   void Agree(std::map<std::string, std::string> const& facts);
 
-  /// NCCL among the GPUs of all processes, which `Group` keeps here from tree to tree.
+  /// NCCL among the GPUs of all processes, which `DeviceGroup` keeps here from tree to tree.
   struct Link {
     std::unique_ptr<Transport> transport;
     std::int64_t id = 0;  ///< The same in all processes that made it together.
-    Group const* group = nullptr;
+    DeviceGroup const* group = nullptr;
     int rank = 0;
     int size = 0;
   } link;
@@ -81,11 +81,11 @@ template <typename T>
 std::vector<std::vector<T>> GatherFromWorld(std::vector<T> own) {
   static_assert(std::is_trivially_copyable_v<T>);
   std::vector<std::vector<T>> all;
-  if (World::Current() == nullptr) {
+  if (Communicator::Current() == nullptr) {
     all.push_back(std::move(own));
     return all;
   }
-  for (auto const& bytes : World::Current()->AllGather(std::as_bytes(std::span{own}))) {
+  for (auto const& bytes : Communicator::Current()->AllGather(std::as_bytes(std::span{own}))) {
     auto& items = all.emplace_back(bytes.size() / sizeof(T));
     if (!bytes.empty()) std::memcpy(items.data(), bytes.data(), bytes.size());
   }

@@ -19,14 +19,14 @@ struct CombineInto {
 /// Each rank combines one block of every array, and then the ranks fetch each other's blocks.
 class CopyTransport final : public Transport {
  public:
-  explicit CopyTransport(Group const& group) : group_{group} {}
+  explicit CopyTransport(DeviceGroup const& group) : group_{group} {}
 
   void AllReduce(Op op, Arrays arrays, std::size_t count) override {
     auto const block = DivRoundUp(count, group_.Size());
     CombineBlocks(op, arrays, block, count);
-    Step([&](int rank, Device& device, int peer) {
+    Step([&](int rank, Stream& stream, int peer) {
       auto const first = std::min(count, peer * block);
-      device.CopyFrom(group_.At(peer), arrays[rank] + first, arrays[peer] + first,
+      stream.CopyFrom(group_.At(peer), arrays[rank] + first, arrays[peer] + first,
                       std::min(block, count - first) * sizeof(std::int64_t));
     });
   }
@@ -38,12 +38,12 @@ class CopyTransport final : public Transport {
  private:
   void CombineBlocks(Op op, Arrays arrays, std::size_t block, std::size_t count) {
     Barrier();
-    Step([&](int rank, Device& device, int peer) {
+    Step([&](int rank, Stream& stream, int peer) {
       auto const first = std::min(count, rank * block);
-      Buffer<std::int64_t> const theirs{device, std::min(block, count - first)};
-      device.CopyFrom(group_.At(peer), theirs.Data(), arrays[peer] + first,
+      Buffer<std::int64_t> const theirs{stream, std::min(block, count - first)};
+      stream.CopyFrom(group_.At(peer), theirs.Data(), arrays[peer] + first,
                       theirs.Size() * sizeof(std::int64_t));
-      ForEach(device, theirs.Size(), CombineInto{op, arrays[rank] + first, theirs.Data()});
+      ForEach(stream, theirs.Size(), CombineInto{op, arrays[rank] + first, theirs.Data()});
     });
     if (CountDown(Switch::kStallAfter)) {
       AwaitOrTimeOut(group_.At(group_.Size() - 1), [] { return false; });
@@ -54,9 +54,9 @@ class CopyTransport final : public Transport {
   template <typename Work>
   void Step(Work const& work) {
     try {
-      group_.Run([&](int rank, Device& device) {
+      group_.Run([&](int rank, Stream& stream) {
         for (int step = 1; step < group_.Size(); ++step) {
-          work(rank, device, (rank + step) % group_.Size());
+          work(rank, stream, (rank + step) % group_.Size());
         }
       });
     } catch (...) {
@@ -71,12 +71,12 @@ class CopyTransport final : public Transport {
     for (int rank = 1; rank < group_.Size(); ++rank) group_.At(rank).WaitFor(group_.At(0));
   }
 
-  Group const& group_;
+  DeviceGroup const& group_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> MakeCopyTransport(Group const& group) {
+std::unique_ptr<Transport> MakeCopyTransport(DeviceGroup const& group) {
   return std::make_unique<CopyTransport>(group);
 }
 

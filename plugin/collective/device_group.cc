@@ -20,7 +20,7 @@ namespace {
 
 struct Registry {
   std::mutex mutex;
-  std::map<std::pair<std::vector<Device*>, std::int64_t>, Group> groups;
+  std::map<std::pair<std::vector<Stream*>, std::int64_t>, DeviceGroup> groups;
   std::mutex turn;
 };
 
@@ -30,39 +30,39 @@ Registry& Groups() {
   return *registry;
 }
 
-bool CanUseNccl(Group const& group) {
+bool CanUseNccl(DeviceGroup const& group) {
   bool const share_a_gpu = GetSwitch(Switch::kLogicalGpus) > 0;
-  return group.IsGpu() && !group.Streams() &&
+  return group.IsGpu() && !group.Spills() &&
          (!share_a_gpu || GetSwitch(Switch::kSharedGpuNccl) > 0) && Nccl::Installed() != nullptr;
 }
 
 Transport* WorldLink() {
-  return World::Current() != nullptr ? World::Current()->link.transport.get() : nullptr;
+  return Communicator::Current() != nullptr ? Communicator::Current()->link.transport.get() : nullptr;
 }
 
 /// Then a process's devices add up by copies, which need no turn. Ranks that are threads of one
 /// process would otherwise wait for the turn while its holder waits for them.
-bool CopiesWithinWorld() { return World::Current() != nullptr && WorldLink() == nullptr; }
+bool CopiesWithinWorld() { return Communicator::Current() != nullptr && WorldLink() == nullptr; }
 
 }  // namespace
 
 #if !SHARDWOOD_CUDA
-std::unique_ptr<Transport> MakeNcclTransport(Group const&) { Fail(WhyNoGpu()); }
+std::unique_ptr<Transport> MakeNcclTransport(DeviceGroup const&) { Fail(WhyNoGpu()); }
 #endif
 
-Group::Group(std::vector<Device*> devices) : devices_{std::move(devices)} {}
+DeviceGroup::DeviceGroup(std::vector<Stream*> devices) : devices_{std::move(devices)} {}
 
-Group::~Group() = default;
+DeviceGroup::~DeviceGroup() = default;
 
-Group& Group::Of(std::vector<Device*> const& devices) {
+DeviceGroup& DeviceGroup::Of(std::vector<Stream*> const& devices) {
   std::scoped_lock const lock{Groups().mutex};
   auto const transport = devices.size() > 1 ? GetSwitch(Switch::kSharedGpuNccl) : 0;
   return Groups().groups.try_emplace({devices, transport}, devices).first->second;
 }
 
-void Group::Run(std::function<void(int, Device&)> const& step) const {
+void DeviceGroup::Run(std::function<void(int, Stream&)> const& step) const {
   if (Size() == 1) {
-    DeviceScope const scope{At(0)};
+    StreamScope const scope{At(0)};
     step(0, At(0));
     return;
   }
@@ -76,7 +76,7 @@ void Group::Run(std::function<void(int, Device&)> const& step) const {
     for (int rank = 1; rank < Size(); ++rank) {
       others.push_back(PostTo(At(rank), [&, rank] { step(rank, At(rank)); }));
     }
-    DeviceScope const scope{At(0)};
+    StreamScope const scope{At(0)};
     step(0, At(0));
   } catch (...) {
     error = std::current_exception();
@@ -86,16 +86,16 @@ void Group::Run(std::function<void(int, Device&)> const& step) const {
   for (auto& other : others) other.get();
 }
 
-void Group::Exchange(RankData const& data, std::size_t bytes,
+void DeviceGroup::Exchange(RankData const& data, std::size_t bytes,
                      std::function<void(Transport&, std::span<std::int64_t* const>)> const& start) {
   if ((Size() == 1 && WorldLink() == nullptr) || bytes == 0) return;
   std::vector<std::int64_t*> arrays;
   for (int rank = 0; rank < Size(); ++rank) {
-    DeviceScope const scope{At(rank)};
+    StreamScope const scope{At(rank)};
     arrays.push_back(data(rank));
   }
   FaultPoint("collective");
-  if (World::Current() != nullptr) {
+  if (Communicator::Current() != nullptr) {
     WorldLink() != nullptr ? start(*WorldLink(), arrays) : start(*MakeCopyTransport(*this), arrays);
   } else {
     if (!transport_)
@@ -106,30 +106,30 @@ void Group::Exchange(RankData const& data, std::size_t bytes,
   AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
 
-void Group::AllReduce(Op op, RankData const& data, std::size_t count) {
+void DeviceGroup::AllReduce(Op op, RankData const& data, std::size_t count) {
   Exchange(data, count * sizeof(std::int64_t), [&](Transport& transport, Transport::Arrays arrays) {
     transport.AllReduce(op, arrays, count);
   });
   if (CopiesWithinWorld()) AllReduceOnHost(op, data, count);
 }
 
-void Group::AllReduceOnHost(Op op, RankData const& data, std::size_t count) {
+void DeviceGroup::AllReduceOnHost(Op op, RankData const& data, std::size_t count) {
   auto const bytes = count * sizeof(std::int64_t);
   Join();
-  DeviceScope const scope{At(0)};
+  StreamScope const scope{At(0)};
   std::vector<std::int64_t> copy(IsGpu() ? count : 0);
   std::span const values{IsGpu() ? copy.data() : data(0), count};
   if (IsGpu()) At(0).Download(values.data(), data(0), bytes);
-  World::Current()->AllReduce(op, values);
-  Run([&](int rank, Device& device) {
-    if (data(rank) != values.data()) device.Upload(data(rank), values.data(), bytes);
+  Communicator::Current()->AllReduce(op, values);
+  Run([&](int rank, Stream& stream) {
+    if (data(rank) != values.data()) stream.Upload(data(rank), values.data(), bytes);
   });
   AddStat(Stat::kExchanges);
   AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
 
-void Group::ConnectToWorld() {
-  auto& world = *World::Current();
+void DeviceGroup::ConnectToWorld() {
+  auto& world = *Communicator::Current();
   auto& link = world.link;
   auto const id =
       link.group == this && link.rank == world.Rank() && link.size == world.Size() ? link.id : 0;
@@ -142,45 +142,45 @@ void Group::ConnectToWorld() {
   link = {MakeNcclTransport(*this), fresh, this, world.Rank(), world.Size()};
 }
 
-void Group::ReduceScatter(RankData const& data, std::size_t count) {
+void DeviceGroup::ReduceScatter(RankData const& data, std::size_t count) {
   Exchange(data, count * Size() * sizeof(std::int64_t),
            [&](Transport& transport, Transport::Arrays arrays) {
              transport.ReduceScatter(arrays, count);
            });
 }
 
-void Group::Join() {
-  if (auto* const transport = World::Current() != nullptr ? WorldLink() : transport_.get())
+void DeviceGroup::Join() {
+  if (auto* const transport = Communicator::Current() != nullptr ? WorldLink() : transport_.get())
     transport->Join();
 }
 
-Group::Turn::Turn(Group& group)
+DeviceGroup::CollectiveLock::CollectiveLock(DeviceGroup& group)
     : group_{group},
       lock_{Groups().turn, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
-  if (World::Current() != nullptr) group_.ConnectToWorld();
+  if (Communicator::Current() != nullptr) group_.ConnectToWorld();
   if (group_.Size() > 1 && !CopiesWithinWorld()) lock_.lock();
 }
 
-Group::Turn::~Turn() {
+DeviceGroup::CollectiveLock::~CollectiveLock() {
   if (std::uncaught_exceptions() == exceptions_) return;
   if (lock_) group_.transport_.reset();
-  if (World::Current() != nullptr) World::Current()->link = {};
+  if (Communicator::Current() != nullptr) Communicator::Current()->link = {};
 }
 
-std::vector<std::int64_t> Group::Reduce(
-    Op op, std::size_t count, std::function<void(int, Device&, std::int64_t*)> const& step) {
+std::vector<std::int64_t> DeviceGroup::Reduce(
+    Op op, std::size_t count, std::function<void(int, Stream&, std::int64_t*)> const& step) {
   std::vector<std::int64_t> result(count, Identity(op));
   std::vector<std::vector<std::int64_t>> parts(Size());
-  Run([&](int rank, Device& device) {
-    Buffer<std::int64_t> const values{device, std::span<std::int64_t const>{result}};
-    step(rank, device, values.Data());
+  Run([&](int rank, Stream& stream) {
+    Buffer<std::int64_t> const values{stream, std::span<std::int64_t const>{result}};
+    step(rank, stream, values.Data());
     parts[rank] = values.ToHost();
   });
   for (auto const& part : parts) {
     for (std::size_t i = 0; i < count; ++i) result[i] = Combine(op, result[i], part[i]);
   }
-  if (World::Current() != nullptr) World::Current()->AllReduce(op, result);
+  if (Communicator::Current() != nullptr) Communicator::Current()->AllReduce(op, result);
   return result;
 }
 

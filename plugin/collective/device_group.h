@@ -23,33 +23,33 @@ class Transport;
 /// A rank's array in a collective. It is called under that rank's scope.
 using RankData = std::function<std::int64_t*(int rank)>;
 
-class Group {
+class DeviceGroup {
  public:
   /// The group of exactly these devices, in this order. Groups live as long as the process.
-  static Group& Of(std::vector<Device*> const& devices);
+  static DeviceGroup& Of(std::vector<Stream*> const& devices);
 
   [[nodiscard]] int Size() const { return static_cast<int>(devices_.size()); }
-  [[nodiscard]] Device& At(int rank) const { return *devices_[rank]; }
+  [[nodiscard]] Stream& At(int rank) const { return *devices_[rank]; }
   [[nodiscard]] bool IsGpu() const { return At(0).IsGpu(); }
   /// Whether some rows are streamed from the host. Overflow devices come last.
-  [[nodiscard]] bool Streams() const { return devices_.back()->IsOverflow(); }
+  [[nodiscard]] bool Spills() const { return devices_.back()->IsSpill(); }
 
-  /// Calls `step(rank, device)` for every rank, each on its own thread and under its scope.
+  /// Calls `step(rank, stream)` for every rank, each on its own thread and under its scope.
   /// Returns when all have queued their work, and then rethrows the first error.
-  void Run(std::function<void(int, Device&)> const& step) const;
+  void Run(std::function<void(int, Stream&)> const& step) const;
 
   /// The right to start collectives, which in a distributed job span all its processes.
   /// Groups share queues, so two threads that interleaved theirs
   /// could deadlock. Leaving by an exception aborts the communicators, which unblocks the queues.
-  class Turn {
+  class CollectiveLock {
    public:
-    explicit Turn(Group& group);
-    Turn(Turn const&) = delete;
-    Turn& operator=(Turn const&) = delete;
-    ~Turn();
+    explicit CollectiveLock(DeviceGroup& group);
+    CollectiveLock(CollectiveLock const&) = delete;
+    CollectiveLock& operator=(CollectiveLock const&) = delete;
+    ~CollectiveLock();
 
    private:
-    Group& group_;
+    DeviceGroup& group_;
     std::unique_lock<std::mutex> lock_;
     int exceptions_;
   };
@@ -64,12 +64,12 @@ class Group {
   void Join();
 
   /// Lets each rank queue work on `count` values that start as `Identity(op)`, and returns their
-  /// combination over all processes. Waits for the devices, and needs no `Turn`.
+  /// combination over all processes. Waits for the devices, and needs no `CollectiveLock`.
   std::vector<std::int64_t> Reduce(Op op, std::size_t count,
-                                   std::function<void(int, Device&, std::int64_t*)> const& step);
+                                   std::function<void(int, Stream&, std::int64_t*)> const& step);
 
-  explicit Group(std::vector<Device*> devices);
-  ~Group();
+  explicit DeviceGroup(std::vector<Stream*> devices);
+  ~DeviceGroup();
 
  private:
   /// Sets the current world's link: NCCL if all its processes can use that, and otherwise none.
@@ -78,7 +78,7 @@ class Group {
   void Exchange(RankData const& data, std::size_t bytes,
                 std::function<void(Transport&, std::span<std::int64_t* const>)> const& start);
 
-  std::vector<Device*> devices_;
+  std::vector<Stream*> devices_;
   std::unique_ptr<Transport> transport_;  ///< Within this process.
 };
 

@@ -56,7 +56,7 @@ Nccl const* Nccl::Installed() {
 }
 
 Nccl const& Nccl::PrivateCopy(int ordinal) {
-  static auto* const copies = new std::map<int, Nccl>;  // Guarded by `Group::Turn`.
+  static auto* const copies = new std::map<int, Nccl>;  // Guarded by `DeviceGroup::CollectiveLock`.
   if (copies->contains(ordinal)) return copies->at(ordinal);
 
   Dl_info origin{};

@@ -18,12 +18,12 @@ namespace {
 
 class NcclTransport final : public Transport {
  public:
-  explicit NcclTransport(Group const& group) : group_{group}, ranks_(group.Size()) {}
+  explicit NcclTransport(DeviceGroup const& group) : group_{group}, ranks_(group.Size()) {}
 
   ~NcclTransport() override {
     if (IsForkedChild()) return;
     try {
-      group_.Run([&](int rank, Device&) {
+      group_.Run([&](int rank, Stream&) {
         if (ranks_[rank].comm != nullptr) ranks_[rank].nccl->abort(ranks_[rank].comm);
       });
       Join();
@@ -34,14 +34,14 @@ class NcclTransport final : public Transport {
 
   void Connect() {
     for (int rank = 0; rank < group_.Size(); ++rank) {
-      DeviceScope const scope{group_.At(rank)};
+      StreamScope const scope{group_.At(rank)};
       bool const shares_a_gpu = GetSwitch(Switch::kLogicalGpus) > 0;
       ranks_[rank].nccl =
           shares_a_gpu ? &Nccl::PrivateCopy(group_.At(rank).Ordinal()) : Nccl::Installed();
     }
     Nccl::UniqueId id{};
-    if (World::Current() == nullptr || World::Current()->Rank() == 0) {
-      DeviceScope const scope{group_.At(0)};
+    if (Communicator::Current() == nullptr || Communicator::Current()->Rank() == 0) {
+      StreamScope const scope{group_.At(0)};
       ranks_[0].nccl->Check(ranks_[0].nccl->get_unique_id(&id), "ncclGetUniqueId");
     }
     id = GatherFromWorld(std::vector{id})[0][0];
@@ -49,11 +49,11 @@ class NcclTransport final : public Transport {
     int n_ranks = 0;
     int process = 0;
     for (auto const& size : GatherFromWorld(std::vector{group_.Size()})) {
-      if (World::Current() != nullptr && process++ == World::Current()->Rank())
+      if (Communicator::Current() != nullptr && process++ == Communicator::Current()->Rank())
         first_rank = n_ranks;
       n_ranks += size[0];
     }
-    CallOnEachRank("ncclCommInitRankConfig", [&](int rank, Device&) {
+    CallOnEachRank("ncclCommInitRankConfig", [&](int rank, Stream&) {
       Nccl::Config config;
       return ranks_[rank].nccl->init_rank(&ranks_[rank].comm, n_ranks, id, first_rank + rank,
                                           &config);
@@ -62,23 +62,23 @@ class NcclTransport final : public Transport {
   }
 
   void AllReduce(Op op, Arrays arrays, std::size_t count) override {
-    Start("ncclAllReduce", [&](int rank, cudaStream_t stream) {
+    Start("ncclAllReduce", [&](int rank, cudaStream_t cuda_stream) {
       return ranks_[rank].nccl->all_reduce(arrays[rank], arrays[rank], count, Nccl::kInt64,
                                            op == Op::kSum ? Nccl::kSum : Nccl::kMax,
-                                           ranks_[rank].comm, stream);
+                                           ranks_[rank].comm, cuda_stream);
     });
   }
 
   void ReduceScatter(Arrays arrays, std::size_t count) override {
-    Start("ncclReduceScatter", [&](int rank, cudaStream_t stream) {
+    Start("ncclReduceScatter", [&](int rank, cudaStream_t cuda_stream) {
       return ranks_[rank].nccl->reduce_scatter(arrays[rank], arrays[rank] + rank * count, count,
-                                               Nccl::kInt64, Nccl::kSum, ranks_[rank].comm, stream);
+                                               Nccl::kInt64, Nccl::kSum, ranks_[rank].comm, cuda_stream);
     });
   }
 
   void Join() override {
     for (int rank = 0; rank < group_.Size(); ++rank) {
-      DeviceScope const scope{group_.At(rank)};
+      StreamScope const scope{group_.At(rank)};
       OrderStreams(SideStreamOf(group_.At(rank)), StreamOf(group_.At(rank)));
     }
   }
@@ -92,11 +92,11 @@ class NcclTransport final : public Transport {
   template <typename Call>
   void CallOnEachRank(char const* name, Call const& call) {
     std::atomic<bool> failed{false};
-    group_.Run([&](int rank, Device& device) {
+    group_.Run([&](int rank, Stream& stream) {
       auto const& own = ranks_[rank];
       try {
-        auto result = call(rank, device);
-        AwaitOrTimeOut(device, [&] {
+        auto result = call(rank, stream);
+        AwaitOrTimeOut(stream, [&] {
           if (result == Nccl::kInProgress)
             own.nccl->Check(own.nccl->get_async_error(own.comm, &result), name);
           own.nccl->Check(result, name);
@@ -111,26 +111,26 @@ class NcclTransport final : public Transport {
 
   template <typename Collective>
   void Start(char const* name, Collective const& collective) {
-    if (World::Current() != nullptr) World::Current()->Largest({});  // NCCL has no roll call.
+    if (Communicator::Current() != nullptr) Communicator::Current()->Largest({});  // NCCL has no roll call.
     bool const last_rank_stalls = CountDown(Switch::kStallAfter);
-    CallOnEachRank(name, [&](int rank, Device& device) {
+    CallOnEachRank(name, [&](int rank, Stream& stream) {
       FaultPoint("collective");
       if (last_rank_stalls && rank == group_.Size() - 1)
-        AwaitOrTimeOut(device, [] { return false; });
-      OrderStreams(StreamOf(device), SideStreamOf(device));
-      return collective(rank, SideStreamOf(device));
+        AwaitOrTimeOut(stream, [] { return false; });
+      OrderStreams(StreamOf(stream), SideStreamOf(stream));
+      return collective(rank, SideStreamOf(stream));
     });
     SetStat(Stat::kNcclRanks, size_);
   }
 
-  Group const& group_;
+  DeviceGroup const& group_;
   std::vector<Rank> ranks_;
   int size_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> MakeNcclTransport(Group const& group) {
+std::unique_ptr<Transport> MakeNcclTransport(DeviceGroup const& group) {
   auto transport = std::make_unique<NcclTransport>(group);
   transport->Connect();
   return transport;

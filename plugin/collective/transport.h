@@ -23,10 +23,10 @@ class Transport {
 };
 
 /// Copies between the devices: peer to peer where they are linked, and staged where not.
-std::unique_ptr<Transport> MakeCopyTransport(Group const& group);
+std::unique_ptr<Transport> MakeCopyTransport(DeviceGroup const& group);
 
 /// Among the GPUs of the current world's processes, or else of this one. NCCL must be installed.
 /// Destroying it aborts its communicators.
-std::unique_ptr<Transport> MakeNcclTransport(Group const& group);
+std::unique_ptr<Transport> MakeNcclTransport(DeviceGroup const& group);
 
 }  // namespace shardwood

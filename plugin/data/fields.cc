@@ -84,7 +84,7 @@ void Fields::Agree() {
     Fail("Its matrix has ", column->Width(), " column(s) of ", name, ", but another worker's has ",
          width, ".");
   }
-  auto const any = World::Current()->Largest(
+  auto const any = Communicator::Current()->Largest(
       {has_rows && !queries.empty(), has_rows && weights && !own_weights_zero});
   if (!has_rows) queries.assign(any[0], 0);
   if (queries.empty() != (any[0] == 0))

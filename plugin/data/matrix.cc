@@ -40,14 +40,14 @@ void ShardedMatrix::Reshard(LayoutPtr const& layout) {
 
 void ShardedMatrix::Place(Placement const& placement, HostFields const& host, std::size_t n_columns,
                           Footprint footprint) {
-  Request request{placement, footprint, {host.queries.begin(), host.queries.end()}, numbering_};
+  Request request{placement, footprint, {host.queries.begin(), host.queries.end()}, global_rows_};
   for (auto const which :
        {Switch::kCpuDevices, Switch::kCpuSpills, Switch::kLogicalGpus, Switch::kSharedGpuNccl}) {
     request.switches.push_back(GetSwitch(which));
   }
   if (request_ == request) return;
   footprint.current = bins_ || kept_ ? layout_.get() : nullptr;
-  Reshard(shardwood::Place(placement, host.n_rows, n_columns, host.queries, footprint, numbering_));
+  Reshard(shardwood::Place(placement, host.n_rows, n_columns, host.queries, footprint, global_rows_));
   request_ = std::move(request);
 }
 
@@ -57,15 +57,15 @@ void ShardedMatrix::DeclareRuns(std::vector<RowRun> runs) {
 }
 
 bool ShardedMatrix::AgreeOnRows(std::size_t n_rows, FieldHashes const& hashes) {
-  auto& world = *World::Current();
+  auto& world = *Communicator::Current();
   bool const same_seat = agreement_.rank == world.Rank() && agreement_.size == world.Size();
   auto const id = same_seat && agreement_.hashes == hashes ? agreement_.id : 0;
   auto const largest = world.Largest({id, ~id});
   if (largest[0] != 0 && largest[0] == ~largest[1]) return false;
   auto const last = std::exchange(agreement_, {}).id;
-  auto const old = std::exchange(numbering_, Numbering::Agree(n_rows, declared_));
+  auto const old = std::exchange(global_rows_, GlobalRowMap::Agree(n_rows, declared_));
   // The cuts stand only if these very matrices made them together.
-  auto const same = world.Largest({last, ~last, old != numbering_ || !same_seat || !bins_});
+  auto const same = world.Largest({last, ~last, old != global_rows_ || !same_seat || !bins_});
   if (same[0] == 0 || same[0] != ~same[1] || same[2] != 0) bins_.reset();
   return true;
 }
@@ -74,12 +74,12 @@ void ShardedMatrix::AgreeOnFields(FieldHashes const& hashes) {
   fields_.Agree();
   std::random_device entropy;
   auto const id = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(entropy));
-  agreement_ = {id, World::Current()->Rank(), World::Current()->Size(), hashes};
+  agreement_ = {id, Communicator::Current()->Rank(), Communicator::Current()->Size(), hashes};
 }
 
 void ShardedMatrix::StandAlone() {
-  if (numbering_ == Numbering{}) return;
-  numbering_ = {};
+  if (global_rows_ == GlobalRowMap{}) return;
+  global_rows_ = {};
   agreement_ = {};
   fields_ = {};
   bins_.reset();
@@ -116,8 +116,8 @@ BinnedMatrix const& ShardedMatrix::Bins(RowSource const& source, int max_bin) {
   DropOtherVariant(source);
   if (kept_) CheckFitsKept(source, max_bin);
   bool const ready = bins_ ? max_bin_ == max_bin : kept_ && !source.Recodes();
-  World::Words words{ready ? 0 : 1, kept_hash_, ~kept_hash_};
-  if (World::Current() != nullptr) words = World::Current()->Largest(words);
+  Communicator::Words words{ready ? 0 : 1, kept_hash_, ~kept_hash_};
+  if (Communicator::Current() != nullptr) words = Communicator::Current()->Largest(words);
   if (words[1] != ~words[2]) {
     Fail("The workers' matrices have different cuts. Let all workers build their ShardedDMatrix ",
          "together, inside the communicator.");

@@ -34,7 +34,7 @@ class ShardedMatrix {
   void Place(Placement const& placement, HostFields const& host, std::size_t n_columns,
              Footprint footprint);
 
-  /// This process's rows among those of a distributed job. See `Numbering::Agree`.
+  /// This process's rows among those of a distributed job. See `GlobalRowMap::Agree`.
   void DeclareRuns(std::vector<RowRun> runs);
   /// A collective, before `Place`. Numbers the rows, and says whether any process's rows or fields
   /// have changed since they last agreed. If so, `AgreeOnFields` must follow.
@@ -70,14 +70,14 @@ class ShardedMatrix {
     Placement placement;
     Footprint footprint;
     std::vector<std::uint32_t> queries;
-    Numbering numbering;
+    GlobalRowMap global_rows;
     std::vector<std::int64_t> switches;  ///< Those that change the devices behind a placement.
 
     bool operator==(Request const&) const = default;
   };
   std::optional<Request> request_;  ///< That `layout_` answers.
   std::vector<RowRun> declared_;
-  Numbering numbering_;
+  GlobalRowMap global_rows_;
   struct Agreement {
     std::int64_t id = 0;  ///< The same in all processes that reached it together. 0: none.
     int rank = 0;

@@ -71,10 +71,10 @@ RawMatrix::RawMatrix(LayoutPtr layout, RowSource const& source)
 RawMatrix::RawMatrix(LayoutPtr layout, std::size_t n_columns)
     : layout_{std::move(layout)}, n_columns_{n_columns}, dense_{layout_, n_columns} {}
 
-void RawMatrix::Load(RowSource const& source, ColumnRange columns, Audit* audit) {
+void RawMatrix::Load(RowSource const& source, ColumnRange columns, PassChecksum* checksum) {
   n_columns_ = columns.count;
   Feed(*layout_, source, columns, &dense_, [&](Piece const& piece) {
-    if (audit != nullptr) audit->Add(piece, columns.first);
+    if (checksum != nullptr) checksum->Add(piece, columns.first);
   });
 }
 

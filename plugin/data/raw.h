@@ -11,7 +11,7 @@
 
 namespace shardwood {
 
-class Audit;
+class PassChecksum;
 
 /// Rows in a device's memory: dense, or sparse if `offsets` is set.
 struct RawView {
@@ -57,8 +57,8 @@ class RawMatrix {
   /// Dense, with room for this many columns, and no values until `Load`.
   RawMatrix(LayoutPtr layout, std::size_t n_columns);
 
-  /// Makes these columns of `source` the matrix's own. `audit` may be null.
-  void Load(RowSource const& source, ColumnRange columns, Audit* audit);
+  /// Makes these columns of `source` the matrix's own. `checksum` may be null.
+  void Load(RowSource const& source, ColumnRange columns, PassChecksum* checksum);
 
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
   [[nodiscard]] std::size_t Columns() const { return n_columns_; }

@@ -113,11 +113,11 @@ struct MassList {
   Buffer<std::int64_t> positives;
   Buffer<std::int64_t> negatives;
 
-  static MassList Of(Device& device, SortedRows sorted, Masses const& masses, std::size_t output,
+  static MassList Of(Stream& stream, SortedRows sorted, Masses const& masses, std::size_t output,
                      Terms<2> const& units) {
     auto const n = sorted.rows.Size();
-    MassList list{std::move(sorted.keys), {device, n + 1}, {device, n + 1}};
-    ForEach(device, n + 1,
+    MassList list{std::move(sorted.keys), {stream, n + 1}, {stream, n + 1}};
+    ForEach(stream, n + 1,
             WriteMasses{masses,
                         output,
                         {1 / units[0], 1 / units[1]},
@@ -125,16 +125,16 @@ struct MassList {
                         n,
                         list.positives.Data(),
                         list.negatives.Data()});
-    ExclusiveSum(device, list.positives.Span());
-    ExclusiveSum(device, list.negatives.Span());
+    ExclusiveSum(stream, list.positives.Span());
+    ExclusiveSum(stream, list.negatives.Span());
     return list;
   }
 
-  [[nodiscard]] MassList CopyTo(Device& device, Device& own) const {
-    device.WaitFor(own);
+  [[nodiscard]] MassList CopyTo(Stream& stream, Stream& own) const {
+    stream.WaitFor(own);
     auto const copy = [&]<typename T>(Buffer<T> const& from) {
-      Buffer<T> to{device, from.Size()};
-      device.CopyFrom(own, to.Data(), from.Address(), from.Size() * sizeof(T));
+      Buffer<T> to{stream, from.Size()};
+      stream.CopyFrom(own, to.Data(), from.Address(), from.Size() * sizeof(T));
       return to;
     };
     return {copy(keys), copy(positives), copy(negatives)};
@@ -149,8 +149,8 @@ struct MassList {
 class ForeignLists {
  public:
   /// A collective.
-  ForeignLists(Group const& devices, std::vector<MassList> const& lists) {
-    auto const* const world = World::Current();
+  ForeignLists(DeviceGroup const& devices, std::vector<MassList> const& lists) {
+    auto const* const world = Communicator::Current();
     if (world == nullptr) return;
     auto const n_lists = static_cast<std::size_t>(LargestInWorld(devices.Size()));
     for (std::size_t rank = 0; rank < n_lists; ++rank) {
@@ -170,9 +170,9 @@ class ForeignLists {
   }
 
   [[nodiscard]] std::size_t Size() const { return lists_.size(); }
-  [[nodiscard]] MassList CopyTo(Device& device, std::size_t index) const {
+  [[nodiscard]] MassList CopyTo(Stream& stream, std::size_t index) const {
     auto const& list = lists_[index];
-    return {{device, list.keys}, {device, list.positives}, {device, list.negatives}};
+    return {{stream, list.keys}, {stream, list.positives}, {stream, list.negatives}};
   }
 
  private:
@@ -224,11 +224,11 @@ double AreaOfOutput(Curve curve, Fields const& fields, Column<float> const& pred
   auto& devices = fields.layout->Devices();
   Terms<2> const units{UnitFor(totals[0]), UnitFor(totals[1])};
   std::vector<MassList> lists(devices.Size());
-  devices.Run([&](int rank, Device& device) {
+  devices.Run([&](int rank, Stream& stream) {
     auto const n_rows = fields.layout->RowsOn(rank);
     if (n_rows == 0) return;
     lists[rank] = MassList::Of(
-        device, SortedRows::Of(device, n_rows, predictions.On(rank) + output, predictions.Width()),
+        stream, SortedRows::Of(stream, n_rows, predictions.On(rank) + output, predictions.Width()),
         MassesOf(fields, predictions, rank), output, units);
   });
   ForeignLists const foreign{devices, lists};

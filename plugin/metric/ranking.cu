@@ -11,7 +11,7 @@ namespace {
 
 /// One rank's queries, ordered by their predictions.
 struct RankedQueries {
-  Device& device;
+  Stream& stream;
   LocalQueries const& local;
   SortedRows sorted;
   float const* labels;

@@ -143,9 +143,9 @@ class AftLoss final : public Loss {
     RequireBounds(fields);
     auto const& layout = *fields.layout;
     auto const n_bad =
-        layout.Devices().Reduce(Op::kSum, 1, [&](int rank, Device& device, std::int64_t* out) {
+        layout.Devices().Reduce(Op::kSum, 1, [&](int rank, Stream& stream, std::int64_t* out) {
           Accumulate<Op::kSum, 1>(
-              device, layout.RowsOn(rank),
+              stream, layout.RowsOn(rank),
               CountBadBounds{fields.lower_bounds.On(rank), fields.upper_bounds.On(rank)}, out);
         })[0];
     if (n_bad > 0) {
@@ -157,10 +157,10 @@ class AftLoss final : public Loss {
 
   void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
              Gradients* out) override {
-    fields.layout->Devices().Run([&](int rank, Device& device) {
+    fields.layout->Devices().Run([&](int rank, Stream& stream) {
       AftGradient const body{
           {parameters_, fields, margins, rank}, {fields.weights.On(rank)}, out->On(rank)};
-      ForEach(device, fields.layout->RowsOn(rank), body, kDefaultGrain / 16);
+      ForEach(stream, fields.layout->RowsOn(rank), body, kDefaultGrain / 16);
     });
   }
 

@@ -13,7 +13,7 @@ namespace shardwood {
 /// A collective. The value of each global row, from a column of width 1.
 inline std::vector<float> AllRows(Column<float> const& column) {
   auto const& layout = *column.Rows();
-  if (World::Current() == nullptr && layout.Numbers() == Numbering{}) return column.ToHost();
+  if (Communicator::Current() == nullptr && layout.GlobalRows() == GlobalRowMap{}) return column.ToHost();
   auto const shards = GatherFromWorld(layout.Shards());
   auto const values = GatherFromWorld(column.ToHost());
   std::vector<float> all(layout.TotalRows());
@@ -30,10 +30,10 @@ inline std::vector<float> AllRows(Column<float> const& column) {
 template <typename T>
 void UploadOwnRows(std::vector<T> const& all, Column<T>* out) {
   auto const& layout = *out->Rows();
-  layout.Devices().Run([&](int rank, Device& device) {
+  layout.Devices().Run([&](int rank, Stream& stream) {
     for (auto const& shard : layout.ShardsOn(rank)) {
       if (shard.Size() == 0) continue;
-      device.Upload(out->On(shard), &all[shard.global_begin], shard.Size() * sizeof(T));
+      stream.Upload(out->On(shard), &all[shard.global_begin], shard.Size() * sizeof(T));
     }
   });
 }

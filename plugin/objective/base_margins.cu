@@ -23,14 +23,14 @@ Column<float> BaseMargins(Fields const& fields, std::vector<float> const& base_s
     Fail("Invalid shape of base_margin. Expected: (", fields.layout->Rows(), ", ", width, ")");
   }
   Column<float> margins{fields.layout, width};
-  fields.layout->Devices().Run([&](int rank, Device& device) {
+  fields.layout->Devices().Run([&](int rank, Stream& stream) {
     auto const n_rows = fields.layout->RowsOn(rank);
     if (fields.base_margins) {
-      device.CopyFrom(device, margins.On(rank), fields.base_margins.On(rank),
+      stream.CopyFrom(stream, margins.On(rank), fields.base_margins.On(rank),
                       n_rows * width * sizeof(float));
     } else {
-      Buffer<float> const row{device, base_score};
-      ForEach(device, n_rows, RepeatRow{row.Data(), width, margins.On(rank)});
+      Buffer<float> const row{stream, base_score};
+      ForEach(stream, n_rows, RepeatRow{row.Data(), width, margins.On(rank)});
     }
   });
   return margins;

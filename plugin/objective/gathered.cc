@@ -25,7 +25,7 @@ std::vector<std::uint32_t> OrderBy(std::size_t n_rows, Key const& key) {
   ParallelFor(n_rows, kGrain, [&](std::size_t row) { keys[row] = OrderedBits(key(row)); });
   std::vector<std::uint32_t> order(n_rows);
   std::iota(order.begin(), order.end(), 0);
-  DeviceScope const scope{Device::Cpu()};
+  StreamScope const scope{Device::Cpu()};
   SortPairs(Device::Cpu(), keys, order, 32);
   return order;
 }

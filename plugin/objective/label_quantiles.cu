@@ -58,8 +58,8 @@ struct KeyIfWeighted {
 float LargestLabel(Fields const& fields, std::size_t column) {
   auto const& layout = *fields.layout;
   auto const key =
-      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
-        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank), KeyIfWeighted{{fields, rank}, column},
+      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+        Accumulate<Op::kMax, 1>(stream, layout.RowsOn(rank), KeyIfWeighted{{fields, rank}, column},
                                 out);
       })[0];
   return FromOrderedBits(static_cast<std::uint32_t>(key));

@@ -25,8 +25,8 @@ struct KeyIfOutside {
 std::optional<float> FindOutside(Column<float> const& values, LabelRange const& range) {
   auto const& layout = *values.Rows();
   auto const key =
-      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
-        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank) * values.Width(),
+      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+        Accumulate<Op::kMax, 1>(stream, layout.RowsOn(rank) * values.Width(),
                                 KeyIfOutside{values.On(rank), range}, out);
       })[0];
   if (key == Identity(Op::kMax)) return std::nullopt;

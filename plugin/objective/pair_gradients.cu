@@ -102,24 +102,24 @@ struct ExchangePulls {
 
 }  // namespace
 
-void SumTopPairs(Device& device, Pairs const& pairs, std::uint32_t top_k,
+void SumTopPairs(Stream& stream, Pairs const& pairs, std::uint32_t top_k,
                  std::span<std::uint32_t const> top_places, std::span<Pull> out) {
   if (out.empty()) return;
   auto const grain = DivRoundUp(kDefaultGrain, top_k);
-  ForEachTeam(device, top_places.size(), PullOnTopRow{pairs, top_places.data(), out.data()},
+  ForEachTeam(stream, top_places.size(), PullOnTopRow{pairs, top_places.data(), out.data()},
               DivRoundUp(grain * top_places.size(), out.size()));
-  ForEach(device, out.size(), PullOnLowerRow{pairs, top_k, out.data()}, grain);
+  ForEach(stream, out.size(), PullOnLowerRow{pairs, top_k, out.data()}, grain);
 }
 
-void SumDrawnPairs(Device& device, Pairs const& pairs, PartnerDraws const& draws,
+void SumDrawnPairs(Stream& stream, Pairs const& pairs, PartnerDraws const& draws,
                    std::span<Pull> out) {
-  auto const received = Buffer<Received>::Zeros(device, out.size());
+  auto const received = Buffer<Received>::Zeros(stream, out.size());
   auto const grain = DivRoundUp(kDefaultGrain, draws.per_row);
-  ForEach(device, out.size(),
+  ForEach(stream, out.size(),
           ExchangePulls<Pass::kMeasure>{pairs, draws, received.Data(), out.data()}, grain);
-  ForEach(device, out.size(), ExchangePulls<Pass::kSend>{pairs, draws, received.Data(), out.data()},
+  ForEach(stream, out.size(), ExchangePulls<Pass::kSend>{pairs, draws, received.Data(), out.data()},
           grain);
-  ForEach(device, out.size(),
+  ForEach(stream, out.size(),
           ExchangePulls<Pass::kCollect>{pairs, draws, received.Data(), out.data()});
 }
 

@@ -10,11 +10,11 @@ namespace shardwood {
 
 /// Queues the sum, for each place, of the pairs that have a row among their query's first `top_k`.
 /// `top_places` lists those rows' places.
-void SumTopPairs(Device& device, Pairs const& pairs, std::uint32_t top_k,
+void SumTopPairs(Stream& stream, Pairs const& pairs, std::uint32_t top_k,
                  std::span<std::uint32_t const> top_places, std::span<Pull> out);
 
 /// Queues the sum, for each place, of the pairs that its row drew or was drawn for.
-void SumDrawnPairs(Device& device, Pairs const& pairs, PartnerDraws const& draws,
+void SumDrawnPairs(Stream& stream, Pairs const& pairs, PartnerDraws const& draws,
                    std::span<Pull> out);
 
 }  // namespace shardwood

@@ -82,9 +82,9 @@ struct DescribePlace {
 
 }  // namespace
 
-PairTable::PairTable(Device& device, LocalQueries const& local, float const* margins,
+PairTable::PairTable(Stream& stream, LocalQueries const& local, float const* margins,
                      float const* labels, PairWeighting const& weighting, PositionBias const& bias)
-    : place_of_{device, local.Rows()}, by_place_{device, 6 * local.Rows()} {
+    : place_of_{stream, local.Rows()}, by_place_{stream, 6 * local.Rows()} {
   auto const array = [&](std::size_t k) { return by_place_.Data() + k * local.Rows(); };
   pairs_ = {.queries = local.queries.Data(),
             .query_of = local.query_of.Data(),
@@ -98,18 +98,18 @@ PairTable::PairTable(Device& device, LocalQueries const& local, float const* mar
             .relevant_bias = array(4),
             .irrelevant_bias = array(5)};
 
-  auto const sorted = local.Sort(device, margins);
+  auto const sorted = local.Sort(stream, margins);
   Buffer<std::int64_t> hits;
   Buffer<std::int64_t> inverse_ranks;
   if (weighting.metric == SwapMetric::kMap) {
-    hits = local.CountHits(device, sorted, labels);
-    inverse_ranks = {device, local.Rows()};
-    ForEach(device, local.Rows(), InverseRankOfHit{pairs_, hits.Data(), inverse_ranks.Data()});
-    ExclusiveSum(device, inverse_ranks.Span());
+    hits = local.CountHits(stream, sorted, labels);
+    inverse_ranks = {stream, local.Rows()};
+    ForEach(stream, local.Rows(), InverseRankOfHit{pairs_, hits.Data(), inverse_ranks.Data()});
+    ExclusiveSum(stream, inverse_ranks.Span());
   }
-  Buffer<float> const relevant{device, bias.relevant};
-  Buffer<float> const irrelevant{device, bias.irrelevant};
-  ForEach(device, local.Rows(),
+  Buffer<float> const relevant{stream, bias.relevant};
+  Buffer<float> const irrelevant{stream, bias.irrelevant};
+  ForEach(stream, local.Rows(),
           DescribePlace{pairs_,
                         sorted.rows.Data(),
                         margins,

@@ -82,7 +82,7 @@ struct PairWeighting {
 class PairTable {
  public:
   /// Queues sorting and describing one rank's rows.
-  PairTable(Device& device, LocalQueries const& local, float const* margins, float const* labels,
+  PairTable(Stream& stream, LocalQueries const& local, float const* margins, float const* labels,
             PairWeighting const& weighting, PositionBias const& bias);
 
   [[nodiscard]] Pairs const& View() const { return pairs_; }

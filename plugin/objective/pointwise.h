@@ -35,7 +35,7 @@ template <typename RuleOf>
 void QueuePointwise(Fields const& fields, Column<float> const& margins, RuleOf const& rule_of,
                     Gradients* out) {
   using Rule = decltype(rule_of(std::size_t{}));
-  fields.layout->Devices().Run([&](int rank, Device& device) {
+  fields.layout->Devices().Run([&](int rank, Stream& stream) {
     auto const n_rows = fields.layout->RowsOn(rank);
     if (n_rows == 0) return;
     auto const n_labels = fields.labels.Width();
@@ -48,7 +48,7 @@ void QueuePointwise(Fields const& fields, Column<float> const& margins, RuleOf c
                 n_labels,
                 fields.weights.On(rank),
                 out->On(rank, output)};
-        ForEach(device, n_rows, body, 4 * kDefaultGrain);
+        ForEach(stream, n_rows, body, 4 * kDefaultGrain);
       };
       if (fields.weights) {
         queue(detail::PointwiseGradient<Rule, true>{});

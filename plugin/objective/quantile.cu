@@ -176,10 +176,10 @@ class ExpectileLoss final : public AlphaLoss {
 
   void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
              Gradients* out) override {
-    fields.layout->Devices().Run([&](int rank, Device& device) {
+    fields.layout->Devices().Run([&](int rank, Stream& stream) {
       auto const n_rows = fields.layout->RowsOn(rank);
-      Buffer<float> const alphas{device, alphas_};
-      ForEach(device, n_rows,
+      Buffer<float> const alphas{stream, alphas_};
+      ForEach(stream, n_rows,
               ExpectileGradient{{fields, rank},
                                 margins.On(rank),
                                 alphas.Data(),

@@ -77,31 +77,31 @@ struct QueryDcg {
 
 }  // namespace
 
-SortedRows SortedRows::Of(Device& device, std::size_t n_rows, float const* values,
+SortedRows SortedRows::Of(Stream& stream, std::size_t n_rows, float const* values,
                           std::size_t stride, std::uint32_t const* query_of,
                           std::size_t n_queries) {
   RequireSortable(n_rows);
-  SortedRows sorted{{device, n_rows}, {device, n_rows}};
+  SortedRows sorted{{stream, n_rows}, {stream, n_rows}};
   if (n_rows == 0) return sorted;
-  ForEach(device, n_rows,
+  ForEach(stream, n_rows,
           MakeKey{values, stride, query_of, sorted.keys.Data(), sorted.rows.Data()});
-  SortPairs(device, sorted.keys.Span(), sorted.rows.Span(),
+  SortPairs(stream, sorted.keys.Span(), sorted.rows.Span(),
             32 + static_cast<int>(std::bit_width(n_queries - 1)));
   return sorted;
 }
 
-Buffer<std::int64_t> LocalQueries::CountHits(Device& device, SortedRows const& sorted,
+Buffer<std::int64_t> LocalQueries::CountHits(Stream& stream, SortedRows const& sorted,
                                              float const* labels) const {
-  Buffer<std::int64_t> hits{device, Rows() + 1};
-  ForEach(device, hits.Size(), MarkHit{sorted.rows.Data(), Rows(), labels, hits.Data()});
-  ExclusiveSum(device, hits.Span());
+  Buffer<std::int64_t> hits{stream, Rows() + 1};
+  ForEach(stream, hits.Size(), MarkHit{sorted.rows.Data(), Rows(), labels, hits.Data()});
+  ExclusiveSum(stream, hits.Span());
   return hits;
 }
 
-Buffer<double> LocalQueries::Dcg(Device& device, SortedRows const& sorted, float const* labels,
+Buffer<double> LocalQueries::Dcg(Stream& stream, SortedRows const& sorted, float const* labels,
                                  std::uint32_t top_k, bool exp_gain) const {
-  Buffer<double> dcg{device, queries.Size()};
-  ForEachTeam(device, dcg.Size(),
+  Buffer<double> dcg{stream, queries.Size()};
+  ForEachTeam(stream, dcg.Size(),
               QueryDcg{queries.Data(), sorted.rows.Data(), labels, top_k, exp_gain, dcg.Data()},
               Grain());
   return dcg;
@@ -119,7 +119,7 @@ Queries::Queries(Fields const& fields)
            "This matrix has a weight for each row, and no query groups.");
     }
     layout_ = std::make_shared<Layout const>(layout_->Devices(), 1, n_rows);
-    auto const* const world = World::Current();
+    auto const* const world = Communicator::Current();
     gathers_ = world != nullptr || layout_->Devices().Size() > 1;
     counts_ = world == nullptr || world->Rank() == 0;
   }
@@ -138,11 +138,11 @@ Queries::Queries(Fields const& fields)
 
   auto const [weight, count] =
       Sum<2>(layout_->Devices(), 1, [&](int rank, Summation<2> const& sum) {
-        auto& device = sum.device;
+        auto& stream = sum.device;
         auto& local = local_[rank];
-        local.queries = {device, local.on_host};
-        local.query_of = {device, layout_->RowsOn(rank)};
-        ForEach(device, local.Rows(),
+        local.queries = {stream, local.on_host};
+        local.query_of = {stream, layout_->RowsOn(rank)};
+        ForEach(stream, local.Rows(),
                 FindQuery{local.queries.Data(), local.queries.Size(), local.query_of.Data()});
         sum.Add(local.queries.Size(), QueryWeight{local.queries.Data()});
       })[0];

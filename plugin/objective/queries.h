@@ -27,7 +27,7 @@ struct SortedRows {
   Buffer<std::uint32_t> rows;
 
   /// Reads `values[row * stride]`. `query_of` holds numbers below `n_queries`, or is null.
-  static SortedRows Of(Device& device, std::size_t n_rows, float const* values, std::size_t stride,
+  static SortedRows Of(Stream& stream, std::size_t n_rows, float const* values, std::size_t stride,
                        std::uint32_t const* query_of = nullptr, std::size_t n_queries = 1);
 };
 
@@ -40,14 +40,14 @@ struct LocalQueries {
   [[nodiscard]] std::size_t Rows() const { return query_of.Size(); }
   /// Queries that a CPU thread takes at a time.
   [[nodiscard]] std::size_t Grain() const { return 1 + 4096 * on_host.size() / (Rows() + 1); }
-  [[nodiscard]] SortedRows Sort(Device& device, float const* values) const {
-    return SortedRows::Of(device, Rows(), values, 1, query_of.Data(), on_host.size());
+  [[nodiscard]] SortedRows Sort(Stream& stream, float const* values) const {
+    return SortedRows::Of(stream, Rows(), values, 1, query_of.Data(), on_host.size());
   }
   /// For each position of `sorted`, and one more: how many relevant rows precede it.
-  [[nodiscard]] Buffer<std::int64_t> CountHits(Device& device, SortedRows const& sorted,
+  [[nodiscard]] Buffer<std::int64_t> CountHits(Stream& stream, SortedRows const& sorted,
                                                float const* labels) const;
   /// Each query's discounted cumulative gain over its first `top_k` rows in `sorted`.
-  [[nodiscard]] Buffer<double> Dcg(Device& device, SortedRows const& sorted, float const* labels,
+  [[nodiscard]] Buffer<double> Dcg(Stream& stream, SortedRows const& sorted, float const* labels,
                                    std::uint32_t top_k, bool exp_gain) const;
 };
 

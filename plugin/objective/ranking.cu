@@ -153,15 +153,15 @@ class RankingLoss final : public Loss {
     auto const whole_labels = queries_->Whole(fields.labels);
     auto const whole_margins = queries_->Whole(margins);
     if (parameters_.unbiased) StartBias();
-    auto const step = [&](int rank, Device& device, Summation<2> const* losses) {
-      QueueOn(rank, device, whole_margins->On(rank), whole_labels->On(rank),
+    auto const step = [&](int rank, Stream& stream, Summation<2> const* losses) {
+      QueueOn(rank, stream, whole_margins->On(rank), whole_labels->On(rank),
               round.For(Purpose::kRankingPairs), (gathers ? gathered : *out).On(rank), losses);
     };
     if (parameters_.unbiased) {
       Learn(Sum<2>(devices, std::min(BiasedPositions(), queries_->Longest()),
                    [&](int rank, Summation<2> const& sum) { step(rank, sum.device, &sum); }));
     } else {
-      devices.Run([&](int rank, Device& device) { step(rank, device, nullptr); });
+      devices.Run([&](int rank, Stream& stream) { step(rank, stream, nullptr); });
     }
     if (gathers) UploadOwnRows(gathered.ToHost(), out);
   }
@@ -172,25 +172,25 @@ class RankingLoss final : public Loss {
     prepared_.resize(fields.layout->Devices().Size());
     queries_.emplace(fields);
     auto const labels = queries_->Whole(fields.labels);
-    fields.layout->Devices().Run([&](int rank, Device& device) {
-      prepared_[rank] = PrepareOn(rank, device, labels->On(rank));
+    fields.layout->Devices().Run([&](int rank, Stream& stream) {
+      prepared_[rank] = PrepareOn(rank, stream, labels->On(rank));
     });
     arranged_for_ = fields.layout;
   }
 
-  [[nodiscard]] Prepared PrepareOn(int rank, Device& device, float const* labels) const {
+  [[nodiscard]] Prepared PrepareOn(int rank, Stream& stream, float const* labels) const {
     auto const& local = queries_->On(rank);
-    auto by_label = local.Sort(device, labels);
+    auto by_label = local.Sort(stream, labels);
     Prepared prepared;
     if (metric_ == SwapMetric::kNdcg) {
-      prepared.discounts = {device, queries_->Longest()};
-      ForEach(device, prepared.discounts.Size(), FillDiscount{prepared.discounts.Data()});
+      prepared.discounts = {stream, queries_->Longest()};
+      ForEach(stream, prepared.discounts.Size(), FillDiscount{prepared.discounts.Data()});
       prepared.ideal_dcg =
-          local.Dcg(device, by_label, labels, parameters_.TopK(), parameters_.ndcg_exp_gain);
+          local.Dcg(stream, by_label, labels, parameters_.TopK(), parameters_.ndcg_exp_gain);
     }
     if (parameters_.sampled_pairs) {
-      prepared.peers = {device, local.Rows()};
-      ForEach(device, local.Rows(),
+      prepared.peers = {stream, local.Rows()};
+      ForEach(stream, local.Rows(),
               FindPeers{by_label.keys.Data(), by_label.rows.Data(),
                         static_cast<std::uint32_t>(local.Rows()), prepared.peers.Data()});
       prepared.by_label = std::move(by_label.rows);
@@ -202,16 +202,16 @@ class RankingLoss final : public Loss {
         top_places.push_back(query.begin + i);
       }
     }
-    prepared.top_places = {device, top_places};
+    prepared.top_places = {stream, top_places};
     return prepared;
   }
 
-  void QueueOn(int rank, Device& device, float const* margins, float const* labels, RandomKey key,
+  void QueueOn(int rank, Stream& stream, float const* margins, float const* labels, RandomKey key,
                GradientPair* out, Summation<2> const* losses) const {
     auto const& local = queries_->On(rank);
     auto const& prepared = prepared_[rank];
     auto const n_rows = local.Rows();
-    PairTable const table{device,
+    PairTable const table{stream,
                           local,
                           margins,
                           labels,
@@ -221,21 +221,21 @@ class RankingLoss final : public Loss {
     auto const& pairs = table.View();
     PartnerDraws const draws{key, parameters_.sampled_pairs ? parameters_.num_pair_per_sample : 0,
                              prepared.by_label.Data(), prepared.peers.Data()};
-    Buffer<Pull> const pulls{device, n_rows};
+    Buffer<Pull> const pulls{stream, n_rows};
     if (parameters_.sampled_pairs) {
-      SumDrawnPairs(device, pairs, draws, pulls.Span());
+      SumDrawnPairs(stream, pairs, draws, pulls.Span());
     } else {
-      SumTopPairs(device, pairs, parameters_.TopK(), prepared.top_places.Span(), pulls.Span());
+      SumTopPairs(stream, pairs, parameters_.TopK(), prepared.top_places.Span(), pulls.Span());
     }
 
-    Buffer<double> const factors{device, local.queries.Size()};
+    Buffer<double> const factors{stream, local.queries.Size()};
     bool const by_draws = parameters_.normalization && parameters_.sampled_pairs;
     double const common = 1 / (queries_->MeanWeight() * (by_draws ? draws.per_row : 1));
-    ForEachTeam(device, factors.Size(),
+    ForEachTeam(stream, factors.Size(),
                 FindQueryFactor{pairs.queries, pulls.Data(), common,
                                 parameters_.normalization && !by_draws, factors.Data()},
                 local.Grain());
-    ForEach(device, n_rows, WriteGradient{pairs, pulls.Data(), factors.Data(), out});
+    ForEach(stream, n_rows, WriteGradient{pairs, pulls.Data(), factors.Data(), out});
     if (losses != nullptr && queries_->Counts()) {
       losses->Add(factors.Size(),
                   LossAtPosition{pairs, draws, parameters_.TopK(), BiasedPositions()});

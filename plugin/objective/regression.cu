@@ -158,7 +158,7 @@ class PointwiseLoss final : public Loss {
   std::vector<float> Estimate(Fields const& fields) override {
     if (start_.from_labels) return start_.from_labels(fields);
     auto scores = NewtonStep(fields, std::vector<float>(fields.labels.Width()));
-    DeviceScope const scope{Device::Cpu()};
+    StreamScope const scope{Device::Cpu()};
     Transform(Device::Cpu(), start_.link, scores.data(), 1, scores.size(), scores.data());
     return scores;
   }

@@ -56,9 +56,9 @@ class SoftmaxLoss final : public Loss {
 
   void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
              Gradients* out) override {
-    fields.layout->Devices().Run([&](int rank, Device& device) {
+    fields.layout->Devices().Run([&](int rank, Stream& stream) {
       auto const n_rows = fields.layout->RowsOn(rank);
-      ForEach(device, n_rows,
+      ForEach(stream, n_rows,
               SoftmaxGradient{{fields, rank},
                               margins.On(rank),
                               n_classes_,

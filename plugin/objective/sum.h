@@ -149,7 +149,7 @@ struct SumStretch {
 /// Where the terms of one device go.
 template <std::size_t kSize>
 struct Summation {
-  Device& device;
+  Stream& stream;
   std::size_t n_columns;
   std::int64_t* slots;
 
@@ -158,18 +158,18 @@ struct Summation {
   void Add(std::size_t n, Body const& body) const {
     constexpr std::size_t kGpuTeams = 8192;
     auto const stretch =
-        device.IsGpu() ? RoundUp(n * n_columns / kGpuTeams + 1, 256) : kDefaultGrain / 2;
-    ForEachTeam(device, DivRoundUp(n, stretch) * n_columns,
+        stream.IsGpu() ? RoundUp(n * n_columns / kGpuTeams + 1, 256) : kDefaultGrain / 2;
+    ForEachTeam(stream, DivRoundUp(n, stretch) * n_columns,
                 detail::SumStretch<kSize, Body>{body, n, n_columns, stretch, slots});
   }
 };
 
 /// Calls `step(rank, summation)` on each device, and returns each column's sums over all of them.
 template <std::size_t kSize, typename Step>
-std::vector<Terms<kSize>> Sum(Group& devices, std::size_t n_columns, Step const& step) {
+std::vector<Terms<kSize>> Sum(DeviceGroup& devices, std::size_t n_columns, Step const& step) {
   auto const slots = devices.Reduce(Op::kSum, n_columns * kSize * OrderFreeSum::kSlots,
-                                    [&](int rank, Device& device, std::int64_t* out) {
-                                      step(rank, Summation<kSize>{device, n_columns, out});
+                                    [&](int rank, Stream& stream, std::int64_t* out) {
+                                      step(rank, Summation<kSize>{stream, n_columns, out});
                                     });
   std::vector<Terms<kSize>> sums(n_columns);
   for (std::size_t i = 0; i < n_columns * kSize; ++i) {

@@ -29,9 +29,9 @@ Link MetricLinkOf(std::string_view objective_name);
 /// How many values a row's prediction has.
 std::size_t PredictionWidth(Link link, std::size_t n_outputs);
 
-/// Queues turning [row][output] `margins` into predictions. `device` must be current, and hold
+/// Queues turning [row][output] `margins` into predictions. `stream` must be current, and hold
 /// both arrays. `out` may equal `margins` if the width stays.
-void Transform(Device& device, Link link, float const* margins, std::size_t n_rows,
+void Transform(Stream& stream, Link link, float const* margins, std::size_t n_rows,
                std::size_t n_outputs, float* out);
 
 [[nodiscard]] Column<float> Transform(Link link, Column<float> const& margins);

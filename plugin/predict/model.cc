@@ -9,11 +9,11 @@
 
 namespace shardwood::predict {
 
-ForestView Model::On(Device& device) const {
-  return {trees_.On(device, forest_.trees),
-          nodes_.On(device, forest_.nodes),
-          categories_.On(device, forest_.categories),
-          leaf_vectors_.On(device, forest_.leaf_vectors),
+ForestView Model::On(Stream& stream) const {
+  return {trees_.On(stream, forest_.trees),
+          nodes_.On(stream, forest_.nodes),
+          categories_.On(stream, forest_.categories),
+          leaf_vectors_.On(stream, forest_.leaf_vectors),
           forest_.n_features,
           forest_.n_outputs};
 }
@@ -46,21 +46,21 @@ Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work)
     numeric &= !shape.has_categories;
     steps += std::bit_width(shape.n_nodes);
   }
-  auto const prepare = [this, range, numeric, work = std::move(work)](Device& device) -> Kernel {
-    auto const weights = std::make_shared<Buffer<float>>(device, std::span{range.weights});
-    LinkedView const trees{On(device), range.begin, range.end, weights->Data(), numeric};
-    return [&device, trees, weights, work](RawView const& rows, float* out) {
-      work(device, trees, rows, out);
+  auto const prepare = [this, range, numeric, work = std::move(work)](Stream& stream) -> Kernel {
+    auto const weights = std::make_shared<Buffer<float>>(stream, std::span{range.weights});
+    LinkedView const trees{On(stream), range.begin, range.end, weights->Data(), numeric};
+    return [&stream, trees, weights, work](RawView const& rows, float* out) {
+      work(stream, trees, rows, out);
     };
   };
   return {width, false, steps, prepare};
 }
 
 Job Model::Margins(TreeRange const& range, std::size_t n_rows) const {
-  auto const add = [padded = Padded(range, n_rows)](Device& device, LinkedView const& trees,
+  auto const add = [padded = Padded(range, n_rows)](Stream& stream, LinkedView const& trees,
                                                     RawView const& rows, float* out) {
-    if (padded && AddPadded(device, padded->On(device), rows, out)) return;
-    AddLinked(device, trees, rows, out);
+    if (padded && AddPadded(stream, padded->On(stream), rows, out)) return;
+    AddLinked(stream, trees, rows, out);
   };
   auto job = LinkedJob(range, forest_.n_outputs, add);
   job.adds = true;
@@ -74,12 +74,12 @@ Job Model::LeafIds(std::uint32_t n_trees) const {
 Job Model::Shap(TreeRange const& range, bool interactions) const {
   constexpr double kNanosecondsPerStep = 5;
   auto const tours = std::make_shared<Tours const>(Plan().ToursOf(forest_, range));
-  auto const prepare = [this, tours, interactions](Device& device) -> Kernel {
-    auto const list = std::make_shared<Buffer<Tour>>(device, std::span{tours->list});
-    ShapView const view{On(device),   plan_.StepsOn(device), list->Data(),
+  auto const prepare = [this, tours, interactions](Stream& stream) -> Kernel {
+    auto const list = std::make_shared<Buffer<Tour>>(stream, std::span{tours->list});
+    ShapView const view{On(stream),   plan_.StepsOn(stream), list->Data(),
                         list->Size(), tours->depth,          tours->unit};
-    return [&device, view, list, interactions](RawView const& rows, float* out) {
-      Explain(device, view, rows, interactions, out);
+    return [&stream, view, list, interactions](RawView const& rows, float* out) {
+      Explain(stream, view, rows, interactions, out);
     };
   };
   return {forest_.n_outputs * ExplanationSize(forest_.n_features, interactions), false,
@@ -87,15 +87,15 @@ Job Model::Shap(TreeRange const& range, bool interactions) const {
           prepare};
 }
 
-Job Model::RoughShap(TreeRange const& range, bool interactions) const {
+Job Model::ApproxContribs(TreeRange const& range, bool interactions) const {
   for (auto tree = range.begin; tree < range.end; ++tree) {
     if (forest_.trees[tree].output != Tree::kAllOutputs) continue;
     Fail("approx_contribs needs scalar leaves, as in XGBoost. Leave it out to get exact values.");
   }
   return LinkedJob(range, forest_.n_outputs * ExplanationSize(forest_.n_features, interactions),
-                   [&plan = Plan(), interactions](Device& device, LinkedView const& trees,
+                   [&plan = Plan(), interactions](Stream& stream, LinkedView const& trees,
                                                   RawView const& rows, float* out) {
-                     ExplainRoughly(device, trees, plan.MeansOn(device), rows, interactions, out);
+                     ExplainRoughly(stream, trees, plan.MeansOn(stream), rows, interactions, out);
                    });
 }
 

@@ -26,8 +26,8 @@ class Model {
   void Append(std::span<SourceNode const> source, std::uint32_t output) {
     forest_.Append(source, output);
   }
-  /// `device` must be current.
-  [[nodiscard]] ForestView On(Device& device) const;
+  /// `stream` must be current.
+  [[nodiscard]] ForestView On(Stream& stream) const;
 
   /// Adds the trees, in order, to [row][output] margins. `n_rows` decides which layout pays off.
   [[nodiscard]] Job Margins(TreeRange const& range, std::size_t n_rows) const;
@@ -35,12 +35,12 @@ class Model {
   [[nodiscard]] Job LeafIds(std::uint32_t n_trees) const;
   /// Give what shap.h describes.
   [[nodiscard]] Job Shap(TreeRange const& range, bool interactions) const;
-  [[nodiscard]] Job RoughShap(TreeRange const& range, bool interactions) const;
+  [[nodiscard]] Job ApproxContribs(TreeRange const& range, bool interactions) const;
   /// The trees' part of each output's bias.
   [[nodiscard]] std::vector<double> Expectations(TreeRange const& range) const;
 
  private:
-  using LinkedWork = std::function<void(Device&, LinkedView const&, RawView const&, float*)>;
+  using LinkedWork = std::function<void(Stream&, LinkedView const&, RawView const&, float*)>;
 
   /// A job that runs `work` on the linked layout of `range`.
   [[nodiscard]] Job LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const;

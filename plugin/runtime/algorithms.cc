@@ -39,14 +39,14 @@ void SortByDigit(std::size_t n, int shift, std::uint64_t const* keys, std::uint3
 
 }  // namespace
 
-void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
+void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
                int key_bits) {
   if (keys.empty()) return;
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::SortPairs(device, keys, values, key_bits);
+  if (stream.IsGpu()) return gpu::SortPairs(stream, keys, values, key_bits);
 #endif
-  Buffer<std::uint64_t> const spare_keys{device, keys.size()};
-  Buffer<std::uint32_t> const spare_values{device, values.size()};
+  Buffer<std::uint64_t> const spare_keys{stream, keys.size()};
+  Buffer<std::uint32_t> const spare_values{stream, values.size()};
   std::array key_sides{keys.data(), spare_keys.Data()};
   std::array value_sides{values.empty() ? nullptr : values.data(), spare_values.Data()};
   for (int shift = 0; shift < key_bits; shift += kDigitBits) {
@@ -60,10 +60,10 @@ void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uin
   }
 }
 
-void ExclusiveSum([[maybe_unused]] Device& device, std::span<std::int64_t> values) {
+void ExclusiveSum([[maybe_unused]] Stream& stream, std::span<std::int64_t> values) {
   if (values.empty()) return;
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::ExclusiveSum(device, values);
+  if (stream.IsGpu()) return gpu::ExclusiveSum(stream, values);
 #endif
   std::int64_t sum = 0;
   for (auto& value : values) sum = Combine(Op::kSum, sum, std::exchange(value, sum));

@@ -10,16 +10,16 @@ namespace shardwood {
 
 /// Sorts `keys`, which must lie below 2^`key_bits`, and moves `values` with them. Stable.
 /// `values` may be empty.
-void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
+void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
                int key_bits = 64);
 
 /// Replaces each value by the sum of those before it.
-void ExclusiveSum(Device& device, std::span<std::int64_t> values);
+void ExclusiveSum(Stream& stream, std::span<std::int64_t> values);
 
 namespace gpu {
-void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
+void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
                int key_bits);
-void ExclusiveSum(Device& device, std::span<std::int64_t> values);
+void ExclusiveSum(Stream& stream, std::span<std::int64_t> values);
 }  // namespace gpu
 
 }  // namespace shardwood

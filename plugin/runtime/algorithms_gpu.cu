@@ -11,30 +11,30 @@ namespace {
 
 /// CUB's protocol: one call for the size of the scratch memory, and one for the work.
 template <typename Call>
-void WithScratch(Device& device, Call const& call) {
+void WithScratch(Stream& stream, Call const& call) {
   FaultPoint("launch");
   std::size_t bytes = 0;
   SHARDWOOD_CUDA_CHECK(call(nullptr, bytes));
-  Buffer<std::byte> const scratch{device, bytes};
+  Buffer<std::byte> const scratch{stream, bytes};
   SHARDWOOD_CUDA_CHECK(call(scratch.Data(), bytes));
 }
 
 template <typename Key>
-void Sort(Device& device, std::span<Key> keys, Key* spare_keys, std::span<std::uint32_t> values,
+void Sort(Stream& stream, std::span<Key> keys, Key* spare_keys, std::span<std::uint32_t> values,
           int key_bits) {
-  Buffer<std::uint32_t> const spare_values{device, values.size()};
+  Buffer<std::uint32_t> const spare_values{stream, values.size()};
   cub::DoubleBuffer key_sides{keys.data(), spare_keys};
   cub::DoubleBuffer value_sides{values.data(), spare_values.Data()};
-  WithScratch(device, [&](void* scratch, std::size_t& bytes) {
+  WithScratch(stream, [&](void* scratch, std::size_t& bytes) {
     return values.empty()
                ? cub::DeviceRadixSort::SortKeys(scratch, bytes, key_sides, keys.size(), 0, key_bits,
-                                                StreamOf(device))
+                                                StreamOf(stream))
                : cub::DeviceRadixSort::SortPairs(scratch, bytes, key_sides, value_sides,
-                                                 keys.size(), 0, key_bits, StreamOf(device));
+                                                 keys.size(), 0, key_bits, StreamOf(stream));
   });
   if (key_sides.Current() != keys.data()) {
-    device.CopyFrom(device, keys.data(), key_sides.Current(), keys.size_bytes());
-    device.CopyFrom(device, values.data(), value_sides.Current(), values.size_bytes());
+    stream.CopyFrom(stream, keys.data(), key_sides.Current(), keys.size_bytes());
+    stream.CopyFrom(stream, values.data(), value_sides.Current(), values.size_bytes());
   }
 }
 
@@ -48,23 +48,23 @@ struct Convert {
 
 }  // namespace
 
-void SortPairs(Device& device, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
+void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uint32_t> values,
                int key_bits) {
   if (key_bits > 32) {
-    Buffer<std::uint64_t> const spare{device, keys.size()};
-    return Sort(device, keys, spare.Data(), values, key_bits);
+    Buffer<std::uint64_t> const spare{stream, keys.size()};
+    return Sort(stream, keys, spare.Data(), values, key_bits);
   }
   // Short keys need half the spare memory, and half the traffic.
-  Buffer<std::uint32_t> const narrow{device, keys.size()};
-  ForEach(device, keys.size(), Convert<std::uint64_t, std::uint32_t>{keys.data(), narrow.Data()});
-  Sort(device, narrow.Span(), reinterpret_cast<std::uint32_t*>(keys.data()), values, key_bits);
-  ForEach(device, keys.size(), Convert<std::uint32_t, std::uint64_t>{narrow.Data(), keys.data()});
+  Buffer<std::uint32_t> const narrow{stream, keys.size()};
+  ForEach(stream, keys.size(), Convert<std::uint64_t, std::uint32_t>{keys.data(), narrow.Data()});
+  Sort(stream, narrow.Span(), reinterpret_cast<std::uint32_t*>(keys.data()), values, key_bits);
+  ForEach(stream, keys.size(), Convert<std::uint32_t, std::uint64_t>{narrow.Data(), keys.data()});
 }
 
-void ExclusiveSum(Device& device, std::span<std::int64_t> values) {
-  WithScratch(device, [&](void* scratch, std::size_t& bytes) {
+void ExclusiveSum(Stream& stream, std::span<std::int64_t> values) {
+  WithScratch(stream, [&](void* scratch, std::size_t& bytes) {
     return cub::DeviceScan::ExclusiveSum(scratch, bytes, values.data(), values.size(),
-                                         StreamOf(device));
+                                         StreamOf(stream));
   });
 }
 

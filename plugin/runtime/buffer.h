@@ -17,12 +17,12 @@ class Buffer {
 
  public:
   Buffer() = default;
-  Buffer(Device& device, std::size_t size, Contents contents = Contents::kScratch)
-      : device_{&device},
-        data_{static_cast<T*>(device.Allocate(size * sizeof(T), contents))},
+  Buffer(Stream& stream, std::size_t size, Contents contents = Contents::kScratch)
+      : stream_{&stream},
+        data_{static_cast<T*>(stream.Allocate(size * sizeof(T), contents))},
         size_{size} {}
-  Buffer(Device& device, std::span<T const> values, Contents contents = Contents::kScratch)
-      : Buffer{device, values.size(), contents} {
+  Buffer(Stream& stream, std::span<T const> values, Contents contents = Contents::kScratch)
+      : Buffer{stream, values.size(), contents} {
     Upload(values);
   }
   Buffer(Buffer&& other) noexcept { Swap(other); }
@@ -31,11 +31,11 @@ class Buffer {
     return *this;
   }
   ~Buffer() {
-    if (device_ != nullptr) device_->Free(data_, size_ * sizeof(T));
+    if (stream_ != nullptr) stream_->Free(data_, size_ * sizeof(T));
   }
 
-  [[nodiscard]] static Buffer Zeros(Device& device, std::size_t size) {
-    Buffer buffer{device, size};
+  [[nodiscard]] static Buffer Zeros(Stream& stream, std::size_t size) {
+    Buffer buffer{stream, size};
     buffer.Zero();
     return buffer;
   }
@@ -43,7 +43,7 @@ class Buffer {
   [[nodiscard]] std::size_t Size() const { return size_; }
   /// The buffer's device must be current. Null when the buffer is empty.
   [[nodiscard]] T* Data() const {
-    if (device_ != nullptr) device_->CheckCurrent("a buffer");
+    if (stream_ != nullptr) stream_->CheckCurrent("a buffer");
     return data_;
   }
   [[nodiscard]] std::span<T> Span() const { return {Data(), size_}; }
@@ -52,14 +52,14 @@ class Buffer {
 
   void Zero() { Zero(0, size_); }
   void Zero(std::size_t first, std::size_t count) {
-    if (count > 0) device_->Fill(data_ + first, 0, count * sizeof(T));
+    if (count > 0) stream_->Fill(data_ + first, 0, count * sizeof(T));
   }
   void Upload(std::span<T const> values, std::size_t first = 0) {
-    if (!values.empty()) device_->Upload(data_ + first, values.data(), values.size_bytes());
+    if (!values.empty()) stream_->Upload(data_ + first, values.data(), values.size_bytes());
   }
   /// Waits for the device.
   void Download(std::span<T> values, std::size_t first = 0) const {
-    if (!values.empty()) device_->Download(values.data(), data_ + first, values.size_bytes());
+    if (!values.empty()) stream_->Download(values.data(), data_ + first, values.size_bytes());
   }
   [[nodiscard]] std::vector<T> ToHost() const {
     std::vector<T> values(size_);
@@ -67,28 +67,28 @@ class Buffer {
     return values;
   }
 
-  /// Makes room for `size` items on `device`. If it has to grow, the contents are lost.
-  void Reserve(Device& device, std::size_t size) {
-    if (device_ == &device && size <= size_) return;
+  /// Makes room for `size` items on `stream`. If it has to grow, the contents are lost.
+  void Reserve(Stream& stream, std::size_t size) {
+    if (stream_ == &stream && size <= size_) return;
     *this = {};
-    *this = Buffer{device, size};
+    *this = Buffer{stream, size};
   }
   /// Like `Reserve` on the same device, but keeps the contents.
-  void Grow(Device& device, std::size_t size) {
+  void Grow(Stream& stream, std::size_t size) {
     if (size <= size_) return;
-    Buffer larger{device, size};
-    if (size_ > 0) device.CopyFrom(device, larger.data_, data_, size_ * sizeof(T));
+    Buffer larger{stream, size};
+    if (size_ > 0) stream.CopyFrom(stream, larger.data_, data_, size_ * sizeof(T));
     Swap(larger);
   }
 
  private:
   void Swap(Buffer& other) noexcept {
-    std::swap(device_, other.device_);
+    std::swap(stream_, other.device_);
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
   }
 
-  Device* device_ = nullptr;
+  Stream* stream_ = nullptr;
   T* data_ = nullptr;
   std::size_t size_ = 0;
 };

@@ -93,7 +93,7 @@ Device& Device::Gpu(int ordinal) {
   return FindOrMake(true, ordinal, nullptr);
 }
 
-Device& Device::Overflow() const { return FindOrMake(is_gpu_, ordinal_, this); }
+Device& Device::SpillDevice() const { return FindOrMake(is_gpu_, ordinal_, this); }
 
 std::string Device::Name() const { return is_gpu_ ? "cuda:" + std::to_string(ordinal_) : "cpu"; }
 
@@ -111,7 +111,7 @@ void Device::BeginCpuLaunch() const {
 
 void* Device::Allocate(std::size_t bytes, Contents contents) {
   if (bytes == 0) return nullptr;
-  bool in_gpu = is_gpu_ && !(is_overflow_ && contents == Contents::kRows);
+  bool in_gpu = is_gpu_ && !(is_spill_ && contents == Contents::kRows);
   auto const limit = CurrentLimits().gpu_bytes;
   if (in_gpu && held_->fetch_add(bytes) + bytes > limit && limit > 0) {
     *held_ -= bytes;
@@ -145,12 +145,12 @@ void Device::Free(void* memory, std::size_t bytes) noexcept {
   AddStat(Stat::kGpuBytesHeld, -static_cast<std::int64_t>(bytes));
 }
 
-DeviceScope::DeviceScope(Device& device) : device_{device}, outer_{current_device} {
+StreamScope::StreamScope(Device& device) : device_{device}, outer_{current_device} {
   if (outer_ != &device_) outer_context_ = device_.Enter();
   current_device = &device_;
 }
 
-DeviceScope::~DeviceScope() {
+StreamScope::~StreamScope() {
   if (outer_ != &device_) device_.Leave(outer_context_);
   current_device = outer_;
 }

@@ -33,15 +33,15 @@ class Device {
 
   /// The twin that takes the rows for which this device has no room. It runs the same kernels on
   /// the same GPU, in a queue of its own, but keeps rows in pinned host memory.
-  [[nodiscard]] Device& Overflow() const;
+  [[nodiscard]] Device& SpillDevice() const;
 
-  [[nodiscard]] bool IsOverflow() const { return is_overflow_; }
+  [[nodiscard]] bool IsSpill() const { return is_spill_; }
   [[nodiscard]] bool IsGpu() const { return is_gpu_; }
   [[nodiscard]] int Ordinal() const { return ordinal_; }
   /// "cpu" or "cuda:N".
   [[nodiscard]] std::string Name() const;
 
-  /// Throws unless the innermost `DeviceScope` is this device's. Every launch and every access to
+  /// Throws unless the innermost `StreamScope` is this device's. Every launch and every access to
   /// a buffer checks this, which is how one machine finds the faults of several GPUs.
   void CheckCurrent(char const* what) const;
   /// Stands before a CPU loop that a GPU would launch as a kernel, and makes the same checks.
@@ -85,12 +85,12 @@ class Device {
   /// `twin` is set for an overflow device.
   Device(bool is_gpu, int ordinal, Device const* twin)
       : is_gpu_{is_gpu},
-        is_overflow_{twin != nullptr},
+        is_spill_{twin != nullptr},
         ordinal_{ordinal},
         held_{twin != nullptr ? twin->held_ : std::make_shared<std::atomic<std::size_t>>(0)} {}
 
  private:
-  friend class DeviceScope;
+  friend class StreamScope;
   /// Null when memory has run out.
   virtual void* TryAllocate(std::size_t bytes, bool on_host) = 0;
   /// Says whether the memory was in a GPU.
@@ -100,18 +100,18 @@ class Device {
   virtual void Leave(void* /*outer*/) noexcept {}
 
   bool is_gpu_;
-  bool is_overflow_;
+  bool is_spill_;
   int ordinal_;
   std::shared_ptr<std::atomic<std::size_t>> held_;
 };
 
 /// Makes a device current on this thread, and restores the caller's on exit.
-class DeviceScope {
+class StreamScope {
  public:
-  explicit DeviceScope(Device& device);
-  DeviceScope(DeviceScope const&) = delete;
-  DeviceScope& operator=(DeviceScope const&) = delete;
-  ~DeviceScope();
+  explicit StreamScope(Device& device);
+  StreamScope(StreamScope const&) = delete;
+  StreamScope& operator=(StreamScope const&) = delete;
+  ~StreamScope();
 
  private:
   Device& device_;

@@ -63,7 +63,7 @@ class GpuDevice final : public Device {
     properties = {physical, attribute(cudaDevAttrMultiProcessorCount),
                   attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
                   attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     cudaFuncAttributes probe{};
     SHARDWOOD_CUDA_CHECK(cudaFuncGetAttributes(&probe, ProbeKernel));
     properties.launches_early = probe.ptxVersion >= 90;
@@ -89,14 +89,14 @@ class GpuDevice final : public Device {
 
   void Fill(void* to, int byte, std::size_t bytes) override {
     if (bytes == 0) return;
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     FaultPoint("fill");
     SHARDWOOD_CUDA_CHECK(cudaMemsetAsync(to, byte, bytes, stream));
   }
 
   void Upload(void* to, void const* from, std::size_t bytes) override {
     if (bytes == 0) return;
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     FaultPoint("copy");
     if (bytes <= 1 << 20) {  // CUDA stages these itself before it returns.
       SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
@@ -117,7 +117,7 @@ class GpuDevice final : public Device {
 
   void Download(void* to, void const* from, std::size_t bytes) override {
     if (bytes == 0) return;
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     FaultPoint("copy");
     auto const chunk = std::min(bytes, kTransferChunk);
     std::array const staging{AllocateStaging(chunk),
@@ -143,14 +143,14 @@ class GpuDevice final : public Device {
   }
 
   std::function<StagingMemory()> StartDownload(void const* from, std::size_t bytes) override {
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     FaultPoint("copy");
     auto const arrival = std::make_shared<Arrival>(*this, AllocateStaging(bytes));
     SHARDWOOD_CUDA_CHECK(
         cudaMemcpyAsync(arrival->staging.get(), from, bytes, cudaMemcpyDefault, stream));
     arrival->event = Event{stream};
     return [this, arrival] {
-      DeviceScope const scope{*this};
+      StreamScope const scope{*this};
       if (arrival->event) arrival->event.Await(*this);
       arrival->event = {};
       return arrival->staging;
@@ -159,7 +159,7 @@ class GpuDevice final : public Device {
 
   void CopyFrom(Device& source, void* to, void const* from, std::size_t bytes) override {
     if (bytes == 0) return;
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     FaultPoint("copy");
     auto& peer = static_cast<GpuDevice&>(source);
     peer.OpenTo(properties.physical_ordinal);
@@ -177,7 +177,7 @@ class GpuDevice final : public Device {
   }
 
   std::size_t FreeBytes() override {
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     std::size_t free = 0;
     std::size_t total = 0;
     std::uint64_t reserved = 0;
@@ -191,17 +191,17 @@ class GpuDevice final : public Device {
 
   void WaitFor(Device& other) override {
     if (&other == this || !other.IsGpu()) return;
-    DeviceScope const scope{other};
+    StreamScope const scope{other};
     OrderStreams(StreamOf(other), stream);
   }
 
   void Synchronize() override {
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     Event{stream}.Await(*this);
   }
 
   StagingMemory AllocateStaging(std::size_t bytes) override {
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     FaultPoint("pinned allocation");
     return pinned_.Take(bytes);
   }
@@ -237,7 +237,7 @@ class GpuDevice final : public Device {
   template <typename Work>
   void Quietly(Work const& work) noexcept {
     try {
-      DeviceScope const scope{*this};
+      StreamScope const scope{*this};
       work();
     } catch (std::exception const&) {
       // Nothing is left to release in either case.
@@ -256,7 +256,7 @@ class GpuDevice final : public Device {
   }
 
   void* TryAllocate(std::size_t bytes, bool on_host) override {
-    DeviceScope const scope{*this};
+    StreamScope const scope{*this};
     void* memory = nullptr;
     auto const status =
         on_host ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)

@@ -43,7 +43,7 @@ SHARDWOOD_HD Totals<kSize> Fold(std::size_t first, std::size_t end, std::size_t 
 #if SHARDWOOD_CUDA
 constexpr int kLoopThreads = 256;
 
-inline LaunchShape LoopShape(Device const& gpu, std::size_t n, std::size_t blocks_per_sm) {
+inline LaunchShape LoopShape(Stream const& gpu, std::size_t n, std::size_t blocks_per_sm) {
   auto const most = PropertiesOf(gpu).multiprocessors * blocks_per_sm;
   return {static_cast<unsigned>(std::min(DivRoundUp(n, kLoopThreads), most)), kLoopThreads};
 }
@@ -74,17 +74,17 @@ __global__ void __launch_bounds__(kLoopThreads)
 
 }  // namespace detail
 
-/// Queues `body(i)` for each i in [0, n), in any order. `device` must be current.
+/// Queues `body(i)` for each i in [0, n), in any order. `stream` must be current.
 template <typename Body>
-void ForEach(Device const& device, std::size_t n, Body const& body,
+void ForEach(Stream const& stream, std::size_t n, Body const& body,
              std::size_t grain = kDefaultGrain) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) {
-    Launch(device, detail::ForEachKernel<Body>, detail::LoopShape(device, n, 64), n, body);
+  if (stream.IsGpu()) {
+    Launch(stream, detail::ForEachKernel<Body>, detail::LoopShape(stream, n, 64), n, body);
     return;
   }
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
     Body const local =
         body;  // A copy cannot alias what it writes, so its fields stay in registers.
@@ -94,16 +94,16 @@ void ForEach(Device const& device, std::size_t n, Body const& body,
 
 /// Queues combining the `Totals<kSize>` that `body(i)` returns into `out`, on the device.
 template <Op kOp, std::size_t kSize, typename Body>
-void Accumulate(Device const& device, std::size_t n, Body const& body, std::int64_t* out,
+void Accumulate(Stream const& stream, std::size_t n, Body const& body, std::int64_t* out,
                 std::size_t grain = kDefaultGrain) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) {
-    Launch(device, detail::AccumulateKernel<kOp, kSize, Body>, detail::LoopShape(device, n, 8), n,
+  if (stream.IsGpu()) {
+    Launch(stream, detail::AccumulateKernel<kOp, kSize, Body>, detail::LoopShape(stream, n, 8), n,
            body, out);
     return;
   }
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
     auto const totals = detail::Fold<kOp, kSize>(begin, end, 1, body);
     for (std::size_t k = 0; k < kSize; ++k) AtomicCombine(kOp, out + k, totals[k]);

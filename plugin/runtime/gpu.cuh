@@ -27,13 +27,13 @@ struct GpuProperties {
   bool launches_early;  ///< Whether the code that it runs has `AwaitEarlierKernels`.
 };
 
-GpuProperties PropertiesOf(Device const& gpu);
+GpuProperties PropertiesOf(Stream const& gpu);
 
 /// The queue of `gpu`, which must be current.
-cudaStream_t StreamOf(Device const& gpu);
+cudaStream_t StreamOf(Stream const& gpu);
 
 /// A second queue, for transfers that overlap with kernels. Order it with `OrderStreams`.
-cudaStream_t SideStreamOf(Device const& gpu);
+cudaStream_t SideStreamOf(Stream const& gpu);
 
 /// Makes `later` wait for what `earlier`, a stream of the current GPU, has queued so far.
 void OrderStreams(cudaStream_t earlier, cudaStream_t later);
@@ -42,14 +42,14 @@ void OrderStreams(cudaStream_t earlier, cudaStream_t later);
 class Event {
  public:
   Event() = default;
-  /// Marks the work that `stream` has queued so far.
-  explicit Event(cudaStream_t stream);
+  /// Marks the work that `cuda_stream` has queued so far.
+  explicit Event(cudaStream_t cuda_stream);
 
   explicit operator bool() const { return event_ != nullptr; }
   [[nodiscard]] cudaEvent_t Get() const { return event_.get(); }
   /// Waits until the call's timeout. Waiting for a whole stream instead could take for ever, while
   /// other threads keep it busy.
-  void Await(Device const& gpu) const;
+  void Await(Stream const& gpu) const;
 
  private:
   std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> event_{nullptr, cudaEventDestroy};
@@ -71,9 +71,9 @@ struct LaunchShape {
 
 /// Queues `kernel` on `gpu`, which must be current. An empty grid does nothing.
 template <typename... Parameters, typename... Arguments>
-void Launch(Device const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
+void Launch(Stream const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
             Arguments&&... arguments) {
-  auto* const stream = StreamOf(gpu);
+  auto* const cuda_stream = StreamOf(gpu);
   if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return;
   FaultPoint("launch");
   auto const properties = PropertiesOf(gpu);
@@ -96,7 +96,7 @@ void Launch(Device const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
   cudaLaunchConfig_t const config{.gridDim = shape.blocks,
                                   .blockDim = dim3(shape.threads),
                                   .dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes),
-                                  .stream = stream,
+                                  .stream = cuda_stream,
                                   .attrs = &early,
                                   .numAttrs = properties.launches_early ? 1U : 0U};
   CheckCuda(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "a launch");

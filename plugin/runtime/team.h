@@ -109,16 +109,16 @@ __global__ void __launch_bounds__(WarpTeam::kPerBlock* kWarpSize)
 
 /// Queues `body(team, i)` for each i in [0, n). `body` is a functor templated on the team.
 template <typename Body>
-void ForEachTeam(Device const& device, std::size_t n, Body const& body, std::size_t grain = 1) {
+void ForEachTeam(Stream const& stream, std::size_t n, Body const& body, std::size_t grain = 1) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) {
+  if (stream.IsGpu()) {
     auto const blocks = static_cast<unsigned>(DivRoundUp(n, WarpTeam::kPerBlock));
-    Launch(device, detail::ForEachTeamKernel<Body>, {blocks, WarpTeam::kPerBlock * kWarpSize}, n,
+    Launch(stream, detail::ForEachTeamKernel<Body>, {blocks, WarpTeam::kPerBlock * kWarpSize}, n,
            body);
     return;
   }
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   ParallelFor(n, grain, [&](std::size_t i) { body(SoloTeam{}, i); });
 }
 

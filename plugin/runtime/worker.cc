@@ -48,26 +48,26 @@ class Worker {
   std::atomic<std::size_t> n_posted_{0};
 };
 
-Worker& WorkerOf(Device const& device) {
+Worker& WorkerOf(Stream const& stream) {
   static std::mutex mutex;
-  static auto* const workers = new std::map<Device const*, Worker>;
+  static auto* const workers = new std::map<Stream const*, Worker>;
   std::scoped_lock const lock{mutex};
-  return (*workers)[&device];
+  return (*workers)[&stream];
 }
 
 }  // namespace
 
-std::future<void> PostTo(Device& device, std::function<void()> work) {
-  std::packaged_task<void()> task{[&device, work = std::move(work), limits = CurrentLimits()] {
+std::future<void> PostTo(Stream& stream, std::function<void()> work) {
+  std::packaged_task<void()> task{[&stream, work = std::move(work), limits = CurrentLimits()] {
     LimitScope const limit_scope{limits};
-    DeviceScope const device_scope{device};
+    StreamScope const device_scope{stream};
     work();
   }};
   auto done = task.get_future();
   if (IsForkedChild()) {
     task();
   } else {
-    WorkerOf(device).Post(std::move(task));
+    WorkerOf(stream).Post(std::move(task));
   }
   return done;
 }

@@ -33,7 +33,7 @@ TEST_P(ColumnTest, MoreShardsOnOneDeviceCopyNothing) {
   SetSwitch(Switch::kCpuDevices, 0);
   Placement placement{std::min(GetParam().n_gpus, 1), {}, 1};
   auto column = Column<int>::FromHost(Place(placement, 100, 1), Counting(100), 1);
-  DeviceScope const scope{column.Rows()->Devices().At(0)};
+  StreamScope const scope{column.Rows()->Devices().At(0)};
   auto const* before = column.On(0);
   placement.n_shards = GetParam().n_shards + 1;
   column.Reshard(Place(placement, 100, 1));

@@ -21,7 +21,7 @@ TEST_P(FaultTest, APlantedWrongDeviceLaunchIsCaught) {
   auto& own = layout->Devices().At(0);
   auto& other = own.IsGpu() ? Device::Gpu(own.Ordinal() + 1) : Device::Cpu(1);
   auto const buffer = Buffer<int>::Zeros(own, 1);
-  DeviceScope const scope{other};
+  StreamScope const scope{other};
   EXPECT_THROW(ForEach(own, 1, WriteOne{buffer.Address()}), Error);
   EXPECT_THROW(ForEach(other, 1, WriteOne{buffer.Data()}), Error);
   EXPECT_EQ(buffer.ToHost(), std::vector{0});

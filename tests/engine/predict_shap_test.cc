@@ -97,7 +97,7 @@ TEST_P(Shap, HasTheSameBitsEverywhere) {
       auto const rows = forest.Rows(n_rows);
       for (bool const interactions : {false, true}) {
         std::vector jobs{forest.model.Shap(forest.range, interactions)};
-        if (!recipe.vectors) jobs.push_back(forest.model.RoughShap(forest.range, interactions));
+        if (!recipe.vectors) jobs.push_back(forest.model.ApproxContribs(forest.range, interactions));
         for (auto const& job : jobs) {
           EXPECT_TRUE(SameBits(RunDense(job, Lay(n_rows), rows, 7),
                                RunDense(job, Reference(n_rows), rows)));
@@ -113,7 +113,7 @@ TEST_P(Shap, AddsUpOnPathsOfHundredsOfFeatures) {
   auto const margins = forest.Margins(rows, std::vector<float>(9));
   auto const bias = forest.model.Expectations(forest.range)[0];
   for (auto const& job :
-       {forest.model.Shap(forest.range, false), forest.model.RoughShap(forest.range, false)}) {
+       {forest.model.Shap(forest.range, false), forest.model.ApproxContribs(forest.range, false)}) {
     auto const values = RunDense(job, Lay(9), rows);
     for (std::size_t row = 0; row < 9; ++row) {
       auto const* own = &values[row * 301];

@@ -134,7 +134,7 @@ inline std::vector<float> RunDense(predict::Job const& job, LayoutPtr const& lay
                                    std::vector<float> const& rows, float start = 0) {
   auto const n_columns = rows.size() / layout->Rows();
   std::vector<float> out(layout->Rows() * job.width, start);
-  predict::Stream{job, layout, n_columns, out.data()}.Run(
+  predict::HostRowPipeline{job, layout, n_columns, out.data()}.Run(
       [&](std::size_t begin, std::size_t end, float* to) {
         std::copy_n(&rows[begin * n_columns], (end - begin) * n_columns, to);
       });

@@ -107,9 +107,9 @@ TEST_P(Predict, SparsePagesEqualDenseRows) {
     }
     auto const job = forest.model.Margins(forest.range, kRows);
     std::vector<float> out(kRows);
-    predict::Stream const stream{job, Lay(kRows), n_features, out.data()};
-    stream.Run(HostPage{0, std::span{offsets}.first(8), entries.data()});
-    stream.Run(HostPage{7, std::span{offsets}.subspan(7), entries.data()});
+    predict::HostRowPipeline const pipeline{job, Lay(kRows), n_features, out.data()};
+    pipeline.Run(HostPage{0, std::span{offsets}.first(8), entries.data()});
+    pipeline.Run(HostPage{7, std::span{offsets}.subspan(7), entries.data()});
     EXPECT_TRUE(SameBits(out, forest.Margins(rows, std::vector<float>(kRows))));
   }
 }
@@ -123,15 +123,15 @@ TEST_P(Predict, LeafIdsAreThoseOfTheSource) {
 }
 
 TEST_P(Predict, AThreadForEachTreeKeepsTheOrderOfAdditions) {
-  auto& device = Lay(1)->Devices().At(0);
-  DeviceScope const scope{device};
+  auto& stream = Lay(1)->Devices().At(0);
+  StreamScope const scope{stream};
   for (bool const vectors : {false, true}) {
     RandomForest forest{{.n_outputs = 3, .vectors = vectors}, 5};
     auto const rows = forest.Rows(9);
-    Buffer<float> const cells{device, std::span{rows}};
-    auto const margins = Buffer<float>::Zeros(device, 27);
+    Buffer<float> const cells{stream, std::span{rows}};
+    auto const margins = Buffer<float>::Zeros(stream, 27);
     forest.range.begin = 2;
-    predict::AddLinkedByTree(device, {forest.model.On(device), 2, 40}, {9, 6, cells.Data()},
+    predict::AddLinkedByTree(stream, {forest.model.On(stream), 2, 40}, {9, 6, cells.Data()},
                              margins.Data());
     EXPECT_TRUE(SameBits(margins.ToHost(), forest.Margins(rows, std::vector<float>(27))));
   }
@@ -183,7 +183,7 @@ class Resident {
   }
 
  private:
-  Device& owner_;
+  Stream& owner_;
   Buffer<double> cells_;
   Buffer<float> out_;
   predict::ResidentCall call_;
@@ -202,10 +202,10 @@ TEST_P(Predict, ResidentRowsAreAnsweredWhereTheyLie) {
 }
 
 TEST_P(Predict, GatherDecodesHalvesMasksAndCodes) {
-  auto& device = Lay(1)->Devices().At(0);
-  DeviceScope const scope{device};
+  auto& stream = Lay(1)->Devices().At(0);
+  StreamScope const scope{stream};
   std::vector<std::uint16_t> const bits{0x3C00, 0xC100, 0x0001, 0x7C00, 0x00FD};
-  Buffer<std::uint16_t> const cells{device, std::span{bits}};
+  Buffer<std::uint16_t> const cells{stream, std::span{bits}};
   auto const* bytes = reinterpret_cast<std::byte const*>(cells.Data());
   using enum predict::ValueType;
   predict::Table const table{
@@ -213,8 +213,8 @@ TEST_P(Predict, GatherDecodesHalvesMasksAndCodes) {
       {{bytes, 2, kFloat16},
        {bytes + 6, -2, kUint8, reinterpret_cast<std::uint8_t const*>(bytes + 8), 1, 2}},
       {9, 7, 8}};
-  Buffer<float> const out{device, 8};
-  predict::Gather(device, table, 0, 4, out.Data());
+  Buffer<float> const out{stream, 8};
+  predict::Gather(stream, table, 0, 4, out.Data());
   EXPECT_TRUE(SameBits(out.ToHost(), {1, 7, -2.5, kMissing, 0x1p-24, 7, INFINITY, 7}));
 }
 

@@ -127,8 +127,8 @@ struct CountValues {
 Ragged<std::uint32_t>::Starts RowStarts(LayoutPtr const& layout,
                                         std::function<void(RowsVisit const&)> const& pass) {
   Column<std::uint64_t> const counts{layout, 1};
-  pass([&](int rank, Device& device, std::size_t first, RawView const& rows) {
-    ForEach(device, rows.n_rows, CountValues{rows, counts.On(rank) + first}, 256);
+  pass([&](int rank, Stream& stream, std::size_t first, RawView const& rows) {
+    ForEach(stream, rows.n_rows, CountValues{rows, counts.On(rank) + first}, 256);
   });
   auto starts = std::make_shared<std::vector<std::uint64_t>>(1, 0);
   for (auto const count : counts.ToHost()) starts->push_back(starts->back() + count);
@@ -162,15 +162,15 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
     by_row_ = {layout_, stride_ * cell_bytes};
   }
   std::vector<DeviceCuts> cuts(layout_->Devices().Size());
-  layout_->Devices().Run([&](int rank, Device& device) {
-    cuts[rank] = {{device, summary_.cuts.starts},
-                  {device, summary_.cuts.values},
-                  {device, summary_.categorical}};
+  layout_->Devices().Run([&](int rank, Stream& stream) {
+    cuts[rank] = {{stream, summary_.cuts.starts},
+                  {stream, summary_.cuts.values},
+                  {stream, summary_.categorical}};
   });
-  pass([&](int rank, Device& device, std::size_t first, RawView const& rows) {
+  pass([&](int rank, Stream& stream, std::size_t first, RawView const& rows) {
     if (format_ == BinFormat::kSparse) {
       ForEach(
-          device, rows.n_rows,
+          stream, rows.n_rows,
           BinSparse{rows, cuts[rank].View(), sparse_.Offsets(rank) + first, sparse_.Items(rank)},
           256);
       return;
@@ -178,7 +178,7 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
     DispatchCode(format_, [&]<typename Code>(Code) {
       BinDense<Code> const body{rows, cuts[rank].View(), stride_,
                                 reinterpret_cast<Code*>(by_row_.On(rank)) + first * stride_};
-      ForEach(device, body.Items(), body, 2048);
+      ForEach(stream, body.Items(), body, 2048);
     });
   });
   cuts.clear();
@@ -192,20 +192,20 @@ void BinnedMatrix::Transpose() {
   decltype(by_feature_) kept;
   std::vector<Buffer<std::uint8_t>*> copies;
   for (int rank = 0; rank < group.Size(); ++rank) {
-    DeviceScope const scope{group.At(rank)};
+    StreamScope const scope{group.At(rank)};
     std::pair const source{&group.At(rank), by_row_.On(rank)};
     copies.push_back(&(kept[source] = std::move(by_feature_[source])));
   }
   by_feature_.clear();
-  group.Run([&](int rank, Device& device) {
-    if (device.IsOverflow() || copies[rank]->Size() > 0) return;
+  group.Run([&](int rank, Stream& stream) {
+    if (stream.IsSpill() || copies[rank]->Size() > 0) return;
     DispatchCode(format_, [&]<typename Code>(Code) {
       auto const n_rows = layout_->RowsOn(rank);
-      *copies[rank] = {device, n_rows * summary_.cuts.Features() * sizeof(Code)};
+      *copies[rank] = {stream, n_rows * summary_.cuts.Features() * sizeof(Code)};
       TransposeCells<Code> const body{n_rows, summary_.cuts.Features(), stride_,
                                       reinterpret_cast<Code const*>(by_row_.On(rank)),
                                       reinterpret_cast<Code*>(copies[rank]->Data())};
-      ForEach(device, body.Items(), body, 1024);
+      ForEach(stream, body.Items(), body, 1024);
     });
   });
   by_feature_ = std::move(kept);
@@ -218,14 +218,14 @@ BinsView BinnedMatrix::On(Shard const& shard) const {
                 .step = stride_,
                 .rows = by_row_.On(shard),
                 .features = by_row_.On(shard)};
-  auto const& device = layout_->Devices().At(shard.rank);
+  auto const& stream = layout_->Devices().At(shard.rank);
   if (sparse_) {
     view.offsets = sparse_.Offsets(shard.rank) + shard.offset;
     view.entries = sparse_.Items(shard.rank);
-  } else if (!device.IsOverflow()) {
+  } else if (!stream.IsSpill()) {
     view.pitch = layout_->RowsOn(shard.rank);
     view.step = 1;
-    view.features = by_feature_.at({&device, by_row_.On(shard.rank)}).Data() +
+    view.features = by_feature_.at({&stream, by_row_.On(shard.rank)}).Data() +
                     shard.offset * (by_row_.Width() / stride_);
   }
   return view;

@@ -92,7 +92,7 @@ struct FeatureSummary {
 };
 
 /// Takes some of a rank's rows, the first of which is its row `first`, under its device's scope.
-using RowsVisit = std::function<void(int rank, Device&, std::size_t first, RawView const& rows)>;
+using RowsVisit = std::function<void(int rank, Stream&, std::size_t first, RawView const& rows)>;
 
 class BinnedMatrix {
  public:
@@ -122,7 +122,7 @@ class BinnedMatrix {
   std::uint32_t stride_;
   std::uint64_t version_;
   Column<std::uint8_t> by_row_;
-  std::map<std::pair<Device const*, void const*>, Buffer<std::uint8_t>>
+  std::map<std::pair<Stream const*, void const*>, Buffer<std::uint8_t>>
       by_feature_;  ///< By their source.
   Ragged<std::uint32_t> sparse_;
 };

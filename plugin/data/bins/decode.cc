@@ -19,10 +19,10 @@ struct Decoder {
   std::vector<Entry> entries;
 
   template <typename Code>
-  std::size_t Dense(Device& device, BinsView const& view, std::size_t begin, std::size_t n_rows) {
+  std::size_t Dense(Stream& stream, BinsView const& view, std::size_t begin, std::size_t n_rows) {
     auto const count = std::min(n_rows - begin, DivRoundUp(kPageCells, view.stride));
     std::vector<Code> codes(count * view.stride);
-    device.Download(codes.data(), static_cast<Code const*>(view.rows) + begin * view.stride,
+    stream.Download(codes.data(), static_cast<Code const*>(view.rows) + begin * view.stride,
                     codes.size() * sizeof(Code));
     auto const for_each_bin = [&](std::size_t row, auto const& visit) {
       for (std::size_t feature = 0; feature < cuts.Features(); ++feature) {
@@ -44,25 +44,25 @@ struct Decoder {
     return begin + count;
   }
 
-  std::size_t Sparse(Device& device, BinsView const& view, std::size_t begin, std::size_t n_rows) {
+  std::size_t Sparse(Stream& stream, BinsView const& view, std::size_t begin, std::size_t n_rows) {
     constexpr std::size_t kMostRows = 1 << 15;
     offsets.resize(std::min(n_rows - begin, kMostRows) + 1);
-    device.Download(offsets.data(), view.offsets + begin, offsets.size() * sizeof(offsets[0]));
+    stream.Download(offsets.data(), view.offsets + begin, offsets.size() * sizeof(offsets[0]));
     auto const first = offsets.front();
     offsets.erase(std::upper_bound(offsets.begin() + 2, offsets.end(), first + kPageCells),
                   offsets.end());
     for (auto& offset : offsets) offset -= first;
     std::vector<std::uint32_t> bins(offsets.back());
-    device.Download(bins.data(), view.entries + first, bins.size() * sizeof(bins[0]));
+    stream.Download(bins.data(), view.entries + first, bins.size() * sizeof(bins[0]));
     entries.resize(bins.size());
     ParallelFor(bins.size(), 1 << 15, [&](std::size_t i) { entries[i] = of_bin[bins[i]]; });
     return begin + offsets.size() - 1;
   }
 
-  std::size_t Read(Device& device, BinsView const& view, std::size_t begin, std::size_t n_rows) {
-    if (view.format == BinFormat::kSparse) return Sparse(device, view, begin, n_rows);
-    return view.format == BinFormat::kBytes ? Dense<std::uint8_t>(device, view, begin, n_rows)
-                                            : Dense<std::uint16_t>(device, view, begin, n_rows);
+  std::size_t Read(Stream& stream, BinsView const& view, std::size_t begin, std::size_t n_rows) {
+    if (view.format == BinFormat::kSparse) return Sparse(stream, view, begin, n_rows);
+    return view.format == BinFormat::kBytes ? Dense<std::uint8_t>(stream, view, begin, n_rows)
+                                            : Dense<std::uint16_t>(stream, view, begin, n_rows);
   }
 };
 
@@ -82,11 +82,11 @@ void Decode(BinnedMatrix const& bins, std::function<float(std::size_t, float)> c
     }
   }
   for (auto const& shard : bins.Rows()->Shards()) {
-    auto& device = bins.Rows()->Devices().At(shard.rank);
+    auto& stream = bins.Rows()->Devices().At(shard.rank);
     for (std::size_t begin = 0, end = 0; begin < shard.Size(); begin = end) {
       {
-        DeviceScope const scope{device};
-        end = decoder.Read(device, bins.On(shard), begin, shard.Size());
+        StreamScope const scope{stream};
+        end = decoder.Read(stream, bins.On(shard), begin, shard.Size());
       }
       visit({shard.begin + begin, decoder.offsets, decoder.entries.data()});
     }

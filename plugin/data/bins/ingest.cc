@@ -30,24 +30,24 @@ std::size_t SmallestInWorld(std::size_t value) {
 std::size_t Allowance(Layout const& layout, int rank, std::size_t n_columns) {
   constexpr std::size_t kAlwaysAllowed = std::size_t{64} << 20;
   constexpr std::size_t kRoundBytes = 32;  // What a round takes for each row, beside its bins.
-  auto& device = layout.Devices().At(rank);
+  auto& stream = layout.Devices().At(rank);
   auto const n_rows = layout.RowsOn(rank);
   // Streamed rows have one copy of their bins, and the others two.
-  auto const later = n_columns * (device.IsOverflow() ? 1 : 2) + kRoundBytes;
+  auto const later = n_columns * (stream.IsSpill() ? 1 : 2) + kRoundBytes;
   auto const wanted = std::max(later, kAlwaysAllowed / n_rows);
-  if (device.IsOverflow()) return wanted;
-  auto room = device.FreeBytes();
+  if (stream.IsSpill()) return wanted;
+  auto room = stream.FreeBytes();
   if (auto const budget = CurrentLimits().gpu_bytes; budget > 0) {
-    room = std::min(room, budget - std::min(budget, device.HeldBytes()));
+    room = std::min(room, budget - std::min(budget, stream.HeldBytes()));
   }
   // The overflow twin sorts its rows in the same memory.
-  return std::min(wanted, room / 8 * (layout.Devices().Streams() ? 2 : 7) / n_rows);
+  return std::min(wanted, room / 8 * (layout.Devices().Spills() ? 2 : 7) / n_rows);
 }
 
 Widths ChooseWidths(Layout const& layout, std::size_t n_columns, bool weighted) {
   constexpr std::size_t kMostSortedCells = std::size_t{1} << 25;  // More are no quicker.
   std::size_t const sorting_bytes = weighted ? 24 : 16;
-  Widths widths{n_columns, layout.Devices().Streams() ? 1 : n_columns};
+  Widths widths{n_columns, layout.Devices().Spills() ? 1 : n_columns};
   for (int rank = 0; rank < layout.Devices().Size(); ++rank) {
     if (layout.RowsOn(rank) == 0) continue;
     auto const bytes = Allowance(layout, rank, n_columns);
@@ -98,7 +98,7 @@ BinnedMatrix IngestWhole(LayoutPtr const& layout, RowSource const& source, Sketc
   RawMatrix const raw{layout, source};
   sketch.Add(raw, Sketch::kAllAtOnce);
   auto const pass = [&](RowsVisit const& visit) {
-    layout->Devices().Run([&](int rank, Device& device) { visit(rank, device, 0, raw.On(rank)); });
+    layout->Devices().Run([&](int rank, Stream& stream) { visit(rank, stream, 0, raw.On(rank)); });
   };
   return {layout, sketch.Finish(), pass, raw.Sparse().GlobalStarts()};
 }
@@ -106,24 +106,24 @@ BinnedMatrix IngestWhole(LayoutPtr const& layout, RowSource const& source, Sketc
 BinnedMatrix IngestInParts(LayoutPtr const& layout, RowSource const& source, Sketch sketch,
                            Widths widths) {
   auto const n_columns = source.Columns();
-  std::optional<Audit> audit;
-  if (source.Trusted() == Trust::kUnstable) audit.emplace(n_columns);
+  std::optional<PassChecksum> checksum;
+  if (source.Trusted() == Trust::kUnstable) checksum.emplace(n_columns);
   {
     RawMatrix batch{layout, widths.loaded};
     for (std::size_t first = 0; first < n_columns; first += widths.loaded) {
       batch.Load(source, {first, std::min(widths.loaded, n_columns - first)},
-                 audit ? &*audit : nullptr);
+                 checksum ? &*checksum : nullptr);
       sketch.Add(batch, widths.sorted);
     }
   }
-  if (audit) audit->EndPass();
-  if (layout->Devices().Streams()) TrimDevices();  // Each queue has its own pool.
+  if (checksum) checksum->EndPass();
+  if (layout->Devices().Spills()) TrimDevices();  // Each queue has its own pool.
   auto const pass = [&](RowsVisit const& visit) {
     Feed(*layout, source, {0, n_columns}, nullptr, [&](Piece const& piece) {
       visit(piece.rank, piece.device, piece.rank_row, piece.rows);
-      if (audit) audit->Add(piece, 0);
+      if (checksum) checksum->Add(piece, 0);
     });
-    if (audit) audit->EndPass();
+    if (checksum) checksum->EndPass();
   };
   return {layout, sketch.Finish(), pass, nullptr};
 }

@@ -4,10 +4,10 @@
 
 namespace shardwood::api {
 
-void AwaitArrays([[maybe_unused]] Device& gpu,
+void AwaitArrays([[maybe_unused]] Stream& gpu,
                  [[maybe_unused]] std::span<ArrayBlock const> arrays) {
 #if SHARDWOOD_CUDA
-  DeviceScope const scope{gpu};
+  StreamScope const scope{gpu};
   std::set<std::int64_t> streams;
   for (auto const& array : arrays) {
     if (array.n_rows == 0 || array.n_columns == 0) continue;  // Its address may be null.

@@ -21,7 +21,7 @@ struct ArrayBlock {
 };
 
 /// Throws unless the arrays lie on `gpu`, and makes that wait for their streams.
-void AwaitArrays(Device& gpu, std::span<ArrayBlock const> arrays);
+void AwaitArrays(Stream& gpu, std::span<ArrayBlock const> arrays);
 
 /// A cell as a float, with NaN in place of the caller's mark for a missing value.
 template <typename T>

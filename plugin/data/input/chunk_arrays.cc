@@ -62,7 +62,7 @@ std::span<T const> AsVector(ArrayBlock const& block, ValueType type) {
 
 }  // namespace
 
-ChunkArrays ChunkArrays::Dense(std::vector<ArrayBlock> blocks, Device* owner, float missing,
+ChunkArrays ChunkArrays::Dense(std::vector<ArrayBlock> blocks, Stream* owner, float missing,
                                Recoding recoding) {
   ChunkArrays chunk{missing};
   chunk.recoding_ = std::move(recoding);
@@ -144,7 +144,7 @@ void ChunkArrays::Read(std::size_t begin, std::size_t end, ColumnRange columns, 
 void ChunkArrays::ReadToHost(std::size_t begin, std::size_t end, ColumnRange columns,
                              float* out) const {
   if (owner_ == nullptr) return Read(begin, end, columns, out);
-  DeviceScope const scope{*owner_};
+  StreamScope const scope{*owner_};
   Buffer<float> const gathered{*owner_, (end - begin) * columns.count};
   ReadOnOwner(begin, end, columns, gathered.Data());
   gathered.Download({out, gathered.Size()});

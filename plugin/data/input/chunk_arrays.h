@@ -17,7 +17,7 @@ class ChunkArrays {
  public:
   /// Matrices and columns side by side, on `owner` or else in host memory. Makes the owner wait for
   /// their streams.
-  static ChunkArrays Dense(std::vector<ArrayBlock> blocks, Device* owner, float missing,
+  static ChunkArrays Dense(std::vector<ArrayBlock> blocks, Stream* owner, float missing,
                            Recoding recoding);
   /// The indptr, indices and values of a CSR matrix in host memory.
   static ChunkArrays Csr(std::vector<ArrayBlock> const& arrays, float missing);
@@ -27,7 +27,7 @@ class ChunkArrays {
   [[nodiscard]] std::size_t Columns() const;
   /// Throws unless the arrays make up this many columns.
   void CheckColumns(std::size_t n_columns) const;
-  [[nodiscard]] Device* Owner() const { return owner_; }
+  [[nodiscard]] Stream* Owner() const { return owner_; }
 
   /// As `Chunk::read`.
   void Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
@@ -49,7 +49,7 @@ class ChunkArrays {
   float missing_;
   Recoding recoding_;
   std::size_t n_rows_ = 0;
-  Device* owner_ = nullptr;
+  Stream* owner_ = nullptr;
   std::vector<ArrayBlock> blocks_;
   std::span<std::int64_t const> indptr_;
   std::span<std::uint32_t const> indices_;

@@ -22,14 +22,14 @@ std::size_t PieceRows(Layout const& layout, std::size_t n_columns) {
 /// Takes pieces of chunks to one device.
 class Conveyor {
  public:
-  Conveyor(Device& device, ColumnRange columns, std::size_t piece_rows)
-      : device_{device}, columns_{columns}, piece_cells_{piece_rows * columns.count} {}
+  Conveyor(Stream& stream, ColumnRange columns, std::size_t piece_rows)
+      : stream_{stream}, columns_{columns}, piece_cells_{piece_rows * columns.count} {}
   Conveyor(Conveyor const&) = delete;
   Conveyor& operator=(Conveyor const&) = delete;
 
   ~Conveyor() {
     try {
-      if (staging_[0]) device_.Synchronize();
+      if (staging_[0]) stream_.Synchronize();
     } catch (std::exception const&) {
       new std::array{staging_};  // A copy may still be queued, so nobody else may get its source.
     }
@@ -37,21 +37,21 @@ class Conveyor {
 
   /// The device must be current.
   float* Scratch() {
-    scratch_.Reserve(device_, piece_cells_);
+    scratch_.Reserve(stream_, piece_cells_);
     return scratch_.Data();
   }
 
   /// Queues putting rows [begin, end) of `chunk` in `out`, on the device, which must be current.
   void Carry(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) {
     auto const bytes = (end - begin) * columns_.count * sizeof(float);
-    if (chunk.owner == &device_) return chunk.read(begin, end, columns_, out);
+    if (chunk.owner == &stream_) return chunk.read(begin, end, columns_, out);
     if (chunk.owner != nullptr) return FromOwner(chunk, begin, end, out);
-    if (!device_.IsGpu()) return Convert(chunk, begin, end, out);
-    if (!staging_[0]) staging_[0] = device_.AllocateStaging(piece_cells_ * sizeof(float));
+    if (!stream_.IsGpu()) return Convert(chunk, begin, end, out);
+    if (!staging_[0]) staging_[0] = stream_.AllocateStaging(piece_cells_ * sizeof(float));
     Convert(chunk, begin, end, reinterpret_cast<float*>(staging_[0].get()));
-    device_.Synchronize();  // The other block is free from here on.
-    if (!staging_[1]) staging_[1] = device_.AllocateStaging(piece_cells_ * sizeof(float));
-    device_.CopyFrom(device_, out, staging_[0].get(), bytes);
+    stream_.Synchronize();  // The other block is free from here on.
+    if (!staging_[1]) staging_[1] = stream_.AllocateStaging(piece_cells_ * sizeof(float));
+    stream_.CopyFrom(stream_, out, staging_[0].get(), bytes);
     std::swap(staging_[0], staging_[1]);
   }
 
@@ -65,16 +65,16 @@ class Conveyor {
 
   void FromOwner(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) {
     auto& owner = *chunk.owner;
-    DeviceScope const scope{owner};
+    StreamScope const scope{owner};
     Buffer<float> const gathered{owner, (end - begin) * columns_.count};
     chunk.read(begin, end, columns_, gathered.Data());
-    if (!device_.IsGpu()) return gathered.Download({out, gathered.Size()});
-    device_.WaitFor(owner);
-    device_.CopyFrom(owner, out, gathered.Data(), gathered.Span().size_bytes());
-    owner.WaitFor(device_);  // Before it frees what is being copied.
+    if (!stream_.IsGpu()) return gathered.Download({out, gathered.Size()});
+    stream_.WaitFor(owner);
+    stream_.CopyFrom(owner, out, gathered.Data(), gathered.Span().size_bytes());
+    owner.WaitFor(stream_);  // Before it frees what is being copied.
   }
 
-  Device& device_;
+  Stream& stream_;
   ColumnRange columns_;
   std::size_t piece_cells_;
   Buffer<float> scratch_;
@@ -88,20 +88,20 @@ void Feed(Layout const& layout, RowSource const& source, ColumnRange columns,
   auto const piece_rows = PieceRows(layout, columns.count);
   std::map<int, Conveyor> conveyors;
   auto shard = layout.Shards().begin();
-  auto const deal = [&](Chunk const& chunk) {
+  auto const assignment = [&](Chunk const& chunk) {
     for (std::size_t begin = 0, end = 0; begin < chunk.n_rows; begin = end) {
       auto const row = chunk.first_row + begin;
       while (shard->end <= row) ++shard;
       end = std::min({chunk.n_rows, begin + piece_rows, shard->end - chunk.first_row});
-      auto& device = layout.Devices().At(shard->rank);
-      DeviceScope const scope{device};
+      auto& stream = layout.Devices().At(shard->rank);
+      StreamScope const scope{stream};
       auto& conveyor =
-          conveyors.try_emplace(shard->rank, device, columns, piece_rows).first->second;
+          conveyors.try_emplace(shard->rank, stream, columns, piece_rows).first->second;
       auto const rank_row = shard->offset + (row - shard->begin);
       auto* const out = target != nullptr ? target->On(shard->rank) + rank_row * columns.count
                                           : conveyor.Scratch();
       conveyor.Carry(chunk, begin, end, out);
-      visit({chunk, begin, shard->rank, device, rank_row, {end - begin, columns.count, out}});
+      visit({chunk, begin, shard->rank, stream, rank_row, {end - begin, columns.count, out}});
       source.Advance((end - begin) * columns.count);
     }
   };
@@ -111,7 +111,7 @@ void Feed(Layout const& layout, RowSource const& source, ColumnRange columns,
       if (chunk.owner != nullptr) chunk.owner->Synchronize();
     };
     try {
-      deal(chunk);
+      assignment(chunk);
     } catch (std::exception const&) {
       await();
       throw;

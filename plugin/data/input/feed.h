@@ -17,7 +17,7 @@ struct Piece {
   Chunk const& chunk;
   std::size_t chunk_row;  ///< Of the first row, within the chunk.
   int rank;
-  Device& device;
+  Stream& stream;
   std::size_t rank_row;  ///< Of the first row, among the rank's.
   RawView rows;
 };
@@ -29,9 +29,9 @@ void Feed(Layout const& layout, RowSource const& source, ColumnRange columns,
           Column<float> const* target, std::function<void(Piece const&)> const& visit);
 
 /// Checks that each pass over a source sees the values that the first has seen.
-class Audit {
+class PassChecksum {
  public:
-  explicit Audit(std::size_t n_columns) : n_columns_{n_columns} {}
+  explicit PassChecksum(std::size_t n_columns) : n_columns_{n_columns} {}
 
   /// The piece's columns start at `first_column`.
   void Add(Piece const& piece, std::size_t first_column);

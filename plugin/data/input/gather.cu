@@ -85,16 +85,16 @@ struct RepeatCell {
 
 }  // namespace
 
-void Gather(Device& device, Table const& table, std::size_t begin, std::size_t end, float* out) {
-  Buffer<ArrayColumn> const columns{device, std::span{table.columns}};
-  Buffer<std::int32_t> const codes{device, std::span{table.codes}};
-  ForEach(device, (end - begin) * columns.Size(),
+void Gather(Stream& stream, Table const& table, std::size_t begin, std::size_t end, float* out) {
+  Buffer<ArrayColumn> const columns{stream, std::span{table.columns}};
+  Buffer<std::int32_t> const codes{stream, std::span{table.codes}};
+  ForEach(stream, (end - begin) * columns.Size(),
           GatherCell{columns.Data(), codes.Data(), columns.Size(), begin, table.missing, out});
 }
 
-void Repeat(Device& device, std::span<float const> row, std::size_t n_rows, float* out) {
-  Buffer<float> const values{device, row.first(row.size() > 1 ? row.size() : 0)};
-  ForEach(device, n_rows * row.size(), RepeatCell{values.Data(), row[0], row.size(), out});
+void Repeat(Stream& stream, std::span<float const> row, std::size_t n_rows, float* out) {
+  Buffer<float> const values{stream, row.first(row.size() > 1 ? row.size() : 0)};
+  ForEach(stream, n_rows * row.size(), RepeatCell{values.Data(), row[0], row.size(), out});
 }
 
 }  // namespace shardwood::predict

@@ -30,7 +30,7 @@ struct Checksum {
 
 }  // namespace
 
-void Audit::Add(Piece const& piece, std::size_t first_column) {
+void PassChecksum::Add(Piece const& piece, std::size_t first_column) {
   auto const sums = Buffer<std::int64_t>::Zeros(piece.device, piece.rows.n_columns);
   ForEach(piece.device, DivRoundUp(piece.rows.n_rows, Checksum::kTileRows) * piece.rows.n_columns,
           Checksum{piece.rows, piece.chunk_row, sums.Data()}, 256);
@@ -42,7 +42,7 @@ void Audit::Add(Piece const& piece, std::size_t first_column) {
   }
 }
 
-void Audit::EndPass() {
+void PassChecksum::EndPass() {
   auto const seen = std::exchange(current_, {});
   if (first_.empty()) first_ = seen;
   for (auto const& [chunk, sums] : seen) {

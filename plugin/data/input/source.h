@@ -9,7 +9,7 @@
 
 namespace shardwood {
 
-class Device;
+class Stream;
 struct FeatureSummary;
 
 struct alignas(4) Entry {
@@ -55,7 +55,7 @@ struct Chunk {
   std::size_t index;  ///< As the user counts them.
   std::size_t first_row;
   std::size_t n_rows;
-  Device* owner;  ///< Null for host memory.
+  Stream* owner;  ///< Null for host memory.
   /// Writes the chunk's rows [begin, end) to `out` as [row][column], with NaN for what is missing.
   /// With an owner, that is current, holds `out` and queues the work. Without one, several threads
   /// call it at once.

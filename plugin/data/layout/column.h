@@ -58,12 +58,12 @@ class Column {
   /// `values` holds [row of this process][width] values of one plane, from `first_row` on.
   void Upload(std::span<T const> values, std::size_t plane = 0, std::size_t first_row = 0) {
     auto const last_row = first_row + values.size() / width_;
-    layout_->Devices().Run([&](int rank, Device& device) {
+    layout_->Devices().Run([&](int rank, Stream& stream) {
       for (auto const& shard : layout_->ShardsOn(rank)) {
         auto const begin = std::max(shard.begin, first_row);
         auto const end = std::min(shard.end, last_row);
         if (begin >= end) continue;
-        device.Upload(On(shard, plane) + (begin - shard.begin) * width_,
+        stream.Upload(On(shard, plane) + (begin - shard.begin) * width_,
                       &values[(begin - first_row) * width_], (end - begin) * width_ * sizeof(T));
       }
     });
@@ -71,9 +71,9 @@ class Column {
 
   /// Fills [row of this process][width] values from one plane. Waits for the devices.
   void Download(std::span<T> values, std::size_t plane = 0) const {
-    layout_->Devices().Run([&](int rank, Device& device) {
+    layout_->Devices().Run([&](int rank, Stream& stream) {
       for (auto const& shard : layout_->ShardsOn(rank)) {
-        device.Download(values.data() + shard.begin * width_, On(shard, plane),
+        stream.Download(values.data() + shard.begin * width_, On(shard, plane),
                         shard.Size() * width_ * sizeof(T));
       }
     });

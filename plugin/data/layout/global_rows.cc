@@ -7,23 +7,23 @@
 
 namespace shardwood {
 
-Numbering Numbering::Agree(std::size_t n_rows, std::vector<RowRun> const& declared) {
+GlobalRowMap GlobalRowMap::Agree(std::size_t n_rows, std::vector<RowRun> const& declared) {
   std::size_t n_declared = 0;
   for (auto const& run : declared) n_declared += run.size;
-  Numbering numbering{declared};
+  GlobalRowMap global_rows{declared};
   if (LargestInWorld(static_cast<std::int64_t>(n_declared)) == 0) {
     auto const sizes = GatherFromWorld(std::vector{n_rows});
-    numbering.runs = {{0, n_rows}};
-    for (int rank = 0; rank < World::Current()->Rank(); ++rank)
-      numbering.runs[0].global_begin += sizes[rank][0];
+    global_rows.runs = {{0, n_rows}};
+    for (int rank = 0; rank < Communicator::Current()->Rank(); ++rank)
+      global_rows.runs[0].global_begin += sizes[rank][0];
   } else if (n_declared != n_rows) {
     Fail("Global row numbers were given for ", n_declared, " rows, but the matrix has ", n_rows,
          ".");
   }
-  std::erase_if(numbering.runs, [](RowRun run) { return run.size == 0; });
+  std::erase_if(global_rows.runs, [](RowRun run) { return run.size == 0; });
 
   std::vector<RowRun> all;
-  for (auto const& runs : GatherFromWorld(numbering.runs))
+  for (auto const& runs : GatherFromWorld(global_rows.runs))
     all.insert(all.end(), runs.begin(), runs.end());
   std::sort(all.begin(), all.end(),
             [](RowRun a, RowRun b) { return a.global_begin < b.global_begin; });
@@ -35,8 +35,8 @@ Numbering Numbering::Agree(std::size_t n_rows, std::vector<RowRun> const& declar
     }
     total += run.size;
   }
-  numbering.other_rows = total - n_rows;
-  return numbering;
+  global_rows.other_rows = total - n_rows;
+  return global_rows;
 }
 
 }  // namespace shardwood

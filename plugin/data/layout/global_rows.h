@@ -14,15 +14,15 @@ struct RowRun {
   bool operator==(RowRun const&) const = default;
 };
 
-struct Numbering {
+struct GlobalRowMap {
   std::vector<RowRun> runs;  ///< In this process's order. None: it has all rows, or no rows.
   std::size_t other_rows = 0;
 
   /// A collective. Without `declared` runs in any process, the rows are numbered in rank order.
   /// Throws unless the runs of all processes cover each global row once.
-  static Numbering Agree(std::size_t n_rows, std::vector<RowRun> const& declared);
+  static GlobalRowMap Agree(std::size_t n_rows, std::vector<RowRun> const& declared);
 
-  bool operator==(Numbering const&) const = default;
+  bool operator==(GlobalRowMap const&) const = default;
 };
 
 }  // namespace shardwood

@@ -7,40 +7,40 @@
 
 namespace shardwood {
 
-std::vector<Deal> DealEvenly(int n_ranks, int n_shards, std::size_t n_rows) {
-  std::vector<Deal> deals;
-  deals.reserve(n_shards);
+std::vector<RowAssignment> AssignEvenly(int n_ranks, int n_shards, std::size_t n_rows) {
+  std::vector<RowAssignment> assignments;
+  assignments.reserve(n_shards);
   for (int index = 0; index < n_shards; ++index) {
-    deals.push_back({index % n_ranks, DivRoundUp(n_rows * (index + 1), n_shards)});
+    assignments.push_back({index % n_ranks, DivRoundUp(n_rows * (index + 1), n_shards)});
   }
-  return deals;
+  return assignments;
 }
 
-Layout::Layout(Group& group, std::vector<Deal> const& deals, std::span<std::uint32_t const> queries,
-               Numbering numbering)
-    : group_{&group}, numbering_{std::move(numbering)}, by_rank_(group.Size()) {
-  auto const n_rows = deals.back().end;
+Layout::Layout(DeviceGroup& group, std::vector<RowAssignment> const& assignments, std::span<std::uint32_t const> queries,
+               GlobalRowMap global_rows)
+    : group_{&group}, global_rows_{std::move(global_rows)}, by_rank_(group.Size()) {
+  auto const n_rows = assignments.back().end;
   if (!queries.empty() && queries.back() != n_rows) {
     Fail("The query groups cover ", queries.back(), " rows, but the matrix has ", n_rows, ".");
   }
   auto const whole = [&](std::size_t end) -> std::size_t {
     return queries.empty() ? end : *std::lower_bound(queries.begin(), queries.end(), end);
   };
-  auto const runs = numbering_.runs.empty() ? std::vector<RowRun>{{0, n_rows}} : numbering_.runs;
+  auto const runs = global_rows_.runs.empty() ? std::vector<RowRun>{{0, n_rows}} : global_rows_.runs;
   auto run = runs.begin();
   std::size_t run_begin = 0;
   std::size_t begin = 0;
-  for (auto const& deal : deals) {
+  for (auto const& assignment : assignments) {
     do {
       if (begin == run_begin + run->size && run + 1 != runs.end()) run_begin += (run++)->size;
-      auto const end = std::min(whole(deal.end), run_begin + run->size);
+      auto const end = std::min(whole(assignment.end), run_begin + run->size);
       if (end != whole(end)) {
         Fail("A query group lies on both sides of row ", end,
              ", where the global row numbers jump.");
       }
-      Append(deal.rank, end, run->global_begin + (begin - run_begin));
+      Append(assignment.rank, end, run->global_begin + (begin - run_begin));
       begin = end;
-    } while (begin < whole(deal.end));
+    } while (begin < whole(assignment.end));
   }
 }
 

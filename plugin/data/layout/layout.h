@@ -30,31 +30,31 @@ struct Shard {
 };
 
 /// The rows up to `end` go to `rank`.
-struct Deal {
+struct RowAssignment {
   int rank;
   std::size_t end;
 };
 
 /// `n_shards` near-equal shards, dealt round-robin.
-std::vector<Deal> DealEvenly(int n_ranks, int n_shards, std::size_t n_rows);
+std::vector<RowAssignment> AssignEvenly(int n_ranks, int n_shards, std::size_t n_rows);
 
 /// A rank keeps the rows of its shards back to back, in their order. Immutable.
 class Layout {
  public:
   /// Each deal's end moves up to a query's. `queries` holds each query's first row and then the
   /// number of rows, or nothing. A shard is also cut where its global numbers jump.
-  Layout(Group& group, std::vector<Deal> const& deals, std::span<std::uint32_t const> queries = {},
-         Numbering numbering = {});
-  Layout(Group& group, int n_shards, std::size_t n_rows)
-      : Layout{group, DealEvenly(group.Size(), n_shards, n_rows)} {}
+  Layout(DeviceGroup& group, std::vector<RowAssignment> const& assignments, std::span<std::uint32_t const> queries = {},
+         GlobalRowMap global_rows = {});
+  Layout(DeviceGroup& group, int n_shards, std::size_t n_rows)
+      : Layout{group, AssignEvenly(group.Size(), n_shards, n_rows)} {}
 
-  [[nodiscard]] Group& Devices() const { return *group_; }
+  [[nodiscard]] DeviceGroup& Devices() const { return *group_; }
   /// In this process.
   [[nodiscard]] std::size_t Rows() const { return shards_.back().end; }
   /// In all processes.
-  [[nodiscard]] std::size_t TotalRows() const { return Rows() + numbering_.other_rows; }
+  [[nodiscard]] std::size_t TotalRows() const { return Rows() + global_rows_.other_rows; }
   [[nodiscard]] std::size_t RowsOn(int rank) const;
-  [[nodiscard]] Numbering const& Numbers() const { return numbering_; }
+  [[nodiscard]] GlobalRowMap const& GlobalRows() const { return global_rows_; }
   /// In row order.
   [[nodiscard]] std::vector<Shard> const& Shards() const { return shards_; }
   [[nodiscard]] std::vector<Shard> const& ShardsOn(int rank) const { return by_rank_[rank]; }
@@ -64,8 +64,8 @@ class Layout {
  private:
   void Append(int rank, std::size_t end, std::size_t global_begin);
 
-  Group* group_;
-  Numbering numbering_;
+  DeviceGroup* group_;
+  GlobalRowMap global_rows_;
   std::vector<Shard> shards_;
   std::vector<std::vector<Shard>> by_rank_;
 };

@@ -31,23 +31,23 @@ RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const&
 /// A device and its twin each have a memory pool, which CUDA enlarges by 32 MiB at a time.
 std::size_t PoolSlack(std::size_t room) { return std::min(room / 3, std::size_t{64} << 20); }
 
-/// What the matrix may take on `device`, beside everything else that is there.
-std::size_t RoomOn(Device& device, std::size_t budget, Footprint const& footprint, RowBytes row) {
-  auto others = device.HeldBytes();
+/// What the matrix may take on `stream`, beside everything else that is there.
+std::size_t RoomOn(Stream& stream, std::size_t budget, Footprint const& footprint, RowBytes row) {
+  auto others = stream.HeldBytes();
   for (int rank = 0; footprint.current != nullptr && rank < footprint.current->Devices().Size();
        ++rank) {
-    if (&footprint.current->Devices().At(rank) != &device) continue;
+    if (&footprint.current->Devices().At(rank) != &stream) continue;
     others -= std::min(others, footprint.current->RowsOn(rank) * row.resident);
   }
-  if (budget == 0) budget = device.HeldBytes() + device.FreeBytes();
+  if (budget == 0) budget = stream.HeldBytes() + stream.FreeBytes();
   return budget - std::min(budget, others + budget / kHistogramShare * 3 / 2);
 }
 
 }  // namespace
 
 void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std::size_t budget,
-                         std::vector<Device*>* devices, std::vector<Deal>* deals) {
-  auto const n_rows = deals->back().end;
+                         std::vector<Stream*>* devices, std::vector<RowAssignment>* assignments) {
+  auto const n_rows = assignments->back().end;
   bool const has_limit =
       devices->front()->IsGpu() || (budget > 0 && GetSwitch(Switch::kCpuSpills) > 0);
   if (n_rows == 0 || !has_limit) return;
@@ -61,8 +61,8 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
   };
   std::vector<Account> accounts(devices->size());
   std::size_t begin = 0;
-  for (auto const& deal : *deals)
-    accounts[deal.rank].wanted += deal.end - std::exchange(begin, deal.end);
+  for (auto const& assignment : *assignments)
+    accounts[assignment.rank].wanted += assignment.end - std::exchange(begin, assignment.end);
   for (std::size_t rank = 0; rank < accounts.size(); ++rank) {
     auto& account = accounts[rank];
     auto const room = RoomOn(*(*devices)[rank], budget, footprint, row);
@@ -77,18 +77,18 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
     auto const taken = 2 * account.page_rows * row.staged + PoolSlack(room);
     account.resident = (room - std::min(room, taken)) / row.resident;
     account.overflow_rank = static_cast<int>(devices->size());
-    devices->push_back(&(*devices)[rank]->Overflow());
+    devices->push_back(&(*devices)[rank]->SpillDevice());
   }
 
   begin = 0;
-  for (auto const& deal : std::exchange(*deals, {})) {
-    auto& account = accounts[deal.rank];
-    auto const kept = std::min(account.resident, deal.end - begin);
+  for (auto const& assignment : std::exchange(*assignments, {})) {
+    auto& account = accounts[assignment.rank];
+    auto const kept = std::min(account.resident, assignment.end - begin);
     account.resident -= kept;
-    if (kept > 0 || begin == deal.end) deals->push_back({deal.rank, begin += kept});
-    while (begin < deal.end) {
-      deals->push_back(
-          {account.overflow_rank, begin = std::min(deal.end, begin + account.page_rows)});
+    if (kept > 0 || begin == assignment.end) assignments->push_back({assignment.rank, begin += kept});
+    while (begin < assignment.end) {
+      assignments->push_back(
+          {account.overflow_rank, begin = std::min(assignment.end, begin + account.page_rows)});
     }
   }
 }

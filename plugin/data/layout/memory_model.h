@@ -21,9 +21,9 @@ struct Footprint {
 /// Of a memory budget, the part that histograms may take.
 constexpr std::size_t kHistogramShare = 8;
 
-/// Leaves the rows that fit where `deals` puts them. The others are cut into pages, and dealt to
+/// Leaves the rows that fit where `assignments` puts them. The others are cut into pages, and dealt to
 /// their devices' overflow twins, which are appended to `devices`. A `budget` of 0 is what is free.
 void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std::size_t budget,
-                         std::vector<Device*>* devices, std::vector<Deal>* deals);
+                         std::vector<Stream*>* devices, std::vector<RowAssignment>* assignments);
 
 }  // namespace shardwood

@@ -64,7 +64,7 @@ std::vector<int> AllowedGpus(Placement const& placement) {
 
 LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_columns,
                 std::span<std::uint32_t const> queries, std::optional<Footprint> const& footprint,
-                Numbering const& numbering) {
+                GlobalRowMap const& global_rows) {
   auto ordinals = AllowedGpus(placement);
   auto const n_allowed = static_cast<int>(ordinals.size());
   bool const has_choice = placement.n_gpus < 0 && placement.gpu_ids.empty();
@@ -76,7 +76,7 @@ LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_co
          " chosen GPUs without a shard. Raise it, or set it to 0 for one shard a GPU.");
   }
 
-  std::vector<Device*> devices;
+  std::vector<Stream*> devices;
   devices.reserve(ordinals.size());
   for (auto const ordinal : ordinals) devices.push_back(&Device::Gpu(ordinal));
   if (devices.empty()) {
@@ -88,10 +88,10 @@ LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_co
   auto const per_device = DivRoundUp(DivRoundUp(n_rows + 1, n_devices), kMaxShardRows);
   auto const n_shards =
       placement.n_shards > 0 ? placement.n_shards : n_devices * static_cast<int>(per_device);
-  auto deals = DealEvenly(n_devices, n_shards, n_rows);
+  auto assignments = AssignEvenly(n_devices, n_shards, n_rows);
   if (footprint)
-    SpillWhatDoesNotFit(n_columns, *footprint, placement.max_gpu_memory, &devices, &deals);
-  return std::make_shared<Layout>(Group::Of(devices), deals, queries, numbering);
+    SpillWhatDoesNotFit(n_columns, *footprint, placement.max_gpu_memory, &devices, &assignments);
+  return std::make_shared<Layout>(DeviceGroup::Of(devices), assignments, queries, global_rows);
 }
 
 bool ShrinkToFit(Placement* placement) {

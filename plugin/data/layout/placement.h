@@ -28,7 +28,7 @@ int GpusThatPayOff(std::size_t n_rows, std::size_t n_columns, int n_available);
 /// With a `footprint` the rows are to stay, and those that do not fit are streamed.
 LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_columns,
                 std::span<std::uint32_t const> queries = {},
-                std::optional<Footprint> const& footprint = {}, Numbering const& numbering = {});
+                std::optional<Footprint> const& footprint = {}, GlobalRowMap const& global_rows = {});
 
 /// The GPUs that `placement` allows, in order: none for the CPU. Creates no context.
 std::vector<int> AllowedGpus(Placement const& placement);

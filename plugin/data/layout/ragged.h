@@ -46,14 +46,14 @@ class Ragged {
 
   /// `items` holds the global items from number `first` on.
   void Upload(std::span<T const> items, std::size_t first) {
-    layout_->Devices().Run([&](int rank, Device& device) {
+    layout_->Devices().Run([&](int rank, Stream& stream) {
       std::size_t local = 0;
       for (auto const& shard : layout_->ShardsOn(rank)) {
         std::size_t const start = (*starts_)[shard.begin];
         auto const begin = std::max(start, first);
         auto const end = std::min(start + SizeOf(shard), first + items.size());
         if (begin < end) {
-          device.Upload(Items(rank) + local + (begin - start), &items[begin - first],
+          stream.Upload(Items(rank) + local + (begin - start), &items[begin - first],
                         (end - begin) * sizeof(T));
         }
         local += SizeOf(shard);
@@ -79,7 +79,7 @@ class Ragged {
 
   [[nodiscard]] std::vector<Buffer<std::uint64_t>> MakeOffsets(Layout const& layout) const {
     std::vector<Buffer<std::uint64_t>> result(layout.Devices().Size());
-    layout.Devices().Run([&](int rank, Device& device) {
+    layout.Devices().Run([&](int rank, Stream& stream) {
       std::vector<std::uint64_t> offsets{0};
       offsets.reserve(layout.RowsOn(rank) + 1);
       for (auto const& shard : layout.ShardsOn(rank)) {
@@ -87,7 +87,7 @@ class Ragged {
           offsets.push_back(offsets.back() + (*starts_)[row + 1] - (*starts_)[row]);
         }
       }
-      result[rank] = {device, std::span<std::uint64_t const>{offsets}, Contents::kRows};
+      result[rank] = {stream, std::span<std::uint64_t const>{offsets}, Contents::kRows};
     });
     return result;
   }

@@ -46,13 +46,13 @@ struct ByteMap {
   std::vector<std::size_t> plane_bytes;
 };
 
-void Transfer(Device& target, std::byte* to, Device& source, std::byte const* from,
+void Transfer(Stream& target, std::byte* to, Stream& source, std::byte const* from,
               std::size_t bytes) {
   CopyBetween(target, to, source, from, bytes);
   if (&target != &source) AddStat(Stat::kBytesMoved, static_cast<std::int64_t>(bytes));
 }
 
-void WaitForAll(Group const& later, Group const& earlier) {
+void WaitForAll(DeviceGroup const& later, DeviceGroup const& earlier) {
   for (int a = 0; a < later.Size(); ++a) {
     for (int b = 0; b < earlier.Size(); ++b) later.At(a).WaitFor(earlier.At(b));
   }

@@ -95,15 +95,15 @@ struct RowUnits {
 Census CensusOf(RawMatrix const& raw, Column<float> const& weights, WeightUnits units) {
   auto& group = raw.Rows()->Devices();
   auto const n = raw.Columns();
-  auto const count = [&](int rank, Device& device, std::int64_t* out) {
+  auto const count = [&](int rank, Stream& stream, std::int64_t* out) {
     TakeCensus<Op::kSum> const body{raw.On(rank), weights.On(rank), out};
-    ForEach(device, body.Items(), body, 256);
-    Accumulate<Op::kSum, 1>(device, body.raw.n_rows, RowUnits{units, weights.On(rank)},
+    ForEach(stream, body.Items(), body, 256);
+    Accumulate<Op::kSum, 1>(stream, body.raw.n_rows, RowUnits{units, weights.On(rank)},
                             out + 2 * n);
   };
-  auto const bound = [&](int rank, Device& device, std::int64_t* out) {
+  auto const bound = [&](int rank, Stream& stream, std::int64_t* out) {
     TakeCensus<Op::kMax> const body{raw.On(rank), nullptr, out};
-    ForEach(device, body.Items(), body, 256);
+    ForEach(stream, body.Items(), body, 256);
   };
   return {raw.Rows()->TotalRows(), group.Reduce(Op::kSum, 2 * n + 1, count),
           group.Reduce(Op::kMax, 2 * n, bound)};

@@ -134,26 +134,26 @@ struct PickValue {
 SortedFeatures::SortedFeatures(RawMatrix const& raw, Column<float> const& weights,
                                WeightUnits units, std::vector<std::uint32_t> const& features)
     : group_{raw.Rows()->Devices()}, parts_(group_.Size()) {
-  group_.Run([&](int rank, Device& device) {
+  group_.Run([&](int rank, Stream& stream) {
     auto& part = parts_[rank];
     auto const view = raw.On(rank);
     auto const size = raw.Sparse() ? raw.Sparse().SizeOn(rank) : view.n_rows * features.size();
-    part.keys = {device, size};
-    Buffer<std::uint32_t> const weight_bits{device, weights ? size : 0};
-    Buffer<std::uint32_t> const columns{device, features};
-    ForEach(device, raw.Sparse() ? view.n_rows : size,
+    part.keys = {stream, size};
+    Buffer<std::uint32_t> const weight_bits{stream, weights ? size : 0};
+    Buffer<std::uint32_t> const columns{stream, features};
+    ForEach(stream, raw.Sparse() ? view.n_rows : size,
             MakeKeys{view, weights.On(rank), columns.Data(), features.size(), part.keys.Data(),
                      weight_bits.Data()},
             4096);
-    SortPairs(device, part.keys.Span(), weight_bits.Span(),
+    SortPairs(stream, part.keys.Span(), weight_bits.Span(),
               32 + static_cast<int>(std::bit_width(features.size() - 1)));
     if (weights) {
-      part.sums = {device, size + 1};
-      ForEach(device, size + 1, ToUnits{units, weight_bits.Span(), part.sums.Data()});
-      ExclusiveSum(device, part.sums.Span());
+      part.sums = {stream, size + 1};
+      ForEach(stream, size + 1, ToUnits{units, weight_bits.Span(), part.sums.Data()});
+      ExclusiveSum(stream, part.sums.Span());
     }
-    part.starts = {device, features.size() + 1};
-    ForEach(device, part.starts.Size(), FindStarts{part.keys.Span(), part.starts.Data()},
+    part.starts = {stream, features.size() + 1};
+    ForEach(stream, part.starts.Size(), FindStarts{part.keys.Span(), part.starts.Data()},
             kSearchGrain);
   });
 }
@@ -163,12 +163,12 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
   std::vector<std::size_t> starts(limits.size() + 1);
   std::inclusive_scan(limits.begin(), limits.end(), starts.begin() + 1);
   std::vector<std::vector<std::uint32_t>> lists(group_.Size());
-  group_.Run([&](int rank, Device& device) {
+  group_.Run([&](int rank, Stream& stream) {
     auto const& part = parts_[rank];
-    Buffer<std::size_t> const out_starts{device, starts};
-    Buffer<std::uint32_t> const out{device, starts.back()};
-    device.Fill(out.Data(), 0xFF, out.Span().size_bytes());
-    ForEach(device, limits.size(),
+    Buffer<std::size_t> const out_starts{stream, starts};
+    Buffer<std::uint32_t> const out{stream, starts.back()};
+    stream.Fill(out.Data(), 0xFF, out.Span().size_bytes());
+    ForEach(stream, limits.size(),
             ListSmallest{{part.keys.Data(), part.sums.Data(), part.starts.Data()},
                          out_starts.Data(),
                          out.Data()},
@@ -176,7 +176,7 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
     lists[rank] = out.ToHost();
   });
 
-  if (World::Current() != nullptr) {
+  if (Communicator::Current() != nullptr) {
     std::vector<std::uint32_t> own;
     for (auto const& list : lists) own.insert(own.end(), list.begin(), list.end());
     lists.clear();
@@ -204,10 +204,10 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
 }
 
 std::vector<std::int64_t> SortedFeatures::WeightBelow(std::vector<Query> const& queries) const {
-  return group_.Reduce(Op::kSum, queries.size(), [&](int rank, Device& device, std::int64_t* out) {
+  return group_.Reduce(Op::kSum, queries.size(), [&](int rank, Stream& stream, std::int64_t* out) {
     auto const& part = parts_[rank];
-    Buffer<Query> const asked{device, queries};
-    ForEach(device, queries.size(),
+    Buffer<Query> const asked{stream, queries};
+    ForEach(stream, queries.size(),
             WeighBelow{{part.keys.Data(), part.sums.Data(), part.starts.Data()}, asked.Data(), out},
             kSearchGrain);
   });
@@ -215,13 +215,13 @@ std::vector<std::int64_t> SortedFeatures::WeightBelow(std::vector<Query> const& 
 
 std::vector<std::uint32_t> SortedFeatures::ValueAt(std::vector<Query> const& queries) const {
   std::vector<std::uint32_t> values(queries.size());
-  if (group_.Size() == 1 && World::Current() == nullptr) {
-    group_.Run([&](int rank, Device& device) {
+  if (group_.Size() == 1 && Communicator::Current() == nullptr) {
+    group_.Run([&](int rank, Stream& stream) {
       auto const& part = parts_[rank];
-      Buffer<Query> const asked{device, queries};
-      Buffer<std::uint32_t> const out{device, queries.size()};
+      Buffer<Query> const asked{stream, queries};
+      Buffer<std::uint32_t> const out{stream, queries.size()};
       ForEach(
-          device, queries.size(),
+          stream, queries.size(),
           PickValue{
               {part.keys.Data(), part.sums.Data(), part.starts.Data()}, asked.Data(), out.Data()},
           kSearchGrain);

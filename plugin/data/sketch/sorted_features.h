@@ -40,7 +40,7 @@ class SortedFeatures {
     Buffer<std::size_t> starts;  ///< Each feature's first key, and then the end.
   };
 
-  Group& group_;
+  DeviceGroup& group_;
   std::vector<Part> parts_;
 };
 

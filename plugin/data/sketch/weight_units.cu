@@ -21,8 +21,8 @@ WeightUnits::WeightUnits(Column<float> const& weights) {
   if (!weights) return;
   auto const& layout = *weights.Rows();
   auto const largest =
-      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
-        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank), WeightExponent{weights.On(rank)}, out);
+      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+        Accumulate<Op::kMax, 1>(stream, layout.RowsOn(rank), WeightExponent{weights.On(rank)}, out);
       })[0];
   scale_ = PowerOfTwo(61 - static_cast<int>(std::bit_width(layout.TotalRows()) + largest));
 }

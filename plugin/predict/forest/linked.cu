@@ -93,10 +93,10 @@ struct AddNotedLeaves {
 
 }  // namespace
 
-void AddLinked(Device& device, LinkedView const& trees, RawView const& rows, float* margins) {
+void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins) {
   bool const full = IsFull(rows, trees.forest);
-  if (full && !device.IsGpu()) {
-    device.BeginCpuLaunch();
+  if (full && !stream.IsGpu()) {
+    stream.BeginCpuLaunch();
     AddToFullRowsOnCpu(trees, rows, margins);
     return;
   }
@@ -104,25 +104,25 @@ void AddLinked(Device& device, LinkedView const& trees, RawView const& rows, flo
   constexpr std::size_t kManyTrees = 8;
   constexpr std::size_t kFewRows = 4096;
   constexpr std::size_t kMostNotes = std::size_t{1} << 24;
-  if (auto const n_trees = trees.end - trees.begin; device.IsGpu() && n_trees >= kManyTrees) {
+  if (auto const n_trees = trees.end - trees.begin; stream.IsGpu() && n_trees >= kManyTrees) {
     if (rows.n_rows < kFewRows && rows.n_rows * n_trees <= kMostNotes) {
-      return AddLinkedByTree(device, trees, rows, margins);
+      return AddLinkedByTree(stream, trees, rows, margins);
     }
-    if (full && gpu::AddLinkedInTiles(device, trees, rows, margins)) return;
+    if (full && gpu::AddLinkedInTiles(stream, trees, rows, margins)) return;
   }
 #endif
-  ForEach(device, rows.n_rows, AddToRow{trees, rows, margins}, 256);
+  ForEach(stream, rows.n_rows, AddToRow{trees, rows, margins}, 256);
 }
 
-void AddLinkedByTree(Device& device, LinkedView const& trees, RawView const& rows, float* margins) {
-  Buffer<float> const leaves{device, rows.n_rows * (trees.end - trees.begin)};
-  ForEach(device, leaves.Size(), NoteLeaf<false>{trees, rows, leaves.Data()});
-  ForEach(device, rows.n_rows * trees.forest.n_outputs,
+void AddLinkedByTree(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins) {
+  Buffer<float> const leaves{stream, rows.n_rows * (trees.end - trees.begin)};
+  ForEach(stream, leaves.Size(), NoteLeaf<false>{trees, rows, leaves.Data()});
+  ForEach(stream, rows.n_rows * trees.forest.n_outputs,
           AddNotedLeaves{trees, leaves.Data(), margins});
 }
 
-void FindLeafIds(Device& device, LinkedView const& trees, RawView const& rows, float* out) {
-  ForEach(device, rows.n_rows * (trees.end - trees.begin), NoteLeaf<true>{trees, rows, out});
+void FindLeafIds(Stream& stream, LinkedView const& trees, RawView const& rows, float* out) {
+  ForEach(stream, rows.n_rows * (trees.end - trees.begin), NoteLeaf<true>{trees, rows, out});
 }
 
 }  // namespace shardwood::predict

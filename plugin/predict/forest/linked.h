@@ -1,4 +1,4 @@
-// Prediction with the linked layout. The functions queue their work on `device`, which must be
+// Prediction with the linked layout. The functions queue their work on `stream`, which must be
 // current.
 #pragma once
 
@@ -52,17 +52,17 @@ struct LinkedView {
 };
 
 /// Adds the trees, in order, to `margins`, [row][output].
-void AddLinked(Device& device, LinkedView const& trees, RawView const& rows, float* margins);
+void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
 
 /// The same, with a thread for each pair of a row and a tree: for rows too few to fill a GPU.
-void AddLinkedByTree(Device& device, LinkedView const& trees, RawView const& rows, float* margins);
+void AddLinkedByTree(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
 
 /// Writes the id of each leaf that a row reaches to `out`, [row][tree].
-void FindLeafIds(Device& device, LinkedView const& trees, RawView const& rows, float* out);
+void FindLeafIds(Stream& stream, LinkedView const& trees, RawView const& rows, float* out);
 
 namespace gpu {
 /// `AddLinked` for full rows, which it keeps in shared memory. False if they do not fit.
-bool AddLinkedInTiles(Device& device, LinkedView const& trees, RawView const& rows, float* margins);
+bool AddLinkedInTiles(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
 }  // namespace gpu
 
 }  // namespace shardwood::predict

@@ -29,10 +29,10 @@ __global__ void __launch_bounds__(kMostThreads, 2)
 
 }  // namespace
 
-bool AddLinkedInTiles(Device& device, LinkedView const& trees, RawView const& rows,
+bool AddLinkedInTiles(Stream& stream, LinkedView const& trees, RawView const& rows,
                       float* margins) {
   constexpr std::size_t kLeastThreads = 128;
-  auto const& gpu = PropertiesOf(device);
+  auto const& gpu = PropertiesOf(stream);
   auto const row_bytes =
       (std::size_t{trees.forest.n_features} + trees.forest.n_outputs) * sizeof(float);
   // The rest of a multiprocessor's memory is the cache that holds the tops of the trees.
@@ -43,7 +43,7 @@ bool AddLinkedInTiles(Device& device, LinkedView const& trees, RawView const& ro
     threads /= 2;
   }
   if (threads * row_bytes > budget) return false;
-  Launch(device, trees.numeric ? AddLinkedKernel<Splits::kNumeric> : AddLinkedKernel<Splits::kAny>,
+  Launch(stream, trees.numeric ? AddLinkedKernel<Splits::kNumeric> : AddLinkedKernel<Splits::kAny>,
          {static_cast<unsigned>(DivRoundUp(rows.n_rows, threads)), static_cast<int>(threads),
           static_cast<int>(threads * row_bytes)},
          trees, rows, margins);

@@ -15,14 +15,14 @@ namespace shardwood::predict {
 template <typename T>
 class Mirror {
  public:
-  /// Where `device`, which must be current, finds `values`. Uploads only what is new to it.
+  /// Where `stream`, which must be current, finds `values`. Uploads only what is new to it.
   /// The result lasts until `values` grows.
-  T const* On(Device& device, std::vector<T> const& values) const {
-    if (!device.IsGpu()) return values.data();
+  T const* On(Stream& stream, std::vector<T> const& values) const {
+    if (!stream.IsGpu()) return values.data();
     std::scoped_lock const lock{mutex_};
-    auto& [buffer, size] = copies_.try_emplace(&device).first->second;
+    auto& [buffer, size] = copies_.try_emplace(&stream).first->second;
     if (size < values.size()) {
-      if (buffer.Size() < values.size()) buffer.Grow(device, std::max(values.size(), 2 * size));
+      if (buffer.Size() < values.size()) buffer.Grow(stream, std::max(values.size(), 2 * size));
       buffer.Upload(std::span{values}.subspan(size), size);
       size = values.size();
     }
@@ -36,7 +36,7 @@ class Mirror {
   };
 
   mutable std::mutex mutex_;
-  mutable std::map<Device const*, Copy> copies_;  ///< An overflow twin has its own.
+  mutable std::map<Stream const*, Copy> copies_;  ///< An overflow twin has its own.
 };
 
 /// A host array together with its mirror.
@@ -45,7 +45,7 @@ struct Mirrored {
   std::vector<T> values;
   Mirror<T> mirror;
 
-  T const* On(Device& device) const { return mirror.On(device, values); }
+  T const* On(Stream& stream) const { return mirror.On(stream, values); }
 };
 
 }  // namespace shardwood::predict

@@ -154,22 +154,22 @@ void PaddedForest::Pad(Forest const& forest, std::uint32_t tree, float weight,
   }
 }
 
-PaddedView PaddedForest::On(Device& device) const {
-  return {words_.On(device),
-          group_outputs_.On(device),
-          slots_.On(device),
-          thresholds_.On(device),
+PaddedView PaddedForest::On(Stream& stream) const {
+  return {words_.On(stream),
+          group_outputs_.On(stream),
+          slots_.On(stream),
+          thresholds_.On(stream),
           static_cast<std::uint32_t>(group_outputs_.values.size()),
           static_cast<std::uint32_t>(slots_.values.size()),
           n_outputs_,
           depth_};
 }
 
-bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, float* margins) {
+bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::AddPadded(device, trees, rows, margins);
+  if (stream.IsGpu()) return gpu::AddPadded(stream, trees, rows, margins);
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   ParallelRanges(rows.n_rows, 4 * kTileRows, [&](std::size_t begin, std::size_t end) {
     AddOnCpu(trees, rows, begin, end, margins);
   });

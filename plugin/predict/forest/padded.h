@@ -96,8 +96,8 @@ class PaddedForest {
   /// Null if this layout cannot hold the trees, or would not pay off.
   static std::unique_ptr<PaddedForest> Make(Forest const& forest, TreeRange const& range);
 
-  /// `device` must be current.
-  [[nodiscard]] PaddedView On(Device& device) const;
+  /// `stream` must be current.
+  [[nodiscard]] PaddedView On(Stream& stream) const;
 
  private:
   /// Returns false if there are more slots or thresholds than a split can name.
@@ -112,12 +112,12 @@ class PaddedForest {
   Mirrored<float> thresholds_;
 };
 
-/// Queues adding the trees to `margins`, [row][output], on `device`, which must be current.
+/// Queues adding the trees to `margins`, [row][output], on `stream`, which must be current.
 /// Returns false, and does nothing, if a GPU has too little shared memory or too few rows for it.
-bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, float* margins);
+bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins);
 
 namespace gpu {
-bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, float* margins);
+bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins);
 }  // namespace gpu
 
 }  // namespace shardwood::predict

@@ -70,12 +70,12 @@ __global__ void __launch_bounds__(kMostThreads)
 
 }  // namespace
 
-bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, float* margins) {
+bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins) {
   constexpr std::uint32_t kStageWords = 2048;
   constexpr std::size_t kLeastThreads = 128;
   constexpr std::size_t kLeastRows = 256;  // Fewer are quicker with a thread for each tree.
   if (rows.n_rows < kLeastRows) return false;
-  auto const& gpu = PropertiesOf(device);
+  auto const& gpu = PropertiesOf(stream);
   auto const stage_groups = std::max(1U, kStageWords / trees.GroupWords());
   auto const bytes = [&](std::size_t threads) {
     return static_cast<int>((2 * stage_groups * trees.GroupWords() + threads * trees.n_slots) *
@@ -87,7 +87,7 @@ bool AddPadded(Device& device, PaddedView const& trees, RawView const& rows, flo
     threads /= 2;
   }
   if (bytes(threads) > gpu.shared_bytes_per_block) return false;
-  Launch(device, AddPaddedKernel,
+  Launch(stream, AddPaddedKernel,
          {static_cast<unsigned>(DivRoundUp(rows.n_rows, threads)), static_cast<int>(threads),
           bytes(threads)},
          trees, rows, stage_groups, margins);

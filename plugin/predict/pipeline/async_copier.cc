@@ -3,9 +3,9 @@
 namespace shardwood::predict {
 namespace {
 
-class CpuCourier final : public Courier {
+class CpuCopier final : public AsyncCopier {
  public:
-  explicit CpuCourier(Device& cpu) : cpu_{cpu} {}
+  explicit CpuCopier(Stream& cpu) : cpu_{cpu} {}
 
   void Send(void* to, void const* staged, std::size_t bytes) override {
     cpu_.Upload(to, staged, bytes);
@@ -16,16 +16,16 @@ class CpuCourier final : public Courier {
   void Wait() override {}
 
  private:
-  Device& cpu_;
+  Stream& cpu_;
 };
 
 }  // namespace
 
-std::unique_ptr<Courier> MakeCourier(Device& device) {
+std::unique_ptr<AsyncCopier> MakeCourier(Stream& stream) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::MakeCourier(device);
+  if (stream.IsGpu()) return gpu::MakeCourier(stream);
 #endif
-  return std::make_unique<CpuCourier>(device);
+  return std::make_unique<CpuCopier>(stream);
 }
 
 }  // namespace shardwood::predict

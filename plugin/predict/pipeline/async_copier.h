@@ -9,9 +9,9 @@ namespace shardwood::predict {
 
 /// Copies between staging memory and a device without waiting. The device memory must have been
 /// allocated before the courier was made, and both kinds must outlive it.
-class Courier {
+class AsyncCopier {
  public:
-  virtual ~Courier() = default;
+  virtual ~AsyncCopier() = default;
 
   /// Runs beside the work that the device has queued, and before what it queues next.
   virtual void Send(void* to, void const* staged, std::size_t bytes) = 0;
@@ -21,11 +21,11 @@ class Courier {
   virtual void Wait() = 0;
 };
 
-/// `device` must be current.
-std::unique_ptr<Courier> MakeCourier(Device& device);
+/// `stream` must be current.
+std::unique_ptr<AsyncCopier> MakeCourier(Stream& stream);
 
 namespace gpu {
-std::unique_ptr<Courier> MakeCourier(Device& device);
+std::unique_ptr<AsyncCopier> MakeCourier(Stream& stream);
 }  // namespace gpu
 
 }  // namespace shardwood::predict

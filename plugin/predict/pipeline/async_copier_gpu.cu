@@ -6,17 +6,17 @@
 namespace shardwood::predict::gpu {
 namespace {
 
-class GpuCourier final : public Courier {
+class GpuCopier final : public AsyncCopier {
  public:
-  explicit GpuCourier(Device& gpu) : gpu_{gpu} {
+  explicit GpuCopier(Stream& gpu) : gpu_{gpu} {
     OrderStreams(StreamOf(gpu), SideStreamOf(gpu));  // Allocations are queued too.
   }
-  GpuCourier(GpuCourier const&) = delete;
-  GpuCourier& operator=(GpuCourier const&) = delete;
+  GpuCopier(GpuCopier const&) = delete;
+  GpuCopier& operator=(GpuCopier const&) = delete;
 
-  ~GpuCourier() override {
+  ~GpuCopier() override {
     try {
-      DeviceScope const scope{gpu_};
+      StreamScope const scope{gpu_};
       fetched_ = {};
       if (!under_way_) return;
       OrderStreams(SideStreamOf(gpu_), StreamOf(gpu_));
@@ -44,21 +44,21 @@ class GpuCourier final : public Courier {
   }
 
   void Wait() override {
-    DeviceScope const scope{gpu_};
+    StreamScope const scope{gpu_};
     fetched_.Await(gpu_);
     under_way_ = false;
   }
 
  private:
-  Device& gpu_;
+  Stream& gpu_;
   Event fetched_;
   bool under_way_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Courier> MakeCourier(Device& device) {
-  return std::make_unique<GpuCourier>(device);
+std::unique_ptr<AsyncCopier> MakeCourier(Stream& stream) {
+  return std::make_unique<GpuCopier>(stream);
 }
 
 }  // namespace shardwood::predict::gpu

@@ -9,7 +9,7 @@ namespace shardwood::predict {
 namespace {
 
 /// Copies once `source` has done what it has queued.
-void Copy(Device& source, float const* from, Device& target, float* to, std::size_t count) {
+void Copy(Stream& source, float const* from, Stream& target, float* to, std::size_t count) {
   target.WaitFor(source);
   CopyBetween(target, to, source, from, count * sizeof(float));
 }
@@ -27,7 +27,7 @@ struct Piece {
 
 class Dealer {
  public:
-  Dealer(Job const& job, ResidentCall const& call, Group& devices, float* margins)
+  Dealer(Job const& job, ResidentCall const& call, DeviceGroup& devices, float* margins)
       : job_{job}, call_{call}, devices_{devices}, margins_{margins}, kernels_(devices.Size()) {}
   Dealer(Dealer const&) = delete;
   Dealer& operator=(Dealer const&) = delete;
@@ -44,7 +44,7 @@ class Dealer {
   }
 
   /// Gives rows [begin, end) to the next device. Work starts when each device has some.
-  void Deal(std::size_t begin, std::size_t end) {
+  void RowAssignment(std::size_t begin, std::size_t end) {
     auto& owner = *call_.owner;
     auto const n_columns = call_.rows.columns.size();
     auto const n_cells = (end - begin) * n_columns;
@@ -58,12 +58,12 @@ class Dealer {
       Gather(owner, call_.rows, begin, end, piece.gathered.Data());
       piece.rows.dense = piece.gathered.Data();
     }
-    if (auto& device = devices_.At(piece.rank); &device != &owner) {
-      piece.copied_rows = {device, n_cells};
-      piece.copied_margins = {device, (end - begin) * job_.width};
+    if (auto& stream = devices_.At(piece.rank); &stream != &owner) {
+      piece.copied_rows = {stream, n_cells};
+      piece.copied_margins = {stream, (end - begin) * job_.width};
       piece.margins = piece.copied_margins.Address();
-      Copy(owner, piece.rows.dense, device, piece.copied_rows.Address(), n_cells);
-      Copy(owner, home, device, piece.margins, piece.copied_margins.Size());
+      Copy(owner, piece.rows.dense, stream, piece.copied_rows.Address(), n_cells);
+      Copy(owner, home, stream, piece.margins, piece.copied_margins.Size());
       piece.rows.dense = piece.copied_rows.Address();
     }
     if (piece.rank + 1 == devices_.Size()) Work();
@@ -72,17 +72,17 @@ class Dealer {
   /// All kernels are queued before any result is awaited, so that the devices work at once.
   void Work() {
     for (auto const& piece : pieces_) {
-      auto& device = devices_.At(piece.rank);
-      DeviceScope const scope{device};
-      if (!kernels_[piece.rank]) kernels_[piece.rank] = job_.prepare(device);
+      auto& stream = devices_.At(piece.rank);
+      StreamScope const scope{stream};
+      if (!kernels_[piece.rank]) kernels_[piece.rank] = job_.prepare(stream);
       kernels_[piece.rank](piece.rows, piece.margins);
-      CountRows(device, piece.rows.n_rows);
+      CountRows(stream, piece.rows.n_rows);
     }
     for (auto const& piece : pieces_) {
-      auto& device = devices_.At(piece.rank);
-      if (&device == call_.owner) continue;
-      Copy(device, piece.margins, *call_.owner, piece.home, piece.copied_margins.Size());
-      device.WaitFor(*call_.owner);  // Before it frees what is being copied.
+      auto& stream = devices_.At(piece.rank);
+      if (&stream == call_.owner) continue;
+      Copy(stream, piece.margins, *call_.owner, piece.home, piece.copied_margins.Size());
+      stream.WaitFor(*call_.owner);  // Before it frees what is being copied.
     }
     pieces_.clear();
   }
@@ -90,7 +90,7 @@ class Dealer {
  private:
   Job const& job_;
   ResidentCall const& call_;
-  Group& devices_;
+  DeviceGroup& devices_;
   float* margins_;
   std::vector<Kernel> kernels_;
   std::vector<Piece> pieces_;
@@ -122,7 +122,7 @@ void PredictResident(Job const& margins, Placement placement, ResidentCall const
   auto const layout = Place(placement, n_rows, n_columns);
   if (n_rows == 0) return;
 
-  DeviceScope const scope{owner};
+  StreamScope const scope{owner};
   bool const narrows = PredictionWidth(call.link, margins.width) != margins.width;
   Buffer<float> const wide{owner, narrows ? n_rows * margins.width : 0};
   auto* const sums = narrows ? wide.Data() : call.out;
@@ -136,7 +136,7 @@ void PredictResident(Job const& margins, Placement placement, ResidentCall const
     auto const piece_rows = std::min(DivRoundUp(n_rows, layout->Shards().size()),
                                      DivRoundUp(kPieceCells, n_columns + margins.width));
     for (std::size_t begin = 0; begin < n_rows; begin += piece_rows) {
-      dealer.Deal(begin, std::min(begin + piece_rows, n_rows));
+      dealer.RowAssignment(begin, std::min(begin + piece_rows, n_rows));
     }
     dealer.Work();
     Transform(owner, call.link, sums, n_rows, margins.width, call.out);

@@ -49,15 +49,15 @@ struct Table {
 float const* AsDense(Table const& table);
 
 /// Queues writing rows [begin, end) of `table` to `out` as [row][column], with NaN for what is
-/// missing. `device` must be current, and hold both.
-void Gather(Device& device, Table const& table, std::size_t begin, std::size_t end, float* out);
+/// missing. `stream` must be current, and hold both.
+void Gather(Stream& stream, Table const& table, std::size_t begin, std::size_t end, float* out);
 
 /// Queues making `row` each of the `n_rows` rows of `out`.
-void Repeat(Device& device, std::span<float const> row, std::size_t n_rows, float* out);
+void Repeat(Stream& stream, std::span<float const> row, std::size_t n_rows, float* out);
 
 /// Everything here but `base_scores` lies on `owner`.
 struct ResidentCall {
-  Device* owner = nullptr;
+  Stream* owner = nullptr;
   Table rows;
   std::optional<Table> base_margins;
   std::vector<float> base_scores;  ///< One an output, for want of `base_margins`.
@@ -70,10 +70,10 @@ struct ResidentCall {
 void PredictResident(Job const& margins, Placement placement, ResidentCall const& call);
 
 namespace gpu {
-/// Throws unless `pointer` is in the memory of `device`, which must be current.
-void CheckOwnership(Device& device, void const* pointer, char const* what);
-/// Makes `device`, which must be current, wait for what another library has queued on `stream`.
-void WaitForStream(Device& device, std::int64_t stream);
+/// Throws unless `pointer` is in the memory of `stream`, which must be current.
+void CheckOwnership(Stream& stream, void const* pointer, char const* what);
+/// Makes `stream`, which must be current, wait for what another library has queued on `stream`.
+void WaitForStream(Stream& stream, std::int64_t stream);
 }  // namespace gpu
 
 }  // namespace shardwood::predict

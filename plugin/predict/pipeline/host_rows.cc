@@ -30,17 +30,17 @@ struct Chunk {
 
 /// The memory of one chunk on its way through a device.
 struct Slot {
-  Slot(Device& device, std::size_t row_bytes, std::size_t result_bytes)
-      : staged_rows{device.AllocateStaging(row_bytes)},
-        staged_results{device.AllocateStaging(result_bytes)},
-        rows{device, row_bytes},
-        results{device, result_bytes},
-        courier{MakeCourier(device)} {}
+  Slot(Stream& stream, std::size_t row_bytes, std::size_t result_bytes)
+      : staged_rows{stream.AllocateStaging(row_bytes)},
+        staged_results{stream.AllocateStaging(result_bytes)},
+        rows{stream, row_bytes},
+        results{stream, result_bytes},
+        copier{MakeCourier(stream)} {}
 
   /// Waits for the chunk under way, if there is one, and hands over its results.
   void Finish() {
     if (destination.empty()) return;
-    courier->Wait();
+    copier->Wait();
     ParallelCopy(destination.data(), staged_results.get(), destination.size_bytes());
     destination = {};
   }
@@ -49,7 +49,7 @@ struct Slot {
   StagingMemory staged_results;
   Buffer<std::byte> rows;
   Buffer<std::byte> results;
-  std::unique_ptr<Courier> courier;  ///< Last, so that its copies end before the memory goes.
+  std::unique_ptr<AsyncCopier> copier;  ///< Last, so that its copies end before the memory goes.
   std::span<float> destination;
 };
 
@@ -77,23 +77,23 @@ RawView StageDense(DenseReader const& read, Chunk const& chunk, std::size_t n_co
 
 }  // namespace
 
-Stream::Stream(Job const& job, LayoutPtr layout, std::size_t n_columns, float* out)
+HostRowPipeline::HostRowPipeline(Job const& job, LayoutPtr layout, std::size_t n_columns, float* out)
     : job_{job}, layout_{std::move(layout)}, n_columns_{n_columns}, out_{out} {
   for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
-    auto& device = layout_->Devices().At(rank);
-    DeviceScope const scope{device};
-    kernels_.push_back(job.prepare(device));
+    auto& stream = layout_->Devices().At(rank);
+    StreamScope const scope{stream};
+    kernels_.push_back(job.prepare(stream));
   }
 }
 
-bool Stream::IsDirect() const { return !layout_->Devices().IsGpu() && kernels_.size() == 1; }
+bool HostRowPipeline::IsDirect() const { return !layout_->Devices().IsGpu() && kernels_.size() == 1; }
 
-void Stream::Run(DenseReader const& read) const {
+void HostRowPipeline::Run(DenseReader const& read) const {
   Batch const batch{0, layout_->Rows(), read, nullptr};
   IsDirect() ? RunDirectly(batch) : RunStaged(batch);
 }
 
-void Stream::Run(HostPage const& page) const {
+void HostRowPipeline::Run(HostPage const& page) const {
   DenseReader const read = [&](std::size_t begin, std::size_t end, float* out) {
     Densify(page, begin, end, n_columns_, out);
   };
@@ -106,7 +106,7 @@ void Stream::Run(HostPage const& page) const {
   IsDirect() ? RunDirectly(batch) : RunStaged(batch);
 }
 
-void Stream::RunDirectly(Batch const& batch) const {
+void HostRowPipeline::RunDirectly(Batch const& batch) const {
   // A block's rows stay in the cache while the trees pass, and are worth waking a thread for.
   constexpr std::size_t kBlockCells = std::size_t{1} << 16;
   constexpr std::size_t kLanes = 16;
@@ -118,7 +118,7 @@ void Stream::RunDirectly(Batch const& batch) const {
   auto const block = std::min(RoundUp(share + 1, kLanes), DivRoundUp(kBlockCells, row_cells + 1));
   auto& cpu = layout_->Devices().At(0);
   ParallelRanges(batch.count, block, [&](std::size_t begin, std::size_t end) {
-    DeviceScope const scope{cpu};
+    StreamScope const scope{cpu};
     RawView rows{end - begin, n_columns_};
     std::unique_ptr<float[]> cells;
     if (batch.page != nullptr) {
@@ -134,7 +134,7 @@ void Stream::RunDirectly(Batch const& batch) const {
   CountRows(cpu, batch.count);
 }
 
-void Stream::RunStaged(Batch const& batch) const {
+void HostRowPipeline::RunStaged(Batch const& batch) const {
   auto const bytes_of = [&](std::size_t begin, std::size_t end) {
     if (batch.page == nullptr) return (end - begin) * n_columns_ * sizeof(float);
     auto const n_entries = batch.page->offsets[end] - batch.page->offsets[begin];
@@ -157,32 +157,32 @@ void Stream::RunStaged(Batch const& batch) const {
   // Chunks are dealt in turn, so that all devices work at once. This thread drives them all: it
   // only queues, and the slow part, filling the staging memory, gets every CPU thread.
   auto const n_devices = kernels_.size();
-  auto const device_of = [&](std::size_t i) -> Device& {
+  auto const device_of = [&](std::size_t i) -> Stream& {
     return layout_->Devices().At(static_cast<int>(i % n_devices));
   };
   std::vector<Slot> slots;
   for (std::size_t i = 0; i < std::min(chunks.size(), kSlotsPerDevice * n_devices); ++i) {
-    DeviceScope const scope{device_of(i)};
+    StreamScope const scope{device_of(i)};
     slots.emplace_back(device_of(i), most_bytes, most_rows * result_bytes);
   }
   for (std::size_t i = 0; i < chunks.size(); ++i) {
     auto const& chunk = chunks[i];
     auto& slot = slots[i % slots.size()];
     slot.Finish();
-    DeviceScope const scope{device_of(i)};
+    StreamScope const scope{device_of(i)};
     auto* const staged = slot.staged_rows.get();
     auto const rows = batch.page != nullptr
                           ? StageSparse(*batch.page, chunk, n_columns_, staged, slot.rows.Data())
                           : StageDense(batch.read, chunk, n_columns_, staged, slot.rows.Data());
-    slot.courier->Send(slot.rows.Data(), staged, chunk.bytes);
+    slot.copier->Send(slot.rows.Data(), staged, chunk.bytes);
     std::span const results{out_ + (batch.first + chunk.begin) * job_.width,
                             chunk.Rows() * job_.width};
     if (job_.adds) {
       ParallelCopy(slot.staged_results.get(), results.data(), results.size_bytes());
-      slot.courier->Send(slot.results.Data(), slot.staged_results.get(), results.size_bytes());
+      slot.copier->Send(slot.results.Data(), slot.staged_results.get(), results.size_bytes());
     }
     kernels_[i % n_devices](rows, reinterpret_cast<float*>(slot.results.Data()));
-    slot.courier->Fetch(slot.staged_results.get(), slot.results.Data(), results.size_bytes());
+    slot.copier->Fetch(slot.staged_results.get(), slot.results.Data(), results.size_bytes());
     slot.destination = results;
     CountRows(device_of(i), chunk.Rows());
   }

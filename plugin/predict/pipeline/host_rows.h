@@ -15,10 +15,10 @@ namespace shardwood::predict {
 /// threads call it at once.
 using DenseReader = std::function<void(std::size_t begin, std::size_t end, float* out)>;
 
-class Stream {
+class HostRowPipeline {
  public:
   /// `out` is in host memory, and has `job.width` values for each row of `layout`.
-  Stream(Job const& job, LayoutPtr layout, std::size_t n_columns, float* out);
+  HostRowPipeline(Job const& job, LayoutPtr layout, std::size_t n_columns, float* out);
 
   /// Does all rows. Like the next, it returns when their results are in `out`.
   void Run(DenseReader const& read) const;

@@ -30,9 +30,9 @@ LayoutPtr PlaceHostRows(Placement placement, Job const& job, std::size_t n_rows,
   return Place(placement, n_rows, n_columns);
 }
 
-void CountRows(Device const& device, std::size_t n_rows) {
+void CountRows(Stream const& stream, std::size_t n_rows) {
   AddStat(Stat::kRowsPredicted, static_cast<std::int64_t>(n_rows));
-  if (device.IsGpu()) AddStat(Stat::kGpuRowsPredicted, static_cast<std::int64_t>(n_rows));
+  if (stream.IsGpu()) AddStat(Stat::kGpuRowsPredicted, static_cast<std::int64_t>(n_rows));
 }
 
 }  // namespace shardwood::predict

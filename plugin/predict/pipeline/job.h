@@ -20,13 +20,13 @@ struct Job {
   bool adds = false;               ///< Whether `out` holds start values that the kernel needs.
   double nanoseconds_per_row = 0;  ///< On one CPU thread. A guess, used only to choose devices.
   /// Readies the model on a device, which is current.
-  std::function<Kernel(Device&)> prepare;
+  std::function<Kernel(Stream&)> prepare;
 };
 
 /// Where `job` is quickest for rows in host memory, among what `placement` allows.
 LayoutPtr PlaceHostRows(Placement placement, Job const& job, std::size_t n_rows,
                         std::size_t n_columns);
 
-void CountRows(Device const& device, std::size_t n_rows);
+void CountRows(Stream const& stream, std::size_t n_rows);
 
 }  // namespace shardwood::predict

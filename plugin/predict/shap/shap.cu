@@ -261,49 +261,49 @@ struct CreditSplits {
   }
 };
 
-void Clear(Device& device, ForestView const& forest, std::size_t n_rows, bool interactions,
+void Clear(Stream& stream, ForestView const& forest, std::size_t n_rows, bool interactions,
            float* out) {
   auto const row_size = forest.n_outputs * ExplanationSize(forest.n_features, interactions);
-  device.Fill(out, 0, n_rows * row_size * sizeof(float));
+  stream.Fill(out, 0, n_rows * row_size * sizeof(float));
 }
 
 }  // namespace
 
-void Explain(Device& device, ShapView const& model, RawView const& rows, bool interactions,
+void Explain(Stream& stream, ShapView const& model, RawView const& rows, bool interactions,
              float* out) {
   constexpr std::size_t kWarps = 16384;  // A few times what a large GPU runs at once.
   constexpr std::size_t kMostStackBytes = std::size_t{256} << 20;
-  Clear(device, model.forest, rows.n_rows, interactions, out);
+  Clear(stream, model.forest, rows.n_rows, interactions, out);
   if (model.n_tours == 0 || rows.n_rows == 0) return;
   std::size_t const n_features = model.forest.n_features;
   std::size_t const n_outputs = model.forest.n_outputs;
   Tiling const tiling{rows.n_rows, std::min(rows.n_rows, +kTile)};
-  Buffer<float> const values{device, tiling.Tiles() * tiling.width * n_features};
+  Buffer<float> const values{stream, tiling.Tiles() * tiling.width * n_features};
   auto const sums = Buffer<std::int64_t>::Zeros(
-      device, values.Size() * n_outputs * (interactions ? n_features : 1));
-  ForEach(device, rows.n_rows * n_features, Transpose{rows, tiling, n_features, values.Data()});
+      stream, values.Size() * n_outputs * (interactions ? n_features : 1));
+  ForEach(stream, rows.n_rows * n_features, Transpose{rows, tiling, n_features, values.Data()});
 
   auto const n_slices =
-      device.IsGpu() ? std::clamp<std::size_t>(kWarps / tiling.Tiles(), 1, model.n_tours) : 1;
+      stream.IsGpu() ? std::clamp<std::size_t>(kWarps / tiling.Tiles(), 1, model.n_tours) : 1;
   auto const n_workers =
-      std::min<std::size_t>({tiling.Tiles() * n_slices, device.IsGpu() ? kWarps : CpuThreads(),
+      std::min<std::size_t>({tiling.Tiles() * n_slices, stream.IsGpu() ? kWarps : CpuThreads(),
                              DivRoundUp(kMostStackBytes, model.depth * sizeof(Frame))});
-  Buffer<Frame> const stacks{device, n_workers * model.depth};
+  Buffer<Frame> const stacks{stream, n_workers * model.depth};
   auto const take = [&]<bool kInteractions>(std::bool_constant<kInteractions>) {
-    ForEachTeam(device, n_workers,
+    ForEachTeam(stream, n_workers,
                 TakeTours<kInteractions>{model, tiling, n_slices, n_workers, values.Data(),
                                          sums.Data(), stacks.Data()});
   };
   interactions ? take(std::true_type{}) : take(std::false_type{});
   ForEach(
-      device, rows.n_rows * n_outputs * n_features,
+      stream, rows.n_rows * n_outputs * n_features,
       LeaveFixedPoint{tiling, n_features, n_outputs, interactions, model.unit, sums.Data(), out});
 }
 
-void ExplainRoughly(Device& device, LinkedView const& trees, float const* means,
+void ExplainRoughly(Stream& stream, LinkedView const& trees, float const* means,
                     RawView const& rows, bool interactions, float* out) {
-  Clear(device, trees.forest, rows.n_rows, interactions, out);
-  ForEach(device, rows.n_rows, CreditSplits{trees, means, rows, interactions, out}, 64);
+  Clear(stream, trees.forest, rows.n_rows, interactions, out);
+  ForEach(stream, rows.n_rows, CreditSplits{trees, means, rows, interactions, out}, 64);
 }
 
 }  // namespace shardwood::predict

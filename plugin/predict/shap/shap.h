@@ -1,4 +1,4 @@
-// Contributions and interactions. The functions queue their work on `device`, which must be
+// Contributions and interactions. The functions queue their work on `stream`, which must be
 // current.
 //
 // A row's result is [output][feature], or [output][feature][feature] for interactions. Each feature
@@ -30,12 +30,12 @@ struct ShapView {
 };
 
 /// Exact SHAP values. Needs a few times the size of `out`, and a bounded stack, as scratch memory.
-void Explain(Device& device, ShapView const& model, RawView const& rows, bool interactions,
+void Explain(Stream& stream, ShapView const& model, RawView const& rows, bool interactions,
              float* out);
 
 /// Credits each split on a row's way with the change of the mean that it makes, for scalar trees.
 /// This finds no interactions: with `interactions`, the contributions are the diagonal.
-void ExplainRoughly(Device& device, LinkedView const& trees, float const* means,
+void ExplainRoughly(Stream& stream, LinkedView const& trees, float const* means,
                     RawView const& rows, bool interactions, float* out);
 
 }  // namespace shardwood::predict

@@ -65,9 +65,9 @@ class ShapPlan {
   [[nodiscard]] std::vector<double> Expectations(Forest const& forest,
                                                  TreeRange const& range) const;
 
-  [[nodiscard]] Step const* StepsOn(Device& device) const { return steps_.On(device); }
+  [[nodiscard]] Step const* StepsOn(Stream& stream) const { return steps_.On(stream); }
   /// For each node of a scalar tree, the mean of the leaves below it.
-  [[nodiscard]] float const* MeansOn(Device& device) const { return means_.On(device); }
+  [[nodiscard]] float const* MeansOn(Stream& stream) const { return means_.On(stream); }
 
  private:
   struct Summary {

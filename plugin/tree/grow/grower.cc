@@ -24,8 +24,8 @@ std::size_t SlotBudget(BinnedMatrix const& bins, Workspaces const& spaces,
   auto const& view = spaces[0]->view;
   auto const n_values = bins.Summary().n_values;
   auto wanted = 2 * n_values;
-  if (World::Current() != nullptr) {
-    wanted /= World::Current()->Size();  // All workers must arrive at one number.
+  if (Communicator::Current() != nullptr) {
+    wanted /= Communicator::Current()->Size();  // All workers must arrive at one number.
   } else {
     // One histogram of sparse data may be as large as all its bins.
     if (view.format == BinFormat::kSparse)
@@ -42,14 +42,14 @@ std::size_t SlotBudget(BinnedMatrix const& bins, Workspaces const& spaces,
 
 /// Whether the devices can grow the tree alone, with a job for each node of a complete tree.
 /// Only GPUs that never wait for the host gain from that.
-bool GrowsByLevels(Group const& group, TreeParams const& params, std::size_t n_slots) {
+bool GrowsByLevels(DeviceGroup const& group, TreeParams const& params, std::size_t n_slots) {
   constexpr int kDeepest = 12;
   static_assert(1 << (kDeepest - 2) == kMaxJobsPerStep);
   auto const depth = params.split.max_depth;
   if (depth == 0 || depth > kDeepest || std::size_t{1} << (depth - 1) > n_slots) return false;
   if (params.max_leaves > 0 && params.max_leaves < 1 << depth) return false;
   bool const stays_on_gpus =
-      World::Current() != nullptr ? World::Current()->link.id != 0 : group.IsGpu();
+      Communicator::Current() != nullptr ? Communicator::Current()->link.id != 0 : group.IsGpu();
   return GetSwitchOr(Switch::kPlanner, stays_on_gpus ? 2 : 1) == 2;
 }
 
@@ -59,8 +59,8 @@ PendingTree Grower::Grow(TreeInput const& input, TreeParams const& params,
                          std::function<void()> const& meanwhile) {
   meanwhile_ = &meanwhile;
   auto& group = input.bins.Rows()->Devices();
-  Group::Turn const turn{group};
-  DeviceScope const scope{group.At(0)};  // Saves selecting it again for each step.
+  DeviceGroup::CollectiveLock const turn{group};
+  StreamScope const scope{group.At(0)};  // Saves selecting it again for each step.
   sampler_.Draw(params, input.gradients, input.weights, input.key);
   Begin(group, input, params, sampler_.Apply(input.gradients));
 
@@ -72,7 +72,7 @@ PendingTree Grower::Grow(TreeInput const& input, TreeParams const& params,
     GrowByLevels(exchange, params.split.max_depth);
     Jobs const all{0, 1U << params.split.max_depth};
     // A wait that follows a collective must stay within the turn.
-    if (group.Size() == 1 && World::Current() == nullptr && !refits) {
+    if (group.Size() == 1 && Communicator::Current() == nullptr && !refits) {
       return FinishLater(group.At(0), input, params, all);
     }
     Fetch(group, all);
@@ -89,10 +89,10 @@ PendingTree Grower::Grow(TreeInput const& input, TreeParams const& params,
   return [tree = std::move(tree)]() mutable { return std::move(tree); };
 }
 
-PendingTree Grower::FinishLater(Device& device, TreeInput const& input, TreeParams const& params,
+PendingTree Grower::FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,
                                 Jobs all) {
   auto nodes = spaces_[0]->view.nodes;
-  auto arrival = device.StartDownload(nodes.data, all.Nodes() * nodes.Stride());
+  auto arrival = stream.StartDownload(nodes.data, all.Nodes() * nodes.Stride());
   if (input.margins.all != nullptr) AddLastNodes(rows_, params.learning_rate, input.margins);
   (*meanwhile_)();
   return [this, nodes, all, arrival = std::move(arrival), &params,
@@ -116,7 +116,7 @@ Tree Grower::Collect(Records const& nodes, std::size_t n_nodes, TreeParams const
   return Assemble(nodes, n_nodes, params, features, &rows_.leaves);
 }
 
-void Grower::Begin(Group& group, TreeInput const& input, TreeParams const& params,
+void Grower::Begin(DeviceGroup& group, TreeInput const& input, TreeParams const& params,
                    GradientSlice gradients) {
   rows_.bins = &input.bins;
   rows_.spaces = &spaces_;
@@ -126,11 +126,11 @@ void Grower::Begin(Group& group, TreeInput const& input, TreeParams const& param
     spaces_.clear();
     spaces_.resize(group.Size());
   }
-  group.Run([&](int rank, Device& device) {
+  group.Run([&](int rank, Stream& stream) {
     auto& space = spaces_[rank];
-    if (!space) space = std::make_unique<Workspace>(device, rank, input.bins, params);
+    if (!space) space = std::make_unique<Workspace>(stream, rank, input.bins, params);
     space->Begin(params, gradients.On(rank), sampler_.IsSampling(), input.key);
-    CountMagnitudes(device, gradients.On(rank), input.bins.Rows()->RowsOn(rank),
+    CountMagnitudes(stream, gradients.On(rank), input.bins.Rows()->RowsOn(rank),
                     space->magnitudes.Data());
   });
   group.AllReduce(
@@ -147,52 +147,52 @@ Routing Grower::NextRouting(Step const& step) {
 void Grower::GrowByLevels(HistogramExchange& exchange, int depth) {
   auto const n_slots = 1U << (depth - 1);
   auto step = RootStep();
-  exchange.Build(step, Routing::kNone, [&](Workspace& space, Device& device) {
+  exchange.Build(step, Routing::kNone, [&](Workspace& space, Stream& stream) {
     space.ReserveNodes(std::size_t{4} * n_slots);
     space.ReserveSlots(n_slots, n_slots);
     space.ReserveStep(std::max(2U, n_slots));
     space.ClearSlots(0, n_slots);
-    StartTree(device, space.view, space.magnitudes.Data());
+    StartTree(stream, space.view, space.magnitudes.Data());
   });
   exchange.Search(step.jobs, true);
   for (std::uint32_t width = 1; width < n_slots; width *= 2) {
     step.jobs = {width, width};
     step.slots.resize(width + 1);
     std::iota(step.slots.begin(), step.slots.end(), width);
-    exchange.Build(step, NextRouting(step), [](Workspace&, Device&) {});
+    exchange.Build(step, NextRouting(step), [](Workspace&, Stream&) {});
     exchange.Search(step.jobs, true);
   }
   AddStat(Stat::kGrowthSteps, depth);
 }
 
-std::size_t Grower::GrowByPlan(Group& group, HistogramExchange& exchange, TreeParams const& params,
+std::size_t Grower::GrowByPlan(DeviceGroup& group, HistogramExchange& exchange, TreeParams const& params,
                                std::size_t n_slots) {
   Planner planner{params, n_slots};
   auto step = RootStep();
-  auto const split = [&](Workspace& space, Device& device) {
+  auto const split = [&](Workspace& space, Stream& stream) {
     space.ReserveNodes(step.jobs.FirstNode() + step.jobs.Nodes());
-    space.orders.Reserve(device, std::bit_ceil(step.orders.size()));
+    space.orders.Reserve(stream, std::bit_ceil(step.orders.size()));
     space.orders.Upload(step.orders);
-    SplitSome(device, space.view, space.orders.Span().first(step.orders.size()));
+    SplitSome(stream, space.view, space.orders.Span().first(step.orders.size()));
   };
   while (step.jobs.count > 0) {
-    exchange.Build(step, NextRouting(step), [&](Workspace& space, Device& device) {
+    exchange.Build(step, NextRouting(step), [&](Workspace& space, Stream& stream) {
       space.ReserveSlots(step.slots.back(), n_slots);
       space.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
-      split(space, device);
-      if (step.jobs.IsRoot()) StartTree(device, space.view, space.magnitudes.Data());
+      split(space, stream);
+      if (step.jobs.IsRoot()) StartTree(stream, space.view, space.magnitudes.Data());
     });
     exchange.Search(step.jobs, false);
     AddStat(Stat::kGrowthSteps);
     step = planner.Next(Fetch(group, step.jobs), step.jobs);
   }
   step = planner.Last(Fetch(group, {0, 0}));
-  group.Run([&](int rank, Device& device) { split(*spaces_[rank], device); });
+  group.Run([&](int rank, Stream& stream) { split(*spaces_[rank], stream); });
   Fetch(group, step.jobs);
   return step.jobs.FirstNode() + step.jobs.Nodes();
 }
 
-Records Grower::Fetch(Group& group, Jobs jobs) {
+Records Grower::Fetch(DeviceGroup& group, Jobs jobs) {
   auto nodes = spaces_[0]->view.nodes;
   auto const first = jobs.FirstNode() * nodes.Stride();
   auto const size = jobs.Nodes() * nodes.Stride();
@@ -205,7 +205,7 @@ Records Grower::Fetch(Group& group, Jobs jobs) {
   return nodes;
 }
 
-void Grower::CompareRanks(Group& group, Records nodes, std::size_t n_nodes) const {
+void Grower::CompareRanks(DeviceGroup& group, Records nodes, std::size_t n_nodes) const {
   for (int rank = 1; rank < group.Size(); ++rank) {
     std::vector<Node> storage(copy_.size());
     auto theirs = nodes;

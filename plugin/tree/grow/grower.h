@@ -39,23 +39,23 @@ class Grower {
   [[nodiscard]] LeafRows const& Rows() const { return rows_; }
 
  private:
-  void Begin(Group& group, TreeInput const& input, TreeParams const& params,
+  void Begin(DeviceGroup& group, TreeInput const& input, TreeParams const& params,
              GradientSlice gradients);
   /// Only queues the work.
   void GrowByLevels(HistogramExchange& exchange, int depth);
   /// Returns how many nodes the devices have, and leaves their records in `copy_`.
-  std::size_t GrowByPlan(Group& group, HistogramExchange& exchange, TreeParams const& params,
+  std::size_t GrowByPlan(DeviceGroup& group, HistogramExchange& exchange, TreeParams const& params,
                          std::size_t n_slots);
   Routing NextRouting(Step const& step);
   /// For a tree that one device completes without the host, which thus need not wait for it.
-  PendingTree FinishLater(Device& device, TreeInput const& input, TreeParams const& params,
+  PendingTree FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,
                           Jobs all);
   Tree Collect(Records const& nodes, std::size_t n_nodes, TreeParams const& params,
                FeatureSummary const& features);
 
   /// Waits for the devices, and copies the records of these jobs' nodes to the host.
-  Records Fetch(Group& group, Jobs jobs);
-  void CompareRanks(Group& group, Records nodes, std::size_t n_nodes) const;
+  Records Fetch(DeviceGroup& group, Jobs jobs);
+  void CompareRanks(DeviceGroup& group, Records nodes, std::size_t n_nodes) const;
 
   Workspaces spaces_;
   std::function<void()> const* meanwhile_ = nullptr;  ///< Of the current call, until it is done.

@@ -23,11 +23,11 @@ struct AtLeaf {
 
 /// Queues `visit(row, node)` for a rank's rows, with the devices' number of each row's last node.
 template <typename Visit>
-void ForEachRow(LeafRows const& rows, int rank, Device& device, Visit const& visit) {
+void ForEachRow(LeafRows const& rows, int rank, Stream& stream, Visit const& visit) {
   auto& space = *(*rows.spaces)[rank];
   space.ForEachShard([&](ShardView const& shard) {
     DispatchFormat(space.view.format, [&](auto format) {
-      ForEach(device, shard.n_rows,
+      ForEach(stream, shard.n_rows,
               AtLeaf<decltype(format)::value, Visit>{space.view, shard.bins, shard.offset,
                                                      rows.have_moved, visit});
     });
@@ -65,13 +65,13 @@ struct AddValues {
   }
 };
 
-/// `values_on(space, device)` says what each of that device's nodes adds.
+/// `values_on(space, stream)` says what each of that device's nodes adds.
 template <typename ValuesOn>
 void AddToMargins(LeafRows const& rows, MarginSlice margins, ValuesOn const& values_on) {
-  margins.all->Rows()->Devices().Run([&](int rank, Device& device) {
+  margins.all->Rows()->Devices().Run([&](int rank, Stream& stream) {
     if (margins.all->Rows()->RowsOn(rank) == 0) return;
-    auto const values = values_on(*(*rows.spaces)[rank], device);
-    ForEachRow(rows, rank, device,
+    auto const values = values_on(*(*rows.spaces)[rank], stream);
+    ForEachRow(rows, rank, stream,
                AddValues<decltype(values)>{values, margins.all->On(rank) + margins.first,
                                            margins.all->Width()});
   });
@@ -113,24 +113,24 @@ void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins) {
     for (std::size_t k = 0; k < tree.n_outputs; ++k)
       values.push_back(tree.values[leaf * tree.n_outputs + k]);
   }
-  AddToMargins(rows, margins, [&](Workspace& space, Device& device) {
-    space.leaf_values.Reserve(device, values.size());
+  AddToMargins(rows, margins, [&](Workspace& space, Stream& stream) {
+    space.leaf_values.Reserve(stream, values.size());
     space.leaf_values.Upload(values);
     return UploadedValues{space.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
   });
 }
 
 void AddLastNodes(LeafRows const& rows, float learning_rate, MarginSlice margins) {
-  AddToMargins(rows, margins, [&](Workspace const& space, Device&) {
+  AddToMargins(rows, margins, [&](Workspace const& space, Stream&) {
     return RecordedValues{space.view.nodes, learning_rate, space.view.nodes.n_targets};
   });
 }
 
 std::vector<int> LeafOfEachRow(LeafRows const& rows) {
   Column<int> const result{rows.bins->Rows(), 1};
-  result.Rows()->Devices().Run([&](int rank, Device& device) {
-    Buffer<int> const leaves{device, rows.leaves};
-    ForEachRow(rows, rank, device, StoreLeaf{leaves.Data(), result.On(rank)});
+  result.Rows()->Devices().Run([&](int rank, Stream& stream) {
+    Buffer<int> const leaves{stream, rows.leaves};
+    ForEachRow(rows, rank, stream, StoreLeaf{leaves.Data(), result.On(rank)});
   });
   return result.ToHost();
 }
@@ -139,8 +139,8 @@ void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const
                  Tree* tree) {
   auto const& layout = *rows.bins->Rows();
   auto const counts = layout.Devices().Reduce(Op::kSum, gradients.count * kClassesPerTarget,
-                                              [&](int rank, Device& device, std::int64_t* out) {
-                                                CountMagnitudes(device, gradients.On(rank),
+                                              [&](int rank, Stream& stream, std::int64_t* out) {
+                                                CountMagnitudes(stream, gradients.On(rank),
                                                                 layout.RowsOn(rank), out);
                                               });
   std::vector<Scale> scales;
@@ -154,10 +154,10 @@ void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const
   auto const n_copies = std::min<std::size_t>(DivRoundUp(std::size_t{1} << 16, size),
                                               DivRoundUp(layout.TotalRows(), kDefaultGrain));
   auto const words = layout.Devices().Reduce(
-      Op::kSum, 2 * size * n_copies, [&](int rank, Device& device, std::int64_t* out) {
-        Buffer<int> const leaves{device, rows.leaves};
-        Buffer<Scale> const own_scales{device, scales};
-        ForEachRow(rows, rank, device,
+      Op::kSum, 2 * size * n_copies, [&](int rank, Stream& stream, std::int64_t* out) {
+        Buffer<int> const leaves{stream, rows.leaves};
+        Buffer<Scale> const own_scales{stream, scales};
+        ForEachRow(rows, rank, stream,
                    SumByLeaf{leaves.Data(), gradients.On(rank), own_scales.Data(), size, n_copies,
                              reinterpret_cast<Sum*>(out)});
       });

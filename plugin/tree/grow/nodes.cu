@@ -274,31 +274,31 @@ struct SplitEach {
 
 }  // namespace
 
-void StartTree(Device& device, TreeView const& tree, std::int64_t const* counts) {
-  ForEachTeam(device, 1, MakeRoot{tree, counts});
+void StartTree(Stream& stream, TreeView const& tree, std::int64_t const* counts) {
+  ForEachTeam(stream, 1, MakeRoot{tree, counts});
 }
 
-void SumRoot(Device& device, TreeView const& tree, std::size_t n_rows) {
+void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows) {
   for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
     Accumulate<Op::kSum, 2>(
-        device, DivRoundUp(n_rows, RowUnits::kRows),
+        stream, DivRoundUp(n_rows, RowUnits::kRows),
         RowUnits{tree.gradients.Of(target), tree.scales + target, n_rows},
         reinterpret_cast<std::int64_t*>(tree.Histogram(0, target) + tree.n_bins));
   }
 }
 
-void FinishRoot(Device& device, TreeView const& tree) { ForEach(device, 1, WeighRoot{tree}); }
+void FinishRoot(Stream& stream, TreeView const& tree) { ForEach(stream, 1, WeighRoot{tree}); }
 
-void ChooseSplits(Device& device, TreeView const& tree, Jobs jobs, bool then_split) {
-  ForEachTeam(device, jobs.Nodes(), Choose{tree, jobs, then_split}, kNodeGrain);
+void ChooseSplits(Stream& stream, TreeView const& tree, Jobs jobs, bool then_split) {
+  ForEachTeam(stream, jobs.Nodes(), Choose{tree, jobs, then_split}, kNodeGrain);
 }
 
-void SplitAll(Device& device, TreeView const& tree, Jobs jobs) {
-  ForEachTeam(device, jobs.Nodes(), SplitEach{tree, jobs, nullptr}, kNodeGrain);
+void SplitAll(Stream& stream, TreeView const& tree, Jobs jobs) {
+  ForEachTeam(stream, jobs.Nodes(), SplitEach{tree, jobs, nullptr}, kNodeGrain);
 }
 
-void SplitSome(Device& device, TreeView const& tree, std::span<Order const> orders) {
-  ForEachTeam(device, orders.size(), SplitEach{tree, {}, orders.data()}, kNodeGrain);
+void SplitSome(Stream& stream, TreeView const& tree, std::span<Order const> orders) {
+  ForEachTeam(stream, orders.size(), SplitEach{tree, {}, orders.data()}, kNodeGrain);
 }
 
 }  // namespace shardwood

@@ -21,16 +21,16 @@ std::span<std::byte const> CellsOf(ShardView const& page) {
 
 }  // namespace
 
-PageStream::PageStream(Device& device, std::vector<ShardView> shards)
-    : device_{device}, pages_{std::move(shards)} {
+PageStream::PageStream(Stream& stream, std::vector<ShardView> shards)
+    : stream_{stream}, pages_{std::move(shards)} {
   std::size_t most_bytes = 0;
   for (auto const& page : pages_) {
     most_rows_ = std::max<std::size_t>(most_rows_, page.n_rows);
     most_bytes = std::max(most_bytes, CellsOf(page).size());
   }
   bool const sparse = pages_.front().bins.format == BinFormat::kSparse;
-  for (auto& slot : slots_) slot = {{device, most_bytes}, {device, sparse ? most_rows_ + 1 : 0}};
-  lists_ = {device, most_rows_};
+  for (auto& slot : slots_) slot = {{stream, most_bytes}, {stream, sparse ? most_rows_ + 1 : 0}};
+  lists_ = {stream, most_rows_};
 
   staged_ = pages_;
   for (std::size_t page = 0; page < staged_.size(); ++page) {
@@ -42,14 +42,14 @@ PageStream::PageStream(Device& device, std::vector<ShardView> shards)
     bins.entries = reinterpret_cast<std::uint32_t const*>(slot.cells.Data()) - bins.offsets[0];
     bins.offsets = slot.offsets.Data();
   }
-  staged_on_device_ = {device, std::span<ShardView const>{staged_}};
+  staged_on_device_ = {stream, std::span<ShardView const>{staged_}};
 }
 
 void PageStream::Fetch(std::size_t page, GradientView gradients) {
   auto const& slot = slots_[page % 2];
   auto const& shard = pages_[page];
   auto const fetch = [&](void* to, std::span<std::byte const> from) {
-    device_.Prefetch(to, from.data(), from.size());
+    stream_.Prefetch(to, from.data(), from.size());
     AddStat(Stat::kBytesStreamed, static_cast<std::int64_t>(from.size()));
   };
   fetch(slot.cells.Data(), CellsOf(shard));
@@ -65,15 +65,15 @@ void PageStream::Fetch(std::size_t page, GradientView gradients) {
 
 void PageStream::Stream(GradientView gradients, std::function<void(std::size_t)> const& work) {
   try {
-    device_.JoinPrefetches();
+    stream_.JoinPrefetches();
     Fetch(0, gradients);
     for (std::size_t page = 0; page < pages_.size(); ++page) {
-      device_.JoinPrefetches();
+      stream_.JoinPrefetches();
       if (page + 1 < pages_.size()) Fetch(page + 1, gradients);
       work(page);
     }
   } catch (...) {
-    device_.JoinPrefetches();  // The slots are freed in the main queue.
+    stream_.JoinPrefetches();  // The slots are freed in the main queue.
     throw;
   }
 }
@@ -93,7 +93,7 @@ void PageStream::ForEachPage(std::function<void(ShardView const&)> const& work) 
 
 void PageStream::ForEachPage(TreeView const& tree,
                              std::function<void(TreeView const&)> const& work) {
-  for (auto& slot : slots_) slot.gradients.Reserve(device_, most_rows_ * tree.gradients.n_targets);
+  for (auto& slot : slots_) slot.gradients.Reserve(stream_, most_rows_ * tree.gradients.n_targets);
   auto view = tree;
   view.n_shards = 1;
   view.lists = lists_.Data();

@@ -15,7 +15,7 @@ namespace shardwood {
 class PageStream {
  public:
   /// The bins must be in host memory, and complete.
-  PageStream(Device& device, std::vector<ShardView> shards);
+  PageStream(Stream& stream, std::vector<ShardView> shards);
 
   /// Calls `work` with a view of each shard alone, while the next is on its way.
   void ForEachPage(TreeView const& tree, std::function<void(TreeView const&)> const& work);
@@ -32,7 +32,7 @@ class PageStream {
   void Fetch(std::size_t page, GradientView gradients);
   void Stream(GradientView gradients, std::function<void(std::size_t page)> const& work);
 
-  Device& device_;
+  Stream& stream_;
   std::vector<ShardView> pages_;
   std::size_t most_rows_ = 0;
   std::array<Slot, 2> slots_;

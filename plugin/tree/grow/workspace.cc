@@ -13,14 +13,14 @@
 
 namespace shardwood {
 
-Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreeParams const& params)
-    : device_{device},
+Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, TreeParams const& params)
+    : stream_{stream},
       bins_version_{bins.Version()},
       constraints_{params.constraints},
       max_cat_to_onehot_{params.split.max_cat_to_onehot},
       is_only_device_{bins.Rows()->Devices().Size() == 1},
-      positions_{device, bins.Rows()->RowsOn(rank), Contents::kRows},
-      lists_{device, device.IsOverflow() ? 0 : Rows()} {
+      positions_{stream, bins.Rows()->RowsOn(rank), Contents::kRows},
+      lists_{stream, stream.IsSpill() ? 0 : Rows()} {
   view.format = bins.Format();
   view.positions = positions_.Data();
   view.lists = lists_.Data();
@@ -31,26 +31,26 @@ Workspace::Workspace(Device& device, int rank, BinnedMatrix const& bins, TreePar
     shards_.push_back({bins.On(shard), shard.offset, static_cast<std::uint32_t>(shard.Size())});
     view.most_rows = std::max(view.most_rows, shards_.back().n_rows);
   }
-  shards_on_device_ = {device, std::span<ShardView const>{shards_}};
+  shards_on_device_ = {stream, std::span<ShardView const>{shards_}};
   view.shards = shards_on_device_.Data();
   view.n_shards = view.range_pitch = static_cast<std::uint32_t>(shards_.size());
-  if (device.IsOverflow() && !shards_.empty()) {
-    device.Synchronize();
-    pages_.emplace(device, shards_);
+  if (stream.IsSpill() && !shards_.empty()) {
+    stream.Synchronize();
+    pages_.emplace(stream, shards_);
   }
-  spare_bytes = device.FreeBytes();
+  spare_bytes = stream.FreeBytes();
 }
 
 void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
   if (built.IsRoot() && view.marks != nullptr) {
     // The root has values in every bin, and its total in the last cell.
-    device_.Fill(view.marks, 0xFF, view.MarkWords() * sizeof(std::uint32_t));
+    stream_.Fill(view.marks, 0xFF, view.MarkWords() * sizeof(std::uint32_t));
   }
   auto const work = [&](TreeView const& tree) {
     if (tree.most_rows == 0) return;
-    if (built.IsRoot()) SumRoot(device_, tree, pages_ ? tree.most_rows : Rows());
-    if (routing != Routing::kNone) RouteRows(device_, tree, routed, routing == Routing::kFirst);
-    BuildHistograms(device_, tree, built);
+    if (built.IsRoot()) SumRoot(stream_, tree, pages_ ? tree.most_rows : Rows());
+    if (routing != Routing::kNone) RouteRows(stream_, tree, routed, routing == Routing::kFirst);
+    BuildHistograms(stream_, tree, built);
   };
   if (pages_) {
     pages_->ForEachPage(view, work);
@@ -95,8 +95,8 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
     most_bins_ = std::max(most_bins_, n_bins);
     view.has_monotone = view.has_monotone || monotone[index] != 0;
   }
-  features_ = {device_, std::span<Feature const>{features}};
-  feature_weights_ = {device_, std::span{weights}};
+  features_ = {stream_, std::span<Feature const>{features}};
+  feature_weights_ = {stream_, std::span{weights}};
   view.features = features_.Data();
   view.feature_weights = feature_weights_.Data();
   view.n_features = static_cast<std::uint32_t>(n_features);
@@ -118,7 +118,7 @@ void Workspace::DescribeInteractions() {
       bits[feature * words + group / 32] |= 1U << group % 32;
     }
   }
-  feature_groups_ = {device_, std::span<std::uint32_t const>{bits}};
+  feature_groups_ = {stream_, std::span<std::uint32_t const>{bits}};
   view.feature_groups = feature_groups_.Data();
   view.nodes.group_words = static_cast<std::uint32_t>(words);
 }
@@ -140,29 +140,29 @@ void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_
   view.nodes.n_targets = gradients.n_targets;
   view.first_searched = 0;
   view.n_searched = view.n_features;
-  scales_.Reserve(device_, gradients.n_targets);
+  scales_.Reserve(stream_, gradients.n_targets);
   view.scales = scales_.Data();
-  magnitudes.Reserve(device_, std::size_t{gradients.n_targets} * kClassesPerTarget);
+  magnitudes.Reserve(stream_, std::size_t{gradients.n_targets} * kClassesPerTarget);
   magnitudes.Zero();
 }
 
 void Workspace::ReserveNodes(std::size_t n_nodes) {
   auto const rounded = std::bit_ceil(n_nodes);
-  records.Grow(device_, rounded * view.nodes.Stride());
-  rules_.Grow(device_, rounded);
-  ranges_.Grow(device_, rounded * view.n_shards);
+  records.Grow(stream_, rounded * view.nodes.Stride());
+  rules_.Grow(stream_, rounded);
+  ranges_.Grow(stream_, rounded * view.n_shards);
   view.nodes.data = records.Data();
   view.rules = rules_.Data();
   view.ranges = ranges_.Data();
 }
 
 void Workspace::ReserveSlots(std::size_t n_slots, std::size_t most_slots) {
-  histograms_.Grow(device_, std::min(std::bit_ceil(n_slots), most_slots) * view.SlotSize());
+  histograms_.Grow(stream_, std::min(std::bit_ceil(n_slots), most_slots) * view.SlotSize());
   view.histograms = histograms_.Data();
   auto const n_words = WantsMarks() ? histograms_.Size() / view.SlotSize() * view.MarkWords() : 0;
   if (marks_.Size() != n_words) {
-    Buffer<std::uint32_t> all_set{device_, n_words};  // Any bin may hold anything.
-    device_.Fill(all_set.Data(), 0xFF, all_set.Span().size_bytes());
+    Buffer<std::uint32_t> all_set{stream_, n_words};  // Any bin may hold anything.
+    stream_.Fill(all_set.Data(), 0xFF, all_set.Span().size_bytes());
     marks_ = std::move(all_set);
   }
   view.marks = marks_.Data();
@@ -172,7 +172,7 @@ bool Workspace::WantsMarks() const {
   // One thread searches a feature, which pays once there is work for this many.
   constexpr std::size_t kLeastFeatures = 2048;
   // An exchange moves every bin anyway.
-  if (view.format != BinFormat::kSparse || !is_only_device_ || World::Current() != nullptr ||
+  if (view.format != BinFormat::kSparse || !is_only_device_ || Communicator::Current() != nullptr ||
       view.params.vector_leaves || view.nodes.category_words > 0) {
     return false;
   }
@@ -180,7 +180,7 @@ bool Workspace::WantsMarks() const {
 }
 
 void Workspace::ClearSlots(std::size_t first, std::size_t count) {
-  if (view.marks != nullptr) return ClearMarked(device_, view, first, count);
+  if (view.marks != nullptr) return ClearMarked(stream_, view, first, count);
   histograms_.Zero(first * view.SlotSize(), count * view.SlotSize());
 }
 
@@ -188,10 +188,10 @@ void Workspace::ReserveStep(std::size_t n_nodes) {
   auto const& params = view.params;
   bool const samples_columns =
       params.colsample_bytree < 1 || params.colsample_bylevel < 1 || params.colsample_bynode < 1;
-  candidates_.Reserve(device_, n_nodes * view.n_features);
-  column_keys_.Reserve(device_, samples_columns ? n_nodes * view.n_features : 0);
-  sorted_.Reserve(device_, n_nodes * view.n_sorted);
-  sorted_sums_.Reserve(device_, n_nodes * view.n_sorted * view.nodes.n_targets);
+  candidates_.Reserve(stream_, n_nodes * view.n_features);
+  column_keys_.Reserve(stream_, samples_columns ? n_nodes * view.n_features : 0);
+  sorted_.Reserve(stream_, n_nodes * view.n_sorted);
+  sorted_sums_.Reserve(stream_, n_nodes * view.n_sorted * view.nodes.n_targets);
   view.candidates = candidates_.Data();
   view.column_keys = samples_columns ? column_keys_.Data() : nullptr;
   view.sorted = sorted_.Data();

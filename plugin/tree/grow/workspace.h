@@ -34,7 +34,7 @@ enum class Routing : std::uint8_t { kNone, kFirst, kLater };
 /// to tree. The device must be current in every call.
 class Workspace {
  public:
-  Workspace(Device& device, int rank, BinnedMatrix const& bins, TreeParams const& params);
+  Workspace(Stream& stream, int rank, BinnedMatrix const& bins, TreeParams const& params);
 
   /// Whether this was made for the same bins, and for parameters with the same feature tables.
   [[nodiscard]] bool Fits(BinnedMatrix const& bins, TreeParams const& params) const;
@@ -69,7 +69,7 @@ class Workspace {
   void DescribeInteractions();
   [[nodiscard]] bool WantsMarks() const;
 
-  Device& device_;
+  Stream& stream_;
   std::uint64_t bins_version_;
   Constraints constraints_;
   std::uint32_t max_cat_to_onehot_;

@@ -11,8 +11,8 @@ namespace {
 constexpr std::size_t kWordsPerSum = sizeof(Sum) / sizeof(std::int64_t);
 
 /// Whether exchanges are worth scattering and halving. Streamed rows would be fetched twice.
-bool IsSplittable(Group const& group) {
-  return group.Size() > 1 && !group.Streams() && World::Current() == nullptr;
+bool IsSplittable(DeviceGroup const& group) {
+  return group.Size() > 1 && !group.Spills() && Communicator::Current() == nullptr;
 }
 
 /// Copies one rank's bins between consecutive histograms and their packets. A packet's last cell
@@ -72,7 +72,7 @@ struct AdoptBestOffer {
 
 }  // namespace
 
-HistogramExchange::HistogramExchange(Group& group, Workspaces const& spaces, Cuts const& cuts)
+HistogramExchange::HistogramExchange(DeviceGroup& group, Workspaces const& spaces, Cuts const& cuts)
     : group_{group}, spaces_{spaces} {
   auto const slot_bytes = static_cast<std::int64_t>(spaces[0]->view.SlotSize() * sizeof(Sum));
   if (!IsSplittable(group) || slot_bytes < GetSwitchOr(Switch::kScatterBytes, 1 << 20)) return;
@@ -91,7 +91,7 @@ HistogramExchange::HistogramExchange(Group& group, Workspaces const& spaces, Cut
 }
 
 void HistogramExchange::Build(Step const& step, Routing routing,
-                              std::function<void(Workspace&, Device&)> const& before) {
+                              std::function<void(Workspace&, Stream&)> const& before) {
   auto const& shape = spaces_[0]->view;
   std::size_t const n_slots = step.slots.back() - step.slots.front();
   auto const bytes = static_cast<std::int64_t>(n_slots * shape.SlotSize() * sizeof(Sum));
@@ -109,9 +109,9 @@ void HistogramExchange::Build(Step const& step, Routing routing,
   auto const packets = [&](Workspace const& space, std::size_t part) {
     return space.packets.Data() + (part == 0 ? 0 : block_cells(0) * group_.Size() * kWordsPerSum);
   };
-  auto const copy = [&](Device& device, Workspace const& space, std::size_t part, int owner,
+  auto const copy = [&](Stream& stream, Workspace const& space, std::size_t part, int owner,
                         bool pack) {
-    ForEach(device, block_cells(part),
+    ForEach(stream, block_cells(part),
             CopyPackets{space.view.Histogram(step.slots[bounds[part]]), space.view.n_bins,
                         first_bins_[owner], first_bins_[owner + 1],
                         reinterpret_cast<Sum*>(packets(space, part)) + owner * block_cells(part),
@@ -119,16 +119,16 @@ void HistogramExchange::Build(Step const& step, Routing routing,
   };
 
   for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
-    group_.Run([&](int rank, Device& device) {
+    group_.Run([&](int rank, Stream& stream) {
       auto& space = *spaces_[rank];
       if (part == 0) {
-        before(space, device);
-        space.packets.Reserve(device, n_slots * slot_cells * group_.Size() * kWordsPerSum);
+        before(space, stream);
+        space.packets.Reserve(stream, n_slots * slot_cells * group_.Size() * kWordsPerSum);
       }
       space.Sweep(part == 0 ? routing : Routing::kNone, step.jobs,
                   {step.jobs.first + bounds[part], bounds[part + 1] - bounds[part]});
       for (int owner = 0; IsScattered() && owner < group_.Size(); ++owner) {
-        copy(device, space, part, owner, true);
+        copy(stream, space, part, owner, true);
       }
     });
     auto const first_slot = step.slots[bounds[part]];
@@ -146,26 +146,26 @@ void HistogramExchange::Build(Step const& step, Routing routing,
   }
   group_.Join();
   if (!IsScattered()) return;
-  group_.Run([&](int rank, Device& device) {
+  group_.Run([&](int rank, Stream& stream) {
     for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
-      copy(device, *spaces_[rank], part, rank, false);
+      copy(stream, *spaces_[rank], part, rank, false);
     }
   });
 }
 
 void HistogramExchange::Search(Jobs jobs, bool then_split) {
-  group_.Run([&](int rank, Device& device) {
+  group_.Run([&](int rank, Stream& stream) {
     auto& space = *spaces_[rank];
     space.ReserveStep(jobs.Nodes());
-    if (jobs.IsRoot()) FinishRoot(device, space.view);
-    SampleColumns(device, space.view, jobs);
-    SearchFeatures(device, space.view, jobs);
-    ChooseSplits(device, space.view, jobs, then_split && !IsScattered());
+    if (jobs.IsRoot()) FinishRoot(stream, space.view);
+    SampleColumns(stream, space.view, jobs);
+    SearchFeatures(stream, space.view, jobs);
+    ChooseSplits(stream, space.view, jobs, then_split && !IsScattered());
   });
   if (!IsScattered()) return;
   ShareBestSplits(jobs);
   if (then_split) {
-    group_.Run([&](int rank, Device& device) { SplitAll(device, spaces_[rank]->view, jobs); });
+    group_.Run([&](int rank, Stream& stream) { SplitAll(stream, spaces_[rank]->view, jobs); });
   }
 }
 
@@ -176,17 +176,17 @@ void HistogramExchange::ShareBestSplits(Jobs jobs) {
     return Offers{spaces_[rank]->view.nodes, jobs,
                   reinterpret_cast<std::byte*>(spaces_[rank]->packets.Data())};
   };
-  group_.Run([&](int rank, Device& device) {
+  group_.Run([&](int rank, Stream& stream) {
     auto& space = *spaces_[rank];
-    space.packets.Reserve(device, n_words);
+    space.packets.Reserve(stream, n_words);
     space.packets.Zero(0, n_words);
-    device.CopyFrom(device, offers(rank).From(rank).data, &space.view.nodes[jobs.FirstNode()],
+    stream.CopyFrom(stream, offers(rank).From(rank).data, &space.view.nodes[jobs.FirstNode()],
                     row_bytes);
   });
   group_.AllReduce(Op::kSum, [&](int rank) { return spaces_[rank]->packets.Data(); }, n_words);
   group_.Join();
-  group_.Run([&](int rank, Device& device) {
-    ForEach(device, jobs.Nodes(), AdoptBestOffer{offers(rank), group_.Size()});
+  group_.Run([&](int rank, Stream& stream) {
+    ForEach(stream, jobs.Nodes(), AdoptBestOffer{offers(rank), group_.Size()});
   });
 }
 

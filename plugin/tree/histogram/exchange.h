@@ -21,13 +21,13 @@ using Workspaces = std::vector<std::unique_ptr<Workspace>>;
 class HistogramExchange {
  public:
   /// For one tree. Sets the features that each workspace searches.
-  HistogramExchange(Group& group, Workspaces const& spaces, Cuts const& cuts);
+  HistogramExchange(DeviceGroup& group, Workspaces const& spaces, Cuts const& cuts);
 
-  /// Moves the rows and builds the step's histograms, after `before(workspace, device)` on each
+  /// Moves the rows and builds the step's histograms, after `before(workspace, stream)` on each
   /// device. Large steps go in two halves, so that the first is exchanged while the second is
   /// built.
   void Build(Step const& step, Routing routing,
-             std::function<void(Workspace&, Device&)> const& before);
+             std::function<void(Workspace&, Stream&)> const& before);
 
   /// Searches the step's nodes. With `then_split`, also splits all that are worth it.
   void Search(Jobs jobs, bool then_split);
@@ -36,7 +36,7 @@ class HistogramExchange {
   [[nodiscard]] bool IsScattered() const { return !first_bins_.empty(); }
   void ShareBestSplits(Jobs jobs);
 
-  Group& group_;
+  DeviceGroup& group_;
   Workspaces const& spaces_;
   std::vector<std::uint32_t> first_bins_;  ///< Of each rank's features, and then the end.
   std::size_t packet_cells_ = 0;           ///< For one rank, slot and target.

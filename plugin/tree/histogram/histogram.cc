@@ -221,11 +221,11 @@ std::uint32_t FeaturesPerTable(Cuts const& cuts) {
   return width;
 }
 
-void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
+void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::BuildHistograms(device, tree, jobs);
+  if (stream.IsGpu()) return gpu::BuildHistograms(stream, tree, jobs);
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   std::size_t n_partials = 0;
   auto const tasks = MakeTasks(tree, jobs, &n_partials);
   thread_local std::vector<Sum> storage;
@@ -236,12 +236,12 @@ void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
   ParallelFor(tasks.size(), 1, [&](std::size_t i) { AddPartials(tree, tasks[i], partials); });
 }
 
-void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
                      std::int64_t* counts) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::CountMagnitudes(device, gradients, n_rows, counts);
+  if (stream.IsGpu()) return gpu::CountMagnitudes(stream, gradients, n_rows, counts);
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
     ParallelRanges(n_rows, 1 << 14, [&](std::size_t begin, std::size_t end) {
       std::array<std::uint32_t, kClassesPerTarget> local{};

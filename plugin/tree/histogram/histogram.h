@@ -16,15 +16,15 @@ constexpr std::uint32_t kTableBins = 256 * kTableFeatures;
 std::uint32_t FeaturesPerTable(Cuts const& cuts);
 
 /// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `jobs` made.
-void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs);
+void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs);
 
 /// Queues adding the first `n_rows` gradients to `counts`, `kClassesPerTarget` for each target.
-void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
                      std::int64_t* counts);
 
 namespace gpu {
-void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs);
-void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs);
+void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
                      std::int64_t* counts);
 }  // namespace gpu
 

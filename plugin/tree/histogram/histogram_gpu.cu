@@ -171,14 +171,14 @@ std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
 
 }  // namespace
 
-void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
-  auto const& gpu = PropertiesOf(device);
+void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs) {
+  auto const& gpu = PropertiesOf(stream);
   if (tree.format == BinFormat::kSparse || tree.table_features == 0) {
     auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
     auto const n_windows = jobs.IsRoot() ? WindowsForRoot(gpu, tree) : 1;
     auto const size = DivRoundUp(tree.n_bins, n_windows);
     for (std::uint32_t i = 0; i < n_windows; ++i) {
-      Launch(device, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
+      Launch(stream, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
              jobs, Window{i * size, size});
     }
     return;
@@ -192,16 +192,16 @@ void BuildHistograms(Device& device, TreeView const& tree, Jobs jobs) {
   if (chunks * per_chunk < resident * 7 / 8) chunks = DivRoundUp(4 * resident, per_chunk);
   LaunchShape const shape{
       {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kTableBytes};
-  Launch(device,
+  Launch(stream,
          tree.format == BinFormat::kBytes ? SharedKernel<ByteTable> : SharedKernel<ShortTable>,
          shape, tree, jobs);
 }
 
-void CountMagnitudes(Device& device, GradientView gradients, std::size_t n_rows,
+void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
                      std::int64_t* counts) {
   auto const chunks = std::min<std::size_t>(DivRoundUp(n_rows, 4 * kThreads),
-                                            4 * PropertiesOf(device).multiprocessors);
-  Launch(device, MagnitudesKernel, {{gradients.n_targets, static_cast<unsigned>(chunks)}, kThreads},
+                                            4 * PropertiesOf(stream).multiprocessors);
+  Launch(stream, MagnitudesKernel, {{gradients.n_targets, static_cast<unsigned>(chunks)}, kThreads},
          gradients, n_rows, counts);
 }
 

@@ -130,13 +130,13 @@ struct SearchMarkedFeature {
 
 }  // namespace
 
-void ClearMarked(Device& device, TreeView const& tree, std::size_t first, std::size_t count) {
-  ForEach(device, count * tree.MarkWords(), ClearWord{tree, first * tree.MarkWords()});
+void ClearMarked(Stream& stream, TreeView const& tree, std::size_t first, std::size_t count) {
+  ForEach(stream, count * tree.MarkWords(), ClearWord{tree, first * tree.MarkWords()});
 }
 
-void SearchMarked(Device& device, TreeView const& tree, Jobs jobs) {
-  if (!jobs.IsRoot()) ForEach(device, jobs.count * tree.MarkWords(), SubtractWord{tree, jobs});
-  ForEach(device, std::size_t{jobs.Nodes()} * tree.n_features, SearchMarkedFeature{tree, jobs},
+void SearchMarked(Stream& stream, TreeView const& tree, Jobs jobs) {
+  if (!jobs.IsRoot()) ForEach(stream, jobs.count * tree.MarkWords(), SubtractWord{tree, jobs});
+  ForEach(stream, std::size_t{jobs.Nodes()} * tree.n_features, SearchMarkedFeature{tree, jobs},
           256);
 }
 

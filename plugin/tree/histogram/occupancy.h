@@ -58,9 +58,9 @@ class MarkedBins {
 };
 
 /// Queues zeroing the marked bins of `count` slots from `first` on, and their marks.
-void ClearMarked(Device& device, TreeView const& tree, std::size_t first, std::size_t count);
+void ClearMarked(Stream& stream, TreeView const& tree, std::size_t first, std::size_t count);
 
 /// `SearchFeatures`, for marked histograms.
-void SearchMarked(Device& device, TreeView const& tree, Jobs jobs);
+void SearchMarked(Stream& stream, TreeView const& tree, Jobs jobs);
 
 }  // namespace shardwood

@@ -104,11 +104,11 @@ void RouteTile(TreeView const& tree, Jobs jobs, bool first, std::uint32_t shard_
 
 }  // namespace
 
-void RouteRows(Device& device, TreeView const& tree, Jobs jobs, bool first) {
+void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first) {
 #if SHARDWOOD_CUDA
-  if (device.IsGpu()) return gpu::RouteRows(device, tree, jobs, first);
+  if (stream.IsGpu()) return gpu::RouteRows(stream, tree, jobs, first);
 #endif
-  device.BeginCpuLaunch();
+  stream.BeginCpuLaunch();
   std::size_t const tiles = DivRoundUp(tree.most_rows, kTileRows);
   auto const route = [&](auto const& mover) {
     ParallelFor(tiles * tree.n_shards, 1, [&](std::size_t tile) {

@@ -81,10 +81,10 @@ SHARDWOOD_HD inline std::uint32_t Enlist(TreeView const& tree, std::uint32_t nod
 }
 
 /// Queues moving the rows into the nodes that `jobs` made. `first` says that none has moved yet.
-void RouteRows(Device& device, TreeView const& tree, Jobs jobs, bool first);
+void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first);
 
 namespace gpu {
-void RouteRows(Device& device, TreeView const& tree, Jobs jobs, bool first);
+void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first);
 }
 
 }  // namespace shardwood

@@ -66,10 +66,10 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 }  // namespace
 
-void RouteRows(Device& device, TreeView const& tree, Jobs jobs, bool first) {
+void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first) {
   LaunchShape const shape{{DivRoundUp(tree.most_rows, kTileRows), tree.n_shards}, kThreads};
   DispatchFormat(tree.format, [&](auto format) {
-    Launch(device, RouteKernel<decltype(format)::value>, shape, tree, jobs, first);
+    Launch(stream, RouteKernel<decltype(format)::value>, shape, tree, jobs, first);
   });
 }
 

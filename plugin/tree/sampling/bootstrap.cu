@@ -41,7 +41,7 @@ std::vector<Piece> PiecesOf(Layout const& layout) {
   std::vector<Piece> pieces;
   int process = 0;
   for (auto const& theirs : GatherFromWorld(std::move(own))) {
-    bool const is_own = World::Current() == nullptr || process++ == World::Current()->Rank();
+    bool const is_own = Communicator::Current() == nullptr || process++ == Communicator::Current()->Rank();
     for (auto const& piece : theirs) pieces.emplace_back(piece).rank = is_own ? piece.rank : -1;
   }
   std::sort(pieces.begin(), pieces.end(),
@@ -100,18 +100,18 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
 
   std::vector<Buffer<std::int64_t>> row_sums(group.Size());
   auto piece_sums =
-      group.Reduce(Op::kSum, pieces.size() + 1, [&](int rank, Device& device, std::int64_t* out) {
+      group.Reduce(Op::kSum, pieces.size() + 1, [&](int rank, Stream& stream, std::int64_t* out) {
         auto const n_rows = layout.RowsOn(rank);
-        row_sums[rank] = {device, weights ? n_rows + 1 : 0};
+        row_sums[rank] = {stream, weights ? n_rows + 1 : 0};
         auto* const sums = row_sums[rank].Data();
         auto const* const own = weights.On(rank);
-        ForEach(device, row_sums[rank].Size(), [=] SHARDWOOD_HD(std::size_t row) {
+        ForEach(stream, row_sums[rank].Size(), [=] SHARDWOOD_HD(std::size_t row) {
           sums[row] = row < n_rows ? units(own[row]) : 0;
         });
-        ExclusiveSum(device, row_sums[rank].Span());
-        Buffer<Piece> const listed{device, pieces};
+        ExclusiveSum(stream, row_sums[rank].Span());
+        Buffer<Piece> const listed{stream, pieces};
         auto const* const all = listed.Data();
-        ForEach(device, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
+        ForEach(stream, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
           if (all[i].rank == rank)
             out[i] = UnitsBetween(sums, all[i].offset, all[i].offset + all[i].size);
         });
@@ -122,19 +122,19 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
   auto const mean_weight = static_cast<double>(piece_sums.back()) / units.PerWeight() /
                            static_cast<double>(layout.TotalRows());
   auto const n_binomials =
-      group.Reduce(Op::kSum, 1, [&](int rank, Device& device, std::int64_t* out) {
-        auto const row_counts = Buffer<std::int64_t>::Zeros(device, layout.RowsOn(rank));
+      group.Reduce(Op::kSum, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+        auto const row_counts = Buffer<std::int64_t>::Zeros(stream, layout.RowsOn(rank));
         auto* const counts = row_counts.Data();
-        Buffer<Piece> const listed{device, pieces};
+        Buffer<Piece> const listed{stream, pieces};
         auto const* const all = listed.Data();
-        ForEach(device, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
+        ForEach(stream, pieces.size(), [=] SHARDWOOD_HD(std::size_t i) {
           if (all[i].rank == rank) counts[all[i].offset] = all[i].draws;
         });
         for (auto const& shard : layout.ShardsOn(rank)) {
           for (int level = static_cast<int>(std::bit_width(shard.Size())) - 1; level > 0; --level) {
             auto const first = RoundUp(shard.global_begin, std::size_t{1} << level);
             Accumulate<Op::kSum, 1>(
-                device, (shard.global_begin + shard.Size() - first) >> level,
+                stream, (shard.global_begin + shard.Size() - first) >> level,
                 SplitLevel{key, level, first, shard.offset + first - shard.global_begin,
                            row_sums[rank].Data(), counts},
                 out, 1024);
@@ -142,7 +142,7 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
         }
         auto const* const own = weights.On(rank);
         auto* const result = factors->On(rank);
-        ForEach(device, row_counts.Size(), [=] SHARDWOOD_HD(std::size_t row) {
+        ForEach(stream, row_counts.Size(), [=] SHARDWOOD_HD(std::size_t row) {
           auto const scale = own != nullptr && counts[row] > 0 ? mean_weight / own[row] : 1;
           result[row] = static_cast<float>(static_cast<double>(counts[row]) * scale);
         });

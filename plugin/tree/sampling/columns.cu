@@ -65,9 +65,9 @@ struct DrawColumns {
 
 }  // namespace
 
-void SampleColumns(Device& device, TreeView const& tree, Jobs jobs) {
+void SampleColumns(Stream& stream, TreeView const& tree, Jobs jobs) {
   if (tree.column_keys == nullptr) return;
-  ForEachTeam(device, jobs.Nodes(), DrawColumns{tree, jobs}, DivRoundUp(1024U, tree.n_features));
+  ForEachTeam(stream, jobs.Nodes(), DrawColumns{tree, jobs}, DivRoundUp(1024U, tree.n_features));
 }
 
 }  // namespace shardwood

@@ -109,9 +109,9 @@ GradientSlice ProjectGradients(GradientSlice gradients, std::size_t n_components
   auto const basis = RandomBasis(gradients.count, n_components, round);
   auto const& layout = gradients.all->Rows();
   out->Reserve(layout, 1, n_components);
-  layout->Devices().Run([&](int rank, Device& device) {
-    Buffer<double> const own_basis{device, basis};
-    ForEach(device, layout->RowsOn(rank),
+  layout->Devices().Run([&](int rank, Stream& stream) {
+    Buffer<double> const own_basis{stream, basis};
+    ForEach(stream, layout->RowsOn(rank),
             ProjectRow{gradients.On(rank), own_basis.Data(),
                        static_cast<std::uint32_t>(n_components), out->On(rank)});
   });

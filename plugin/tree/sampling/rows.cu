@@ -50,15 +50,15 @@ double FindThreshold(GradientSlice gradients, double n_wanted) {
   constexpr int kMostSteps = 64;
   auto const& layout = *gradients.all->Rows();
   auto threshold = std::bit_cast<double>(
-      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Device& device, std::int64_t* out) {
-        Accumulate<Op::kMax, 1>(device, layout.RowsOn(rank),
+      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+        Accumulate<Op::kMax, 1>(stream, layout.RowsOn(rank),
                                 LargestImportance{{gradients.On(rank)}}, out);
       })[0]);
   if (!(threshold > 0 && threshold < kInfinity)) return 0;  // Keeps all, and so reports a NaN.
   for (int step = 0; step < kMostSteps; ++step) {
     auto const sums =
-        layout.Devices().Reduce(Op::kSum, 2, [&](int rank, Device& device, std::int64_t* out) {
-          Accumulate<Op::kSum, 2>(device, layout.RowsOn(rank),
+        layout.Devices().Reduce(Op::kSum, 2, [&](int rank, Stream& stream, std::int64_t* out) {
+          Accumulate<Op::kSum, 2>(stream, layout.RowsOn(rank),
                                   SumChances{{gradients.On(rank)}, threshold}, out);
         });
     auto const room = n_wanted - static_cast<double>(sums[0]);
@@ -125,9 +125,9 @@ void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
     rate = expected < 1 ? 0 : -1;
     if (rate < 0) threshold = FindThreshold(gradients, std::floor(expected));
   }
-  layout->Devices().Run([&](int rank, Device& device) {
+  layout->Devices().Run([&](int rank, Stream& stream) {
     for (auto const& shard : layout->ShardsOn(rank)) {
-      ForEach(device, shard.Size(),
+      ForEach(stream, shard.Size(),
               DrawRows{key.For(Purpose::kRows),
                        shard.global_begin,
                        shard.offset,
@@ -143,8 +143,8 @@ GradientSlice RowSampler::Apply(GradientSlice gradients) {
   if (!IsSampling()) return gradients;
   auto const& layout = gradients.all->Rows();
   sampled_.Reserve(layout, 1, gradients.count);
-  layout->Devices().Run([&](int rank, Device& device) {
-    ForEach(device, layout->RowsOn(rank),
+  layout->Devices().Run([&](int rank, Stream& stream) {
+    ForEach(stream, layout->RowsOn(rank),
             ScaleRows{gradients.On(rank), factors_.On(rank), sampled_.On(rank)});
   });
   return {&sampled_, 0, gradients.count};

@@ -216,14 +216,14 @@ struct SearchFeature {
 
 }  // namespace
 
-void SearchFeatures(Device& device, TreeView const& tree, Jobs jobs) {
-  if (tree.marks != nullptr) return SearchMarked(device, tree, jobs);
+void SearchFeatures(Stream& stream, TreeView const& tree, Jobs jobs) {
+  if (tree.marks != nullptr) return SearchMarked(stream, tree, jobs);
   auto const items = std::size_t{jobs.count} * tree.n_searched;
   auto const grain = DivRoundUp(std::size_t{1024} * tree.n_features, tree.n_bins);
   if (tree.params.vector_leaves || tree.nodes.category_words > 0) {
-    ForEachTeam(device, items, SearchFeature<true>{tree, jobs}, grain);
+    ForEachTeam(stream, items, SearchFeature<true>{tree, jobs}, grain);
   } else {
-    ForEachTeam(device, items, SearchFeature<false>{tree, jobs}, grain);
+    ForEachTeam(stream, items, SearchFeature<false>{tree, jobs}, grain);
   }
 }
 

@@ -33,7 +33,7 @@ bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer cons
 
   xgboost::gbm::TreesOneIter trees;
   std::optional<api::Round> round;
-  api::Together([&] {
+  api::RunCollectively([&] {
     CheckGradientKind(gradients);
     AdoptCategories(matrix);
     round.emplace(&*booster_,

@@ -75,7 +75,7 @@ Json Describe(Layout const* layout) {
   for (auto const& shard : layout != nullptr ? layout->Shards() : std::vector<Shard>{}) {
     auto& entry = shards.emplace_back(xgboost::Object{});
     entry["device"] = layout->Devices().At(shard.rank).Name();
-    if (layout->Devices().At(shard.rank).IsOverflow()) entry["streamed"] = xgboost::Boolean{true};
+    if (layout->Devices().At(shard.rank).IsSpill()) entry["streamed"] = xgboost::Boolean{true};
     entry["begin"] = xgboost::Integer{static_cast<std::int64_t>(shard.begin)};
     entry["end"] = xgboost::Integer{static_cast<std::int64_t>(shard.end)};
   }

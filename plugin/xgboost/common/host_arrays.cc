@@ -76,10 +76,10 @@ std::vector<api::ArrayBlock> BlocksOf(data::ColumnarAdapter const& frame) {
 }
 
 void StreamDense(std::vector<api::ArrayBlock> blocks, float missing, api::Recoding recoding,
-                 predict::Stream const& stream) {
+                 predict::HostRowPipeline const& pipeline) {
   auto const arrays =
       api::ChunkArrays::Dense(std::move(blocks), nullptr, missing, std::move(recoding));
-  stream.Run([&, n_columns = arrays.Columns()](std::size_t begin, std::size_t end, float* out) {
+  pipeline.Run([&, n_columns = arrays.Columns()](std::size_t begin, std::size_t end, float* out) {
     arrays.Read(begin, end, {0, n_columns}, out);
   });
 }
@@ -103,7 +103,7 @@ void ReadSparseRow(Line const& line, std::size_t n_columns, float missing, std::
 }
 
 void StreamSparse(data::CSRArrayAdapterBatch const& batch, float missing,
-                  predict::Stream const& stream) {
+                  predict::HostRowPipeline const& pipeline) {
   constexpr std::size_t kPageSize = std::size_t{1} << 22;
   std::vector<std::uint64_t> offsets;
   std::vector<Entry> entries;
@@ -120,7 +120,7 @@ void StreamSparse(data::CSRArrayAdapterBatch const& batch, float missing,
       ReadSparseRow(batch.GetLine(begin + row), batch.NumCols(), missing,
                     std::span{entries}.subspan(offsets[row], offsets[row + 1] - offsets[row]));
     });
-    stream.Run(HostPage{begin, offsets, entries.data()});
+    pipeline.Run(HostPage{begin, offsets, entries.data()});
   }
 }
 
@@ -136,11 +136,11 @@ bool PredictHostArray(api::Predictor const& predictor, xgboost::gbm::GBTreeModel
   auto const* const csr = As<data::CSRArrayAdapter>(held);
   auto const* const frame = As<data::ColumnarAdapter>(held);
   if (array == nullptr && csr == nullptr && frame == nullptr) return false;
-  auto const feed = [&](predict::Stream const& stream) {
-    if (csr != nullptr) return StreamSparse(csr->Value(), missing, stream);
-    if (array != nullptr) return StreamDense(BlocksOf(array->Value()), missing, {}, stream);
+  auto const feed = [&](predict::HostRowPipeline const& pipeline) {
+    if (csr != nullptr) return StreamSparse(csr->Value(), missing, pipeline);
+    if (array != nullptr) return StreamDense(BlocksOf(array->Value()), missing, {}, pipeline);
     StreamDense(BlocksOf(*frame), missing, RecodingOf(model.Ctx(), frame->Cats(), *model.Cats()),
-                stream);
+                pipeline);
   };
   predictor.PredictInPlace(TreeModelView{model}, trees, FieldsOf(proxy.Info()),
                            proxy.Info().num_col_, feed, out);

@@ -42,7 +42,7 @@ class MetricWrapper final : public xgboost::Metric {
     auto const state = ActiveState(ctx_);
     std::optional<double> value;
     if (state) {
-      api::Together([&] {
+      api::RunCollectively([&] {
         auto const shards = state->Lock(ViewOf(matrix->Info()));
         // Without rows there is nothing to compute, only each metric's convention to follow.
         if (shards.Rows()->TotalRows() == 0) return;

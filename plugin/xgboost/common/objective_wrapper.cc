@@ -69,7 +69,7 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
     auto const state = ActiveState(ctx_);
     if (!state) return Own().InitEstimation(info, base_score);
     std::vector<float> scores;
-    api::Together([&] {
+    api::RunCollectively([&] {
       auto const shards = state->Lock(ViewOf(info));
       AgreeOnConfig("objective", *this);
       scores = CurrentLoss()->Intercept(shards.FreshFields());

@@ -20,7 +20,7 @@ namespace {
 namespace collective = xgboost::collective;
 
 /// XGBoost's communicator, which belongs to the thread that entered it.
-class XgboostWorld final : public World {
+class XGBoostCommunicator final : public Communicator {
  public:
   [[nodiscard]] int Rank() const override { return collective::GetRank(); }
   [[nodiscard]] int Size() const override { return collective::GetWorldSize(); }
@@ -75,11 +75,11 @@ void LogInfo(std::string const& message) { LOG(INFO) << message; }
 
 bool IsDistributed() { return collective::IsDistributed(); }
 
-void Together(std::function<void()> const& work) {
+void RunCollectively(std::function<void()> const& work) {
   if (!IsDistributed()) return work();
   // Never destroyed: NCCL cannot be shut down once CUDA is unloading.
-  thread_local auto* const world = new XgboostWorld;
-  world->Together(work);
+  thread_local auto* const world = new XGBoostCommunicator;
+  world->RunCollectively(work);
 }
 
 }  // namespace shardwood::api

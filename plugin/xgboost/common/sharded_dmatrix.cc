@@ -81,7 +81,7 @@ void ShardedDMatrix::Bin(RowSource const& source, Cuts const& given) {
 void ShardedDMatrix::Fill(RowSource const& source, xgboost::DMatrix* ref) {
   if (ShardsOf(info_)->Kept() != nullptr) Fail("This ShardedDMatrix is filled already.");
   try {
-    api::Together([&] { Bin(source, CutsOf(ref)); });
+    api::RunCollectively([&] { Bin(source, CutsOf(ref)); });
   } catch (std::exception const&) {
     TrimDevices();
     throw;

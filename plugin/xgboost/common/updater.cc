@@ -38,7 +38,7 @@ class ShardUpdater final : public xgboost::TreeUpdater {
               xgboost::DMatrix* matrix,
               xgboost::common::Span<xgboost::HostDeviceVector<xgboost::bst_node_t>> out_positions,
               std::vector<xgboost::RegTree*> const& trees) override {
-    api::Together([&] {
+    api::RunCollectively([&] {
       auto const shards = state_->Lock(ViewOf(matrix->Info()));
       auto const& fields = shards.FreshFields();
       api::CheckTrainable(fields);

@@ -53,10 +53,10 @@ bool WrapFactories(IsKnown const& is_known) {
 /// In a distributed job, throws unless all processes have configured `object` alike. They would
 /// otherwise wait in different collectives.
 inline void AgreeOnConfig(char const* what, xgboost::Configurable const& object) {
-  if (World::Current() == nullptr) return;
+  if (Communicator::Current() == nullptr) return;
   xgboost::Json config{xgboost::Object{}};
   object.SaveConfig(&config);
-  World::Current()->Agree({{what, xgboost::Json::Dump(config)}});
+  Communicator::Current()->Agree({{what, xgboost::Json::Dump(config)}});
 }
 
 }  // namespace shardwood::adapter
