@@ -1,8 +1,11 @@
-// The processes of a distributed job.
+// The workers of a job, which are processes, and how they exchange small values in host memory.
 //
-// A process that fails cannot tell which collective the others are waiting in. So each collective
-// begins with a roll call of fixed size, and a process that has failed answers that instead. Every
-// process then throws the same error, and none is left waiting.
+// A function that takes a `Communicator&` is a collective: every worker must call it at the same
+// point. A function that takes none never waits for another worker.
+//
+// A worker that fails cannot tell which collective the others are waiting in. So each collective
+// begins with a roll call, a small all-reduce of fixed size, and a worker that has failed answers
+// that instead. Every worker then throws the same error, and none is left waiting.
 #pragma once
 
 #include <array>
@@ -20,9 +23,10 @@
 
 namespace shardwood {
 
-class DeviceGroup;
+class Device;
 class Transport;
 
+/// Only one thread may use a communicator, except the local one.
 class Communicator {
  public:
   using Bytes = std::vector<std::byte>;
@@ -33,59 +37,75 @@ class Communicator {
   Communicator& operator=(Communicator const&) = delete;
   virtual ~Communicator();
 
-  /// Null unless this thread is inside `RunCollectively`. Only this thread may use it.
-  static Communicator* Current();
+  /// A job of this process alone. Its collectives return at once, with this process's values. It is
+  /// also for work that each worker of a distributed job does on its own, such as a prediction.
+  static Communicator& Local();
 
-  /// Runs `work` with this as the current world. Every process must call it at the same point.
-  /// If `work` throws on any of them, this throws on all, with the first one's message.
-  void RunCollectively(std::function<void()> const& work);
-
+  /// False only for `Local()`.
+  [[nodiscard]] bool IsDistributed() const { return this != &Local(); }
   [[nodiscard]] virtual int Rank() const = 0;
   [[nodiscard]] virtual int Size() const = 0;
 
-  /// The roll call. Returns the largest of each word.
-  Words Largest(Words words);
-  void AllReduce(Op op, std::span<std::int64_t> values);
-  /// Each process's bytes, in rank order.
-  std::vector<Bytes> AllGather(std::span<std::byte const> own);
-  /// Throws, and names the first difference, unless all processes give the same facts.
-  void Agree(std::map<std::string, std::string> const& facts);
+  /// All other collectives must be called inside this. If `work` throws on any worker, this throws
+  /// on all of them, with the message of the first.
+  void RunCollectively(std::function<void()> const& work);
 
-  /// NCCL among the GPUs of all processes, which `DeviceGroup` keeps here from tree to tree.
-  struct Link {
+  /// The largest of each word. It is the roll call itself, and so the cheapest collective.
+  Words AllReduceMax(Words words);
+  std::int64_t AllReduceMax(std::int64_t value) { return AllReduceMax(Words{value})[0]; }
+  std::int64_t AllReduceMin(std::int64_t value) { return ~AllReduceMax(~value); }
+  std::int64_t AllReduceSum(std::int64_t value);
+  /// Whether `condition` holds on some worker.
+  bool Any(bool condition) { return AllReduceMax(condition ? 1 : 0) != 0; }
+  void AllReduce(Op op, std::span<std::int64_t> values);
+
+  /// Each worker's items, in rank order.
+  template <typename T>
+  std::vector<std::vector<T>> AllGather(std::vector<T> own);
+
+  struct Comparison {
+    bool all_equal;    ///< Every worker has given the same value.
+    bool any_flagged;  ///< Some worker has set its flag.
+  };
+  /// Compares one value across the workers. A flag travels in the same roll call.
+  Comparison Compare(std::int64_t value, bool flag = false);
+  /// Throws, and names the first difference, unless all workers give the same facts.
+  void Agree(std::map<std::string, std::string> const& facts);
+  /// A random number above 0, the same on all workers. It labels something that they have made
+  /// together, so that `Compare` can later tell whether they all still have it.
+  std::int64_t NewSharedId();
+
+  /// NCCL among the GPUs of all workers, which `DeviceGroup` keeps here from tree to tree.
+  struct GpuLink {
     std::unique_ptr<Transport> transport;
-    std::int64_t id = 0;  ///< The same in all processes that made it together.
-    DeviceGroup const* group = nullptr;
+    std::int64_t id = 0;  ///< From `NewSharedId`. 0: there is no link.
+    std::vector<Device*> devices;
     int rank = 0;
     int size = 0;
-  } link;
+  } gpu_link;
 
  private:
   virtual void Reduce(Op op, std::span<std::int64_t> values) = 0;
   virtual std::vector<Bytes> Gather(std::span<std::byte const> own) = 0;
-  /// How a message names this process.
+  /// How a message names this worker.
   [[nodiscard]] virtual std::string Name() const = 0;
 
   Words RollCall(Words words, char const* own_error);
+  std::vector<Bytes> AllGatherBytes(std::span<std::byte const> own);
 
-  bool failed_ = false;  ///< The error in flight is known to all, or the connection is lost.
+  bool running_ = false;  ///< Inside `RunCollectively`.
+  bool failed_ = false;   ///< The error in flight is known to all, or the connection is lost.
 };
 
-// These also work in a job of one process.
-
-std::int64_t LargestInWorld(std::int64_t value);
-std::int64_t SumOverWorld(std::int64_t value);
-
-/// Each process's items, in rank order.
 template <typename T>
-std::vector<std::vector<T>> GatherFromWorld(std::vector<T> own) {
+std::vector<std::vector<T>> Communicator::AllGather(std::vector<T> own) {
   static_assert(std::is_trivially_copyable_v<T>);
   std::vector<std::vector<T>> all;
-  if (Communicator::Current() == nullptr) {
+  if (!IsDistributed()) {
     all.push_back(std::move(own));
     return all;
   }
-  for (auto const& bytes : Communicator::Current()->AllGather(std::as_bytes(std::span{own}))) {
+  for (auto const& bytes : AllGatherBytes(std::as_bytes(std::span{own}))) {
     auto& items = all.emplace_back(bytes.size() / sizeof(T));
     if (!bytes.empty()) std::memcpy(items.data(), bytes.data(), bytes.size());
   }

@@ -79,7 +79,7 @@ class NcclTransport final : public Transport {
   void Join() override {
     for (int rank = 0; rank < group_.Size(); ++rank) {
       StreamScope const scope{group_.At(rank)};
-      OrderStreams(SideStreamOf(group_.At(rank)), StreamOf(group_.At(rank)));
+      OrderStreams(SideStreamOf(group_.At(rank)), CudaStreamOf(group_.At(rank)));
     }
   }
 
@@ -117,7 +117,7 @@ class NcclTransport final : public Transport {
       FaultPoint("collective");
       if (last_rank_stalls && rank == group_.Size() - 1)
         AwaitOrTimeOut(stream, [] { return false; });
-      OrderStreams(StreamOf(stream), SideStreamOf(stream));
+      OrderStreams(CudaStreamOf(stream), SideStreamOf(stream));
       return collective(rank, SideStreamOf(stream));
     });
     SetStat(Stat::kNcclRanks, size_);

@@ -1,10 +1,10 @@
-// Sorting and scanning on either back end. The device must be current.
+// Sorting and scanning on either back end. The stream must be current.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 
 namespace shardwood {
 

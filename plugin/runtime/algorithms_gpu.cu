@@ -28,9 +28,9 @@ void Sort(Stream& stream, std::span<Key> keys, Key* spare_keys, std::span<std::u
   WithScratch(stream, [&](void* scratch, std::size_t& bytes) {
     return values.empty()
                ? cub::DeviceRadixSort::SortKeys(scratch, bytes, key_sides, keys.size(), 0, key_bits,
-                                                StreamOf(stream))
+                                                CudaStreamOf(stream))
                : cub::DeviceRadixSort::SortPairs(scratch, bytes, key_sides, value_sides,
-                                                 keys.size(), 0, key_bits, StreamOf(stream));
+                                                 keys.size(), 0, key_bits, CudaStreamOf(stream));
   });
   if (key_sides.Current() != keys.data()) {
     stream.CopyFrom(stream, keys.data(), key_sides.Current(), keys.size_bytes());
@@ -64,7 +64,7 @@ void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uin
 void ExclusiveSum(Stream& stream, std::span<std::int64_t> values) {
   WithScratch(stream, [&](void* scratch, std::size_t& bytes) {
     return cub::DeviceScan::ExclusiveSum(scratch, bytes, values.data(), values.size(),
-                                         StreamOf(stream));
+                                         CudaStreamOf(stream));
   });
 }
 

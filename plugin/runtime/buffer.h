@@ -1,3 +1,4 @@
+// Memory on a device, which frees itself.
 #pragma once
 
 #include <cstddef>
@@ -6,11 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 
 namespace shardwood {
 
-/// An uninitialised array on one device. It frees itself there, in queue order.
+/// An uninitialised array on one device. It remembers its stream: all its operations are queued
+/// there, and so is freeing it.
 template <typename T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -41,14 +43,20 @@ class Buffer {
   }
 
   [[nodiscard]] std::size_t Size() const { return size_; }
-  /// The buffer's device must be current. Null when the buffer is empty.
+  /// The buffer's stream must be current. Null when the buffer is empty.
   [[nodiscard]] T* Data() const {
     if (stream_ != nullptr) stream_->CheckCurrent("a buffer");
     return data_;
   }
   [[nodiscard]] std::span<T> Span() const { return {Data(), size_}; }
-  /// For copies between devices, which run under neither's scope.
+  /// For copies between devices, during which neither stream need be current.
   [[nodiscard]] T* Address() const { return data_; }
+
+  /// Hands the buffer to another stream of the same device, without moving it. The caller must make
+  /// that stream wait for the old one.
+  void SetStream(Stream& stream) {
+    if (stream_ != nullptr) stream_ = &stream;
+  }
 
   void Zero() { Zero(0, size_); }
   void Zero(std::size_t first, std::size_t count) {
@@ -57,7 +65,7 @@ class Buffer {
   void Upload(std::span<T const> values, std::size_t first = 0) {
     if (!values.empty()) stream_->Upload(data_ + first, values.data(), values.size_bytes());
   }
-  /// Waits for the device.
+  /// Waits for the stream.
   void Download(std::span<T> values, std::size_t first = 0) const {
     if (!values.empty()) stream_->Download(values.data(), data_ + first, values.size_bytes());
   }
@@ -73,7 +81,7 @@ class Buffer {
     *this = {};
     *this = Buffer{stream, size};
   }
-  /// Like `Reserve` on the same device, but keeps the contents.
+  /// Like `Reserve` on the same stream, but keeps the contents.
   void Grow(Stream& stream, std::size_t size) {
     if (size <= size_) return;
     Buffer larger{stream, size};

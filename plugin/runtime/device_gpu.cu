@@ -192,7 +192,7 @@ class GpuDevice final : public Device {
   void WaitFor(Device& other) override {
     if (&other == this || !other.IsGpu()) return;
     StreamScope const scope{other};
-    OrderStreams(StreamOf(other), stream);
+    OrderStreams(CudaStreamOf(other), stream);
   }
 
   void Synchronize() override {
@@ -345,7 +345,7 @@ GpuProperties PropertiesOf(Device const& gpu) {
   return properties;
 }
 
-cudaStream_t StreamOf(Device const& gpu) {
+cudaStream_t CudaStreamOf(Device const& gpu) {
   gpu.CheckCurrent("the stream");
   return static_cast<GpuDevice const&>(gpu).stream;
 }

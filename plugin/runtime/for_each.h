@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 #include "runtime/portable.h"
 #include "runtime/test_switches.h"
 #include "runtime/threads.h"

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 #include "runtime/error.h"
 #include "runtime/test_switches.h"
 
@@ -29,10 +29,10 @@ struct GpuProperties {
 
 GpuProperties PropertiesOf(Stream const& gpu);
 
-/// The queue of `gpu`, which must be current.
-cudaStream_t StreamOf(Stream const& gpu);
+/// The CUDA stream behind `gpu`, which must be current.
+cudaStream_t CudaStreamOf(Stream const& gpu);
 
-/// A second queue, for transfers that overlap with kernels. Order it with `OrderStreams`.
+/// A second CUDA stream, for transfers that overlap with kernels. Order it with `OrderStreams`.
 cudaStream_t SideStreamOf(Stream const& gpu);
 
 /// Makes `later` wait for what `earlier`, a stream of the current GPU, has queued so far.
@@ -47,7 +47,7 @@ class Event {
 
   explicit operator bool() const { return event_ != nullptr; }
   [[nodiscard]] cudaEvent_t Get() const { return event_.get(); }
-  /// Waits until the call's timeout. Waiting for a whole stream instead could take for ever, while
+  /// Waits until the context's timeout. Waiting for a whole stream instead could take for ever, while
   /// other threads keep it busy.
   void Await(Stream const& gpu) const;
 
@@ -73,7 +73,7 @@ struct LaunchShape {
 template <typename... Parameters, typename... Arguments>
 void Launch(Stream const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
             Arguments&&... arguments) {
-  auto* const cuda_stream = StreamOf(gpu);
+  auto* const cuda_stream = CudaStreamOf(gpu);
   if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return;
   FaultPoint("launch");
   auto const properties = PropertiesOf(gpu);

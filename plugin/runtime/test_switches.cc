@@ -12,8 +12,8 @@ namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>(
     {"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after", "stall_after",
-     "histogram_bytes", "planner", "scatter_bytes", "overlap_bytes", "cpu_spills", "shared_bytes",
-     "marks", "reset_peaks"});
+     "cpu_spills", "shared_bytes",
+     "reset_peaks"});
 static_assert(kNames.size() == static_cast<std::size_t>(Switch::kCount));
 
 std::atomic<std::int64_t>& Cell(Switch which) {

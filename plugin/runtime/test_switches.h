@@ -9,17 +9,12 @@ namespace shardwood {
 
 enum class Switch : std::uint8_t {
   kLogicalGpus,     ///< Show this many GPUs, all on the first physical one.
-  kCpuDevices,      ///< Deal CPU shards to this many devices, each with its own thread and memory.
+  kCpuDevices,      ///< Spread CPU shards over this many devices, each with its own thread and memory.
   kSharedGpuNccl,   ///< 1: logical GPUs talk through NCCL, not through copies.
   kFailAfter,       ///< The n-th fault point from now throws.
   kStallAfter,      ///< One rank stalls in the n-th exchange from now.
-  kHistogramBytes,  ///< The budget for stored histograms.
-  kPlanner,         ///< 1: plan on the host. 2: plan on the device where the parameters allow.
-  kScatterBytes,    ///< Histograms from this size on are scattered by feature.
-  kOverlapBytes,    ///< Exchanges from this size on overlap with histogram building.
-  kCpuSpills,    ///< 1: max_gpu_memory also applies to the CPU, which then streams as a GPU would.
+  kCpuSpills,    ///< 1: max_gpu_memory also applies to the CPU, which then spills as a GPU would.
   kSharedBytes,  ///< Pretend that a block may have only this much shared memory.
-  kMarks,        ///< 1: never mark histograms. 2: mark them wherever that works.
   kResetPeaks,   ///< Setting it starts the peak counters again.
   kCount,
 };

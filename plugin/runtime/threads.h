@@ -10,24 +10,19 @@
 
 namespace shardwood {
 
-/// What the current call may use. It follows the call onto the threads that work for it.
-struct CallLimits {
-  int threads = 1;
-  double timeout_seconds = 600;  ///< The longest wait for a GPU or for another rank.
-  std::size_t gpu_bytes = 0;     ///< What Shardwood may hold on each GPU. 0: no limit.
-};
-
-CallLimits const& CurrentLimits();
-
-class LimitScope {
+/// Sets how many threads the parallel loops of this thread get, until the end of the scope.
+///
+/// As in OpenMP, the count belongs to the calling thread and not to the execution context: a loop
+/// inside another gets one thread, and the ranks of a device group share their caller's.
+class ThreadScope {
  public:
-  explicit LimitScope(CallLimits limits);
-  LimitScope(LimitScope const&) = delete;
-  LimitScope& operator=(LimitScope const&) = delete;
-  ~LimitScope();
+  explicit ThreadScope(int n_threads);
+  ThreadScope(ThreadScope const&) = delete;
+  ThreadScope& operator=(ThreadScope const&) = delete;
+  ~ThreadScope();
 
  private:
-  CallLimits outer_;
+  int outer_;
 };
 
 /// Whether this process is a fork of the one that loaded the library. It has none of its threads.

@@ -1,16 +1,43 @@
+// Runs the engine's tests on several placements of the rows.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "collective/communicator.h"
 #include "data/layout/placement.h"
+#include "runtime/execution_context.h"
 #include "runtime/test_switches.h"
 #include "runtime/threads.h"
 
 namespace shardwood::test {
+
+/// The context of every test that needs only one.
+inline ExecutionContext& Context() {
+  static auto const context = ExecutionContext::Acquire();
+  return *context;
+}
+
+/// These tests run in one process.
+inline Communicator& Comm() { return Communicator::Local(); }
+
+/// Gives `Context()` other settings until the end of the scope.
+class Configured {
+ public:
+  explicit Configured(ExecutionSettings const& settings) : outer_{Context().Settings()} {
+    Context().Configure(settings);
+  }
+  Configured(Configured const&) = delete;
+  Configured& operator=(Configured const&) = delete;
+  ~Configured() { Context().Configure(outer_); }
+
+ private:
+  ExecutionSettings outer_;
+};
 
 /// 1, 2, 3 and 7 shards on up to three devices, on the CPU and on the GPU if there is one.
 /// The first is one shard on the CPU.
@@ -31,15 +58,15 @@ class OnEachPlacement : public testing::TestWithParam<Placement> {
  protected:
   [[nodiscard]] static LayoutPtr Lay(std::size_t n_rows,
                                      std::span<std::uint32_t const> queries = {}) {
-    return Place(GetParam(), n_rows, 1, queries);
+    return Place(Context(), GetParam(), n_rows, 1, queries);
   }
   /// The layout whose results every other must equal.
   [[nodiscard]] static LayoutPtr Reference(std::size_t n_rows) {
-    return Place({0, {}, 1}, n_rows, 1);
+    return Place(Context(), {0, {}, 1}, n_rows, 1);
   }
 
  private:
-  LimitScope limits_{{.threads = 6}};
+  ThreadScope threads_{6};
 };
 
 #define SHARDWOOD_TEST_ON_EACH_PLACEMENT(Suite)                                                   \

@@ -7,7 +7,7 @@
 #include "data/raw.h"
 #include "predict/forest/forest.h"
 #include "predict/forest/walk.h"
-#include "runtime/device.h"
+#include "runtime/stream.h"
 
 namespace shardwood::predict {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 
 namespace shardwood::predict {
 

@@ -9,7 +9,7 @@ namespace {
 class GpuCopier final : public AsyncCopier {
  public:
   explicit GpuCopier(Stream& gpu) : gpu_{gpu} {
-    OrderStreams(StreamOf(gpu), SideStreamOf(gpu));  // Allocations are queued too.
+    OrderStreams(CudaStreamOf(gpu), SideStreamOf(gpu));  // Allocations are queued too.
   }
   GpuCopier(GpuCopier const&) = delete;
   GpuCopier& operator=(GpuCopier const&) = delete;
@@ -19,7 +19,7 @@ class GpuCopier final : public AsyncCopier {
       StreamScope const scope{gpu_};
       fetched_ = {};
       if (!under_way_) return;
-      OrderStreams(SideStreamOf(gpu_), StreamOf(gpu_));
+      OrderStreams(SideStreamOf(gpu_), CudaStreamOf(gpu_));
       gpu_.Synchronize();
     } catch (std::exception const&) {
       // The error that left the copies under way is being reported.
@@ -32,13 +32,13 @@ class GpuCopier final : public AsyncCopier {
     under_way_ = true;
     auto* const side = SideStreamOf(gpu_);
     SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, staged, bytes, cudaMemcpyHostToDevice, side));
-    OrderStreams(side, StreamOf(gpu_));
+    OrderStreams(side, CudaStreamOf(gpu_));
   }
 
   void Fetch(void* staged, void const* from, std::size_t bytes) override {
     FaultPoint("copy");
     under_way_ = true;
-    auto* const stream = StreamOf(gpu_);
+    auto* const stream = CudaStreamOf(gpu_);
     SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(staged, from, bytes, cudaMemcpyDeviceToHost, stream));
     fetched_ = Event{stream};
   }

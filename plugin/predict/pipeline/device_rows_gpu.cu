@@ -18,7 +18,7 @@ void CheckOwnership(Stream& stream, void const* pointer, char const* what) {
 void WaitForStream(Stream& stream, std::int64_t cuda_stream) {
   // The interface's 1 and 2 are CUDA's own handles for the two default streams.
   OrderStreams(stream == 0 ? cudaStreamLegacy : reinterpret_cast<cudaStream_t>(cuda_stream),
-               StreamOf(stream));
+               CudaStreamOf(stream));
 }
 
 }  // namespace shardwood::predict::gpu

@@ -7,7 +7,7 @@
 #include "data/layout/layout.h"
 #include "data/layout/placement.h"
 #include "data/raw.h"
-#include "runtime/device.h"
+#include "runtime/stream.h"
 
 namespace shardwood::predict {
 

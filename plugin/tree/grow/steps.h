@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 #include "tree/grow/state.h"
 
 namespace shardwood {

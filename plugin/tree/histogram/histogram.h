@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 #include "tree/grow/state.h"
 
 namespace shardwood {

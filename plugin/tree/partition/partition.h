@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "runtime/device.h"
+#include "runtime/stream.h"
 #include "tree/grow/state.h"
 
 namespace shardwood {

@@ -1,0 +1,26 @@
+// Choices of tree growth that affect only its speed and memory, never the model.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace shardwood {
+
+struct Tuning {
+  enum class Choice : std::uint8_t { kAuto, kNever, kWherePossible };
+
+  /// The budget for stored histograms. 0: it follows from the data and the free memory.
+  std::size_t histogram_bytes = 0;
+  /// Whether the devices plan a tree's steps themselves, without asking the CPU between levels.
+  Choice device_planning = Choice::kAuto;
+  /// Whether a bitmap notes which bins of a histogram are occupied.
+  Choice occupancy_bitmaps = Choice::kAuto;
+  /// Histograms from this size on are added up by reduce-scatter, not by all-reduce.
+  std::size_t scatter_bytes = std::size_t{1} << 20;
+  /// Exchanges from this size on are cut in two, so that one half travels while the other is built.
+  std::size_t overlap_bytes = std::size_t{2} << 20;
+
+  bool operator==(Tuning const&) const = default;
+};
+
+}  // namespace shardwood
