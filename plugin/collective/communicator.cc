@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <random>
 #include <sstream>
 #include <utility>
 
@@ -12,7 +13,18 @@
 namespace shardwood {
 namespace {
 
-thread_local Communicator* current_world = nullptr;
+class LocalCommunicator final : public Communicator {
+ public:
+  [[nodiscard]] int Rank() const override { return 0; }
+  [[nodiscard]] int Size() const override { return 1; }
+
+ private:
+  void Reduce(Op, std::span<std::int64_t>) override {}
+  std::vector<Bytes> Gather(std::span<std::byte const> own) override {
+    return {{own.begin(), own.end()}};
+  }
+  [[nodiscard]] std::string Name() const override { return "this process"; }
+};
 
 std::string TextOf(Communicator::Bytes const& bytes) {
   return {reinterpret_cast<char const*>(bytes.data()), bytes.size()};
@@ -24,12 +36,15 @@ Communicator::Communicator() = default;
 
 Communicator::~Communicator() = default;
 
-Communicator* Communicator::Current() { return current_world; }
+Communicator& Communicator::Local() {
+  static auto* const local = new LocalCommunicator;
+  return *local;
+}
 
 void Communicator::RunCollectively(std::function<void()> const& work) {
-  if (current_world != nullptr) return work();
-  std::unique_ptr<Communicator, void (*)(Communicator*)> const scope{current_world = this,
-                                                       [](Communicator*) { current_world = nullptr; }};
+  if (!IsDistributed() || running_) return work();
+  running_ = true;
+  std::unique_ptr<bool, void (*)(bool*)> const end{&running_, [](bool* flag) { *flag = false; }};
   failed_ = false;
   try {
     work();
@@ -49,8 +64,10 @@ Communicator::Words Communicator::RollCall(Words words, char const* own_error) {
   AddStat(Stat::kWorldCalls);
   if (call.back() != 0) {
     auto const own = own_error != nullptr ? "Shardwood failed on " + Name() + ": " + own_error : "";
+    int rank = 0;
     for (auto const& message : Gather(std::as_bytes(std::span{own}))) {
-      if (!message.empty()) Fail(TextOf(message));
+      if (!message.empty()) throw Error{TextOf(message), ErrorCode::kWorkerFailed, rank};
+      ++rank;
     }
   }
   failed_ = false;
@@ -58,10 +75,28 @@ Communicator::Words Communicator::RollCall(Words words, char const* own_error) {
   return words;
 }
 
-Communicator::Words Communicator::Largest(Words words) { return RollCall(words, nullptr); }
+Communicator::Words Communicator::AllReduceMax(Words words) {
+  return IsDistributed() ? RollCall(words, nullptr) : words;
+}
+
+std::int64_t Communicator::AllReduceSum(std::int64_t value) {
+  AllReduce(Op::kSum, {&value, 1});
+  return value;
+}
+
+Communicator::Comparison Communicator::Compare(std::int64_t value, bool flag) {
+  // The largest complement belongs to the smallest value.
+  auto const largest = AllReduceMax(Words{value, ~value, flag ? 1 : 0});
+  return {largest[0] == ~largest[1], largest[2] != 0};
+}
+
+std::int64_t Communicator::NewSharedId() {
+  std::random_device entropy;
+  return AllReduceMax(std::uniform_int_distribution<std::int64_t>{1}(entropy));
+}
 
 void Communicator::AllReduce(Op op, std::span<std::int64_t> values) {
-  if (values.empty()) return;
+  if (!IsDistributed() || values.empty()) return;
   RollCall({}, nullptr);
   failed_ = true;
   Reduce(op, values);
@@ -69,7 +104,7 @@ void Communicator::AllReduce(Op op, std::span<std::int64_t> values) {
   AddStat(Stat::kWorldCalls);
 }
 
-std::vector<Communicator::Bytes> Communicator::AllGather(std::span<std::byte const> own) {
+std::vector<Communicator::Bytes> Communicator::AllGatherBytes(std::span<std::byte const> own) {
   RollCall({}, nullptr);
   failed_ = true;
   auto all = Gather(own);
@@ -82,11 +117,11 @@ void Communicator::Agree(std::map<std::string, std::string> const& facts) {
   std::ostringstream lines;
   for (auto const& [name, value] : facts) lines << name << "=" << value << "\n";
   auto const hash = static_cast<std::int64_t>(std::hash<std::string>{}(lines.str()));
-  auto const largest = Largest({hash, ~hash});
-  if (largest[0] == ~largest[1]) return;
+  if (Compare(hash).all_equal) return;
 
+  // Only now do the facts themselves travel, to find the first line that differs.
   auto const own = Name() + "\n" + lines.str();
-  auto const all = AllGather(std::as_bytes(std::span{own}));
+  auto const all = AllGatherBytes(std::as_bytes(std::span{own}));
   failed_ = true;
   for (auto const& other : all) {
     std::array texts{std::istringstream{TextOf(all[0])}, std::istringstream{TextOf(other)}};
@@ -101,15 +136,6 @@ void Communicator::Agree(std::map<std::string, std::string> const& facts) {
          ".");
   }
   Fail("The workers run builds of Shardwood that hash text differently. Install the same on all.");
-}
-
-std::int64_t LargestInWorld(std::int64_t value) {
-  return current_world != nullptr ? current_world->Largest({value})[0] : value;
-}
-
-std::int64_t SumOverWorld(std::int64_t value) {
-  if (current_world != nullptr) current_world->AllReduce(Op::kSum, {&value, 1});
-  return value;
 }
 
 }  // namespace shardwood

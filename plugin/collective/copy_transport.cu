@@ -1,3 +1,4 @@
+// Collectives made of copies between devices, for the CPU and wherever NCCL cannot be used.
 #include <algorithm>
 
 #include "collective/transport.h"
@@ -17,67 +18,66 @@ struct CombineInto {
 };
 
 /// Each rank combines one block of every array, and then the ranks fetch each other's blocks.
-class CopyTransport final : public Transport {
+class CopyingTransport final : public Transport {
  public:
-  explicit CopyTransport(DeviceGroup const& group) : group_{group} {}
-
-  void AllReduce(Op op, Arrays arrays, std::size_t count) override {
-    auto const block = DivRoundUp(count, group_.Size());
-    CombineBlocks(op, arrays, block, count);
-    Step([&](int rank, Stream& stream, int peer) {
+  void AllReduce(DeviceGroup const& group, Op op, Arrays arrays, std::size_t count) override {
+    auto const block = DivRoundUp(count, group.Size());
+    CombineBlocks(group, op, arrays, block, count);
+    ForEachPeer(group, [&](int rank, Stream& stream, int peer) {
       auto const first = std::min(count, peer * block);
-      stream.CopyFrom(group_.At(peer), arrays[rank] + first, arrays[peer] + first,
+      stream.CopyFrom(group.At(peer), arrays[rank] + first, arrays[peer] + first,
                       std::min(block, count - first) * sizeof(std::int64_t));
     });
   }
 
-  void ReduceScatter(Arrays arrays, std::size_t count) override {
-    CombineBlocks(Op::kSum, arrays, count, count * group_.Size());
+  void ReduceScatter(DeviceGroup const& group, Arrays arrays, std::size_t count) override {
+    CombineBlocks(group, Op::kSum, arrays, count, count * group.Size());
   }
 
  private:
-  void CombineBlocks(Op op, Arrays arrays, std::size_t block, std::size_t count) {
-    Barrier();
-    Step([&](int rank, Stream& stream, int peer) {
+  static void CombineBlocks(DeviceGroup const& group, Op op, Arrays arrays, std::size_t block,
+                            std::size_t count) {
+    Barrier(group);
+    ForEachPeer(group, [&](int rank, Stream& stream, int peer) {
       auto const first = std::min(count, rank * block);
       Buffer<std::int64_t> const theirs{stream, std::min(block, count - first)};
-      stream.CopyFrom(group_.At(peer), theirs.Data(), arrays[peer] + first,
+      stream.CopyFrom(group.At(peer), theirs.Data(), arrays[peer] + first,
                       theirs.Size() * sizeof(std::int64_t));
       ForEach(stream, theirs.Size(), CombineInto{op, arrays[rank] + first, theirs.Data()});
     });
     if (CountDown(Switch::kStallAfter)) {
-      AwaitOrTimeOut(group_.At(group_.Size() - 1), [] { return false; });
+      AwaitOrTimeOut(group.At(group.Size() - 1), [] { return false; });
     }
   }
 
-  /// Lets each rank read from every other. No array may be freed before that, even on failure.
+  /// Calls `work(rank, stream, peer)` for each pair of ranks. The barrier at the end keeps a rank
+  /// from freeing its array while another still reads it, also after a failure.
   template <typename Work>
-  void Step(Work const& work) {
+  static void ForEachPeer(DeviceGroup const& group, Work const& work) {
     try {
-      group_.Run([&](int rank, Stream& stream) {
-        for (int step = 1; step < group_.Size(); ++step) {
-          work(rank, stream, (rank + step) % group_.Size());
+      group.Run([&](int rank, Stream& stream) {
+        for (int step = 1; step < group.Size(); ++step) {
+          work(rank, stream, (rank + step) % group.Size());
         }
       });
     } catch (...) {
-      Barrier();
+      Barrier(group);
       throw;
     }
-    Barrier();
+    Barrier(group);
   }
 
-  void Barrier() {
-    for (int rank = 1; rank < group_.Size(); ++rank) group_.At(0).WaitFor(group_.At(rank));
-    for (int rank = 1; rank < group_.Size(); ++rank) group_.At(rank).WaitFor(group_.At(0));
+  static void Barrier(DeviceGroup const& group) {
+    for (int rank = 1; rank < group.Size(); ++rank) group.At(0).WaitFor(group.At(rank));
+    for (int rank = 1; rank < group.Size(); ++rank) group.At(rank).WaitFor(group.At(0));
   }
-
-  DeviceGroup const& group_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> MakeCopyTransport(DeviceGroup const& group) {
-  return std::make_unique<CopyTransport>(group);
+Transport& CopyTransport() {
+  static auto* const transport = new CopyingTransport;
+  return *transport;
 }
 
 }  // namespace shardwood

@@ -79,6 +79,7 @@ class DeviceGroup {
  private:
   /// Sets `comm.gpu_link`: NCCL if all workers can use that, and otherwise none.
   void ConnectWorkers(Communicator& comm);
+  Transport& TransportFor(Communicator& comm);
   void AllReduceOnHost(Communicator& comm, Op op, RankData const& data, std::size_t count);
   void Exchange(Communicator& comm, RankData const& data, std::size_t bytes,
                 std::function<void(Transport&, std::span<std::int64_t* const>)> const& start);

@@ -43,8 +43,8 @@ struct Nccl {
 
   /// Null if NCCL is not installed. SHARDWOOD_NCCL_LIBRARY may name its file.
   static Nccl const* Installed();
-  /// For logical GPUs, whose device must be current. NCCL refuses two ranks on one GPU unless it
-  /// takes them for different hosts, and it reads the host's name once for each loaded copy.
+  /// For a logical GPU, whose stream must be current. NCCL refuses two ranks on one GPU unless it
+  /// takes them for different machines, and it reads the machine's name once for each loaded copy.
   static Nccl const& PrivateCopy(int ordinal);
 };
 

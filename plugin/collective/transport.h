@@ -1,4 +1,4 @@
-// The ways in which the ranks of a group exchange integers. Each call only queues its work.
+// The ways in which the ranks of a device group exchange integers. Each call only queues its work.
 #pragma once
 
 #include <cstddef>
@@ -10,23 +10,24 @@
 
 namespace shardwood {
 
+/// A transport belongs to some devices. Each call names the group on whose streams it is to run,
+/// which must be of those devices.
 class Transport {
  public:
   using Arrays = std::span<std::int64_t* const>;  ///< One a rank.
 
   virtual ~Transport() = default;
 
-  virtual void AllReduce(Op op, Arrays arrays, std::size_t count) = 0;
-  virtual void ReduceScatter(Arrays arrays, std::size_t count) = 0;
-  /// Makes the devices' queues wait for the collectives started so far.
-  virtual void Join() {}
+  virtual void AllReduce(DeviceGroup const& group, Op op, Arrays arrays, std::size_t count) = 0;
+  virtual void ReduceScatter(DeviceGroup const& group, Arrays arrays, std::size_t count) = 0;
+  /// Makes the group's streams wait for the collectives started so far.
+  virtual void Join(DeviceGroup const& /*group*/) {}
 };
 
-/// Copies between the devices: peer to peer where they are linked, and staged where not.
-std::unique_ptr<Transport> MakeCopyTransport(DeviceGroup const& group);
+/// Copies between the devices: peer to peer where they are linked, and through the host where not.
+Transport& CopyTransport();
 
-/// Among the GPUs of the current world's processes, or else of this one. NCCL must be installed.
-/// Destroying it aborts its communicators.
-std::unique_ptr<Transport> MakeNcclTransport(DeviceGroup const& group);
+/// Among the GPUs of all workers. NCCL must be installed. Destroying it aborts its communicators.
+std::unique_ptr<Transport> MakeNcclTransport(Communicator& comm, DeviceGroup const& group);
 
 }  // namespace shardwood

@@ -1,3 +1,4 @@
+// The sorts and scans of algorithms.h on a GPU, with CUB.
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 

@@ -1,3 +1,4 @@
+// The events of gpu.cuh.
 #include "runtime/gpu.cuh"
 
 namespace shardwood {

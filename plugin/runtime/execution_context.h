@@ -1,8 +1,9 @@
 // What one booster, or the building of one matrix, runs with: its streams and its limits.
 //
 // The context is passed, never looked up. An entry point hands it to whatever chooses the devices.
-// From there on it travels with the data: a `Layout` names its streams, and each stream its context.
-// The communicator is not part of it, so that a signature shows which functions are collectives.
+// From there on it travels with the data: a `Layout` names its streams, and each stream its
+// context. The communicator is not part of it, so that a signature shows which functions are
+// collectives.
 #pragma once
 
 #include <cstddef>

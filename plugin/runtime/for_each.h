@@ -8,8 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/stream.h"
 #include "runtime/portable.h"
+#include "runtime/stream.h"
 #include "runtime/test_switches.h"
 #include "runtime/threads.h"
 
@@ -86,8 +86,8 @@ void ForEach(Stream const& stream, std::size_t n, Body const& body,
 #endif
   stream.BeginCpuLaunch();
   ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
-    Body const local =
-        body;  // A copy cannot alias what it writes, so its fields stay in registers.
+    // A copy cannot alias what it writes, so its fields stay in registers.
+    Body const local = body;
     for (auto i = begin; i < end; ++i) local(i);
   });
 }

@@ -6,8 +6,8 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/stream.h"
 #include "runtime/error.h"
+#include "runtime/stream.h"
 #include "runtime/test_switches.h"
 
 #define SHARDWOOD_CUDA_CHECK(call) ::shardwood::CheckCuda((call), #call)
@@ -47,8 +47,8 @@ class Event {
 
   explicit operator bool() const { return event_ != nullptr; }
   [[nodiscard]] cudaEvent_t Get() const { return event_.get(); }
-  /// Waits until the context's timeout. Waiting for a whole stream instead could take for ever, while
-  /// other threads keep it busy.
+  /// Waits until the context's timeout. Waiting for a whole stream instead could take for ever,
+  /// while other threads keep it busy.
   void Await(Stream const& gpu) const;
 
  private:

@@ -1,3 +1,4 @@
+// Pinned host memory, through which large copies to and from a GPU pass.
 #pragma once
 
 #include <algorithm>

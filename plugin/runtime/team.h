@@ -1,4 +1,5 @@
-// Teams: the threads that work on one item together. A warp on the GPU, one thread on the CPU.
+// Loops in which several threads share an item. A team is the threads that work on one item
+// together: a warp on the GPU, and one thread on the CPU.
 // Only `.cu` files may include this.
 #pragma once
 

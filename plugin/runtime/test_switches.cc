@@ -10,10 +10,9 @@
 namespace shardwood {
 namespace {
 
-constexpr auto kNames = std::to_array<std::string_view>(
-    {"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after", "stall_after",
-     "cpu_spills", "shared_bytes",
-     "reset_peaks"});
+constexpr auto kNames =
+    std::to_array<std::string_view>({"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after",
+                                     "stall_after", "cpu_spills", "shared_bytes", "reset_peaks"});
 static_assert(kNames.size() == static_cast<std::size_t>(Switch::kCount));
 
 std::atomic<std::int64_t>& Cell(Switch which) {

@@ -8,14 +8,14 @@
 namespace shardwood {
 
 enum class Switch : std::uint8_t {
-  kLogicalGpus,     ///< Show this many GPUs, all on the first physical one.
-  kCpuDevices,      ///< Spread CPU shards over this many devices, each with its own thread and memory.
-  kSharedGpuNccl,   ///< 1: logical GPUs talk through NCCL, not through copies.
-  kFailAfter,       ///< The n-th fault point from now throws.
-  kStallAfter,      ///< One rank stalls in the n-th exchange from now.
-  kCpuSpills,    ///< 1: max_gpu_memory also applies to the CPU, which then spills as a GPU would.
-  kSharedBytes,  ///< Pretend that a block may have only this much shared memory.
-  kResetPeaks,   ///< Setting it starts the peak counters again.
+  kLogicalGpus,  ///< Show this many GPUs, all on the first physical one.
+  kCpuDevices,   ///< Spread CPU shards over this many devices, each with its own thread and memory.
+  kSharedGpuNccl,  ///< 1: logical GPUs talk through NCCL, not through copies.
+  kFailAfter,      ///< The n-th fault point from now throws.
+  kStallAfter,     ///< One rank stalls in the n-th exchange from now.
+  kCpuSpills,      ///< 1: max_gpu_memory also applies to the CPU, which then spills as a GPU would.
+  kSharedBytes,    ///< Pretend that a block may have only this much shared memory.
+  kResetPeaks,     ///< Setting it starts the peak counters again.
   kCount,
 };
 

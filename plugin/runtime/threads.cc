@@ -11,30 +11,26 @@
 namespace shardwood {
 namespace {
 
-thread_local CallLimits current_limits;
+thread_local int allowed_threads = 1;
 bool forked = false;
 [[maybe_unused]] int const kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 }  // namespace
 
-CallLimits const& CurrentLimits() { return current_limits; }
+ThreadScope::ThreadScope(int n_threads) : outer_{std::exchange(allowed_threads, n_threads)} {}
 
-LimitScope::LimitScope(CallLimits limits) : outer_{std::exchange(current_limits, limits)} {}
-
-LimitScope::~LimitScope() { current_limits = outer_; }
+ThreadScope::~ThreadScope() { allowed_threads = outer_; }
 
 bool IsForkedChild() { return forked; }
 
 // In a forked child, OpenMP would wait for ever for its parent's threads.
-int CpuThreads() { return forked ? 1 : std::max(1, current_limits.threads); }
+int CpuThreads() { return forked ? 1 : std::max(1, allowed_threads); }
 
 void RunThreads(int n_threads, std::function<void(int)> const& work) {
   std::vector<std::exception_ptr> errors(n_threads);
-  auto inner = current_limits;
-  inner.threads = 1;
   auto const guarded = [&](int thread) {
     try {
-      LimitScope const scope{inner};
+      ThreadScope const no_nesting{1};
       work(thread);
     } catch (...) {
       errors[thread] = std::current_exception();

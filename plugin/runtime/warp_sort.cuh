@@ -58,7 +58,7 @@ __device__ void WarpSort(T* items, unsigned n, T* tile) {
   constexpr unsigned kTile = kSortTileBytes / sizeof(T);
   static_assert((kTile & (kTile - 1)) == 0);
   __syncwarp();
-  // Each turn leaves sorted runs of `span` items.
+  // Each pass leaves sorted runs of `span` items.
   for (auto span = kTile; span == kTile || span / 2 < n; span *= 2) {
     for (auto gap = span / 2; gap >= kTile; gap /= 2)
       CompareAcross(items, n, n, gap, gap == span / 2);

@@ -1,4 +1,4 @@
-#include "runtime/worker.h"
+#include "runtime/device_thread.h"
 
 #include <condition_variable>
 #include <deque>
@@ -13,9 +13,9 @@ namespace shardwood {
 namespace {
 
 /// Never destroyed, so that neither exit nor a fork has a thread to wait for.
-class Worker {
+class DeviceThread {
  public:
-  Worker() {
+  DeviceThread() {
     std::thread{[this] { Serve(); }}.detach();
   }
 
@@ -48,26 +48,26 @@ class Worker {
   std::atomic<std::size_t> n_posted_{0};
 };
 
-Worker& WorkerOf(Stream const& stream) {
+DeviceThread& ThreadOf(Device const& device) {
   static std::mutex mutex;
-  static auto* const workers = new std::map<Stream const*, Worker>;
+  static auto* const threads = new std::map<Device const*, DeviceThread>;
   std::scoped_lock const lock{mutex};
-  return (*workers)[&stream];
+  return (*threads)[&device];
 }
 
 }  // namespace
 
 std::future<void> PostTo(Stream& stream, std::function<void()> work) {
-  std::packaged_task<void()> task{[&stream, work = std::move(work), limits = CurrentLimits()] {
-    LimitScope const limit_scope{limits};
-    StreamScope const device_scope{stream};
+  std::packaged_task<void()> task{[&stream, work = std::move(work), n_threads = CpuThreads()] {
+    ThreadScope const threads{n_threads};
+    StreamScope const scope{stream};
     work();
   }};
   auto done = task.get_future();
   if (IsForkedChild()) {
     task();
   } else {
-    WorkerOf(stream).Post(std::move(task));
+    ThreadOf(stream.GetDevice()).Post(std::move(task));
   }
   return done;
 }

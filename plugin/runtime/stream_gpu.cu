@@ -1,0 +1,230 @@
+// A `Stream` on a GPU: two CUDA streams, and the copies and allocations that are queued on them.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "runtime/error.h"
+#include "runtime/gpu_device.cuh"
+#include "runtime/threads.h"
+
+namespace shardwood {
+namespace {
+
+class GpuStream final : public Stream {
+ public:
+  GpuStream(GpuDevice& device, ExecutionContext& context) : Stream{device, context}, gpu{device} {
+    SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
+  }
+
+  void Trim() noexcept override {
+    Quietly([&] {
+      Event const event{stream};
+      event.Await(*this);
+      // The pool learns that its frees are complete from this call, and not from polling.
+      cudaEventSynchronize(event.Get());
+      cudaMemPoolTrimTo(gpu.pool, 0);
+    });
+  }
+
+  void Fill(void* to, int byte, std::size_t bytes) override {
+    if (bytes == 0) return;
+    StreamScope const scope{*this};
+    FaultPoint("fill");
+    SHARDWOOD_CUDA_CHECK(cudaMemsetAsync(to, byte, bytes, stream));
+  }
+
+  void Upload(void* to, void const* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    StreamScope const scope{*this};
+    FaultPoint("copy");
+    if (bytes <= 1 << 20) {  // CUDA stages these itself before it returns.
+      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+      return;
+    }
+    // Two pinned blocks take turns: the CPU fills one while the GPU reads the other.
+    auto const chunk = std::min(bytes, kTransferChunk);
+    std::array const staging{AllocateStaging(chunk), AllocateStaging(chunk)};
+    for (std::size_t done = 0; done < bytes; done += chunk) {
+      auto const size = std::min(chunk, bytes - done);
+      auto* const block = staging[done / chunk % 2].get();
+      ParallelCopy(block, static_cast<char const*>(from) + done, size);
+      Synchronize();  // The other block is free from here on.
+      SHARDWOOD_CUDA_CHECK(
+          cudaMemcpyAsync(static_cast<char*>(to) + done, block, size, cudaMemcpyDefault, stream));
+    }
+    Synchronize();
+  }
+
+  void Download(void* to, void const* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    StreamScope const scope{*this};
+    FaultPoint("copy");
+    auto const chunk = std::min(bytes, kTransferChunk);
+    std::array const staging{AllocateStaging(chunk),
+                             bytes > chunk ? AllocateStaging(chunk) : nullptr};
+    auto const fetch = [&](std::size_t offset) {
+      SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(
+          staging[offset / chunk % 2].get(), static_cast<char const*>(from) + offset,
+          std::min(chunk, bytes - offset), cudaMemcpyDefault, stream));
+    };
+    fetch(0);
+    for (std::size_t done = 0; done < bytes; done += chunk) {
+      try {
+        Synchronize();
+      } catch (Error const&) {
+        // The copy is still queued, so its target is leaked: nobody else may get it.
+        new std::array{staging};
+        throw;
+      }
+      if (done + chunk < bytes) fetch(done + chunk);
+      ParallelCopy(static_cast<char*>(to) + done, staging[done / chunk % 2].get(),
+                   std::min(chunk, bytes - done));
+    }
+  }
+
+  std::function<StagingMemory()> StartDownload(void const* from, std::size_t bytes) override {
+    StreamScope const scope{*this};
+    FaultPoint("copy");
+    auto const download = std::make_shared<PendingDownload>(*this, AllocateStaging(bytes));
+    SHARDWOOD_CUDA_CHECK(
+        cudaMemcpyAsync(download->staging.get(), from, bytes, cudaMemcpyDefault, stream));
+    download->event = Event{stream};
+    return [this, download] {
+      StreamScope const scope{*this};
+      if (download->event) download->event.Await(*this);
+      download->event = {};
+      return download->staging;
+    };
+  }
+
+  void CopyFrom(Stream& source, void* to, void const* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    StreamScope const scope{*this};
+    FaultPoint("copy");
+    static_cast<GpuStream&>(source).gpu.OpenTo(gpu);
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+  }
+
+  void Prefetch(void* to, void const* from, std::size_t bytes) override {
+    FaultPoint("copy");
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, SideStreamOf(*this)));
+  }
+
+  void JoinPrefetches() override {
+    OrderStreams(SideStreamOf(*this), stream);
+    OrderStreams(stream, side_stream);
+  }
+
+  void WaitFor(Stream& other) override {
+    if (&other == this || !other.IsGpu()) return;
+    StreamScope const scope{other};
+    OrderStreams(CudaStreamOf(other), stream);
+  }
+
+  void Synchronize() override {
+    StreamScope const scope{*this};
+    Event{stream}.Await(*this);
+  }
+
+  StagingMemory AllocateStaging(std::size_t bytes) override {
+    StreamScope const scope{*this};
+    FaultPoint("pinned allocation");
+    return gpu.pinned.Take(bytes);
+  }
+
+  GpuDevice& gpu;
+  cudaStream_t stream = nullptr;
+  cudaStream_t side_stream = nullptr;
+
+ private:
+  /// A download, which is under way as long as it has its event.
+  struct PendingDownload {
+    PendingDownload(GpuStream& owner, StagingMemory staging)
+        : owner{owner}, staging{std::move(staging)} {}
+    PendingDownload(PendingDownload const&) = delete;
+    PendingDownload& operator=(PendingDownload const&) = delete;
+
+    ~PendingDownload() {
+      if (!event) return;
+      // Nobody else may get the memory before the copy ends. If the wait fails, it is leaked.
+      auto* const kept = new StagingMemory{staging};
+      owner.Quietly([&] {
+        std::exchange(event, {}).Await(owner);
+        delete kept;
+      });
+    }
+
+    GpuStream& owner;
+    StagingMemory staging;
+    Event event;
+  };
+
+  /// For destructors, which also run in forked children and while CUDA is unloading.
+  template <typename Work>
+  void Quietly(Work const& work) noexcept {
+    try {
+      StreamScope const scope{*this};
+      work();
+    } catch (std::exception const&) {
+      // Nothing is left to release in either case.
+    }
+  }
+
+  void* TryAllocate(std::size_t bytes, bool on_host) override {
+    StreamScope const scope{*this};
+    void* memory = nullptr;
+    auto const status =
+        on_host ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)
+                : cudaMallocFromPoolAsync(&memory, bytes, gpu.pool, stream);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // Clears it.
+      return nullptr;
+    }
+    CheckCuda(status, "an allocation");
+    if (on_host) gpu.AddOnHost(memory);
+    return memory;
+  }
+
+  bool Release(void* memory) noexcept override {
+    bool const in_gpu = !gpu.RemoveOnHost(memory);
+    Quietly([&] {
+      if (in_gpu) {
+        cudaFreeAsync(memory, stream);
+      } else {
+        Synchronize();
+        cudaFreeHost(memory);
+      }
+    });
+    return in_gpu;
+  }
+
+  void* Enter() override { return gpu.Enter(); }
+  void Leave(void* outer) noexcept override { gpu.Leave(static_cast<CUcontext>(outer)); }
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> MakeGpuStream(GpuDevice& device, ExecutionContext& context) {
+  return std::make_unique<GpuStream>(device, context);
+}
+
+GpuProperties PropertiesOf(Stream const& gpu) {
+  auto properties = static_cast<GpuStream const&>(gpu).gpu.properties;
+  if (auto const pretended = static_cast<int>(GetSwitch(Switch::kSharedBytes)); pretended > 0) {
+    properties.shared_bytes_per_block = properties.shared_bytes_per_multiprocessor = pretended;
+  }
+  return properties;
+}
+
+cudaStream_t CudaStreamOf(Stream const& gpu) {
+  gpu.CheckCurrent("the stream");
+  return static_cast<GpuStream const&>(gpu).stream;
+}
+
+cudaStream_t SideStreamOf(Stream const& gpu) {
+  gpu.CheckCurrent("the side stream");
+  return static_cast<GpuStream const&>(gpu).side_stream;
+}
+
+}  // namespace shardwood
