@@ -6,6 +6,7 @@
 
 #include "predict/shap/shap.h"
 #include "runtime/error.h"
+#include "runtime/nvtx.h"
 
 namespace shardwood::predict {
 
@@ -20,17 +21,20 @@ ForestView Model::On(Stream& stream) const {
 
 std::shared_ptr<PaddedForest const> Model::Padded(TreeRange const& range,
                                                   std::size_t n_rows) const {
-  // Padding takes about as long as walking this many rows, so it waits until they have come.
-  constexpr std::size_t kRowsThatPay = 2048;
-  constexpr std::size_t kLeastTrees = 8;  // Most boosting rounds add fewer.
-  if (range.Size() < kLeastTrees) return nullptr;
+  // Making the padded format takes about as long as predicting this many rows without it. So it is
+  // made only once that many have come, in one call or in several.
+  constexpr std::size_t kBreakEvenRows = 2048;
+  // Most boosting rounds add fewer trees than this, and padding those would not pay off.
+  constexpr std::size_t kMinTrees = 8;
+  if (range.Size() < kMinTrees) return nullptr;
   std::scoped_lock const lock{mutex_};
   if (padded_.range != range) padded_ = {range};
-  if (padded_.n_rows < kRowsThatPay && padded_.n_rows + n_rows >= kRowsThatPay) {
-    padded_.layout = PaddedForest::Make(forest_, range);
+  if (padded_.n_rows < kBreakEvenRows && padded_.n_rows + n_rows >= kBreakEvenRows) {
+    NvtxRange const nvtx{"pad trees"};
+    padded_.forest = PaddedForest::Make(forest_, range);
   }
   padded_.n_rows += n_rows;
-  return padded_.layout;
+  return padded_.forest;
 }
 
 ShapPlan const& Model::Plan() const {
@@ -41,14 +45,15 @@ ShapPlan const& Model::Plan() const {
 
 Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const {
   bool numeric = true;
-  double steps = 0;  // Each takes about a nanosecond.
+  double steps = 0;  // Roughly, from root to leaf in all trees. Each takes about a nanosecond.
   for (auto const& shape : std::span{forest_.shapes}.subspan(range.begin, range.Size())) {
     numeric &= !shape.has_categories;
     steps += std::bit_width(shape.n_nodes);
   }
-  auto const prepare = [this, range, numeric, work = std::move(work)](Stream& stream) -> Kernel {
+  auto const prepare = [this, range, numeric, work = std::move(work)](Stream& stream) -> Launcher {
     auto const weights = std::make_shared<Buffer<float>>(stream, std::span{range.weights});
     LinkedView const trees{On(stream), range.begin, range.end, weights->Data(), numeric};
+    // `trees` points into `weights`, which the launcher therefore keeps alive.
     return [&stream, trees, weights, work](RawView const& rows, float* out) {
       work(stream, trees, rows, out);
     };
@@ -73,17 +78,19 @@ Job Model::LeafIds(std::uint32_t n_trees) const {
 
 Job Model::Shap(TreeRange const& range, bool interactions) const {
   constexpr double kNanosecondsPerStep = 5;
-  auto const tours = std::make_shared<Tours const>(Plan().ToursOf(forest_, range));
-  auto const prepare = [this, tours, interactions](Stream& stream) -> Kernel {
-    auto const list = std::make_shared<Buffer<Tour>>(stream, std::span{tours->list});
+  NvtxRange const nvtx{"plan shap"};
+  auto const traversals =
+      std::make_shared<TraversalList const>(Plan().TraversalsOf(forest_, range));
+  auto const prepare = [this, traversals, interactions](Stream& stream) -> Launcher {
+    auto const list = std::make_shared<Buffer<Traversal>>(stream, std::span{traversals->list});
     ShapView const view{On(stream),   plan_.StepsOn(stream), list->Data(),
-                        list->Size(), tours->depth,          tours->unit};
+                        list->Size(), traversals->depth,     traversals->unit};
     return [&stream, view, list, interactions](RawView const& rows, float* out) {
-      Explain(stream, view, rows, interactions, out);
+      ComputeShap(stream, view, rows, interactions, out);
     };
   };
-  return {forest_.n_outputs * ExplanationSize(forest_.n_features, interactions), false,
-          kNanosecondsPerStep * static_cast<double>(tours->n_steps) * (interactions ? 3 : 1),
+  return {forest_.n_outputs * ShapValuesPerOutput(forest_.n_features, interactions), false,
+          kNanosecondsPerStep * static_cast<double>(traversals->n_steps) * (interactions ? 3 : 1),
           prepare};
 }
 
@@ -92,10 +99,11 @@ Job Model::ApproxContribs(TreeRange const& range, bool interactions) const {
     if (forest_.trees[tree].output != Tree::kAllOutputs) continue;
     Fail("approx_contribs needs scalar leaves, as in XGBoost. Leave it out to get exact values.");
   }
-  return LinkedJob(range, forest_.n_outputs * ExplanationSize(forest_.n_features, interactions),
+  return LinkedJob(range, forest_.n_outputs * ShapValuesPerOutput(forest_.n_features, interactions),
                    [&plan = Plan(), interactions](Stream& stream, LinkedView const& trees,
                                                   RawView const& rows, float* out) {
-                     ExplainRoughly(stream, trees, plan.MeansOn(stream), rows, interactions, out);
+                     ComputeApproxContribs(stream, trees, plan.MeansOn(stream), rows, interactions,
+                                           out);
                    });
 }
 

@@ -1,23 +1,31 @@
+// The entry to prediction: a booster's trees, and the kinds of prediction that they can make.
+//
+// A prediction has two halves. `Model` gives a `Job`, which says what to compute. Then
+// `HostRowPipeline` (for rows in host memory) or `PredictResident` (for rows on a GPU) brings the
+// rows to the devices and runs the job there. A job can also run directly on the shards of a
+// matrix.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
 #include "predict/forest/forest.h"
-#include "predict/pipeline/job.h"
 #include "predict/forest/linked.h"
-#include "predict/forest/mirror.h"
 #include "predict/forest/padded.h"
+#include "predict/forest/replicas.h"
+#include "predict/pipeline/job.h"
 #include "predict/shap/shap_plan.h"
 
 namespace shardwood::predict {
 
-/// A forest, with all that is made from it and kept on the devices. Any number of threads may
-/// predict at once, though not during `Append`. It must outlive its jobs.
+/// A forest, and what is derived from it on first need: its padded format, its SHAP plan, and their
+/// copies on the GPUs. Any number of threads may predict at once, but none during `Append`. A model
+/// must outlive its jobs.
 class Model {
  public:
   Model(std::uint32_t n_features, std::uint32_t n_outputs) : forest_{n_features, n_outputs} {}
@@ -26,40 +34,45 @@ class Model {
   void Append(std::span<SourceNode const> source, std::uint32_t output) {
     forest_.Append(source, output);
   }
-  /// `stream` must be current.
+  /// The forest as work on `stream` can read it. Uploads what is missing. `stream` must be current.
   [[nodiscard]] ForestView On(Stream& stream) const;
 
-  /// Adds the trees, in order, to [row][output] margins. `n_rows` decides which layout pays off.
+  /// Adds the trees, in order, to margins that are [row][output]. `n_rows` is the number of rows to
+  /// come. It only serves to decide whether making the padded format pays off.
   [[nodiscard]] Job Margins(TreeRange const& range, std::size_t n_rows) const;
-  /// Gives [row][tree] leaf ids.
+  /// Writes the id of the leaf that each row reaches in the first `n_trees` trees, as [row][tree].
   [[nodiscard]] Job LeafIds(std::uint32_t n_trees) const;
-  /// Give what shap.h describes.
+  /// These two write exact and approximate SHAP values, in the shape that shap/shap.h describes.
   [[nodiscard]] Job Shap(TreeRange const& range, bool interactions) const;
   [[nodiscard]] Job ApproxContribs(TreeRange const& range, bool interactions) const;
-  /// The trees' part of each output's bias.
+  /// For each output, the expected value of the trees. With the base margin added, it is the bias
+  /// of the SHAP values.
   [[nodiscard]] std::vector<double> Expectations(TreeRange const& range) const;
 
  private:
   using LinkedWork = std::function<void(Stream&, LinkedView const&, RawView const&, float*)>;
 
-  /// A job that runs `work` on the linked layout of `range`.
+  /// A job that runs `work` on the trees of `range` in the linked format. It writes `width` values
+  /// for each row.
   [[nodiscard]] Job LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const;
-  /// Null if that layout does not fit, or has not paid off yet. Only the last range's is kept.
+  /// The trees of `range` in the padded format. Null if they do not suit it, or if too few rows
+  /// have been predicted with them so far. Only the most recent range is cached.
   [[nodiscard]] std::shared_ptr<PaddedForest const> Padded(TreeRange const& range,
                                                            std::size_t n_rows) const;
+  /// The SHAP plan, brought up to date with the forest.
   [[nodiscard]] ShapPlan const& Plan() const;
 
   Forest forest_;
-  Mirror<Tree> trees_;
-  Mirror<Node> nodes_;
-  Mirror<std::uint32_t> categories_;
-  Mirror<float> leaf_vectors_;
+  GpuReplicas<Tree> trees_;
+  GpuReplicas<Node> nodes_;
+  GpuReplicas<std::uint32_t> categories_;
+  GpuReplicas<float> leaf_vectors_;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  ///< Guards `padded_` and `plan_`.
   mutable struct {
     TreeRange range;
-    std::size_t n_rows = 0;  ///< That have been predicted with it.
-    std::shared_ptr<PaddedForest const> layout;
+    std::size_t n_rows = 0;  ///< How many rows have been predicted with this range.
+    std::shared_ptr<PaddedForest const> forest;
   } padded_;
   mutable ShapPlan plan_;
 };

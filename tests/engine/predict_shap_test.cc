@@ -1,3 +1,4 @@
+// Checks SHAP values against their definition, and that every placement gives the same bits.
 #include <numeric>
 
 #include "predict_support.h"
@@ -5,7 +6,8 @@
 namespace shardwood::test {
 namespace {
 
-/// The mean of a subtree's `output` when only the features in `known` are.
+/// The expected value of a subtree's `output` if only the features in the bit set `known` are
+/// known.
 double Expect(RandomForest const& forest, std::size_t tree, int id, std::size_t output,
               float const* row, unsigned known) {
   auto const& nodes = forest.trees[tree];
@@ -31,7 +33,8 @@ std::vector<double> Game(RandomForest const& forest, std::size_t output, float c
   return worths;
 }
 
-/// By the definitions: the Shapley value if `i` is `j`, and else half the interaction index.
+/// Computed from the definitions: the Shapley value if `i` is `j`, and otherwise half the
+/// interaction index.
 double Shapley(std::vector<double> const& worths, unsigned i, unsigned j) {
   auto const a = 1U << i;
   auto const b = 1U << j;
@@ -61,7 +64,7 @@ SHARDWOOD_TEST_ON_EACH_PLACEMENT(Shap);
 TEST(ShapValues, MeetTheirDefinition) {
   constexpr std::size_t kRows = 5;
   constexpr double kTolerance = 5e-6;
-  auto const cpu = Place({.n_gpus = 0}, kRows, 1);
+  auto const cpu = Place(Context(), {.n_gpus = 0}, kRows, 1);
   unsigned seed = 0;
   for (auto const& recipe : kRecipes) {
     SCOPED_TRACE(++seed);
@@ -97,7 +100,8 @@ TEST_P(Shap, HasTheSameBitsEverywhere) {
       auto const rows = forest.Rows(n_rows);
       for (bool const interactions : {false, true}) {
         std::vector jobs{forest.model.Shap(forest.range, interactions)};
-        if (!recipe.vectors) jobs.push_back(forest.model.ApproxContribs(forest.range, interactions));
+        if (!recipe.vectors)
+          jobs.push_back(forest.model.ApproxContribs(forest.range, interactions));
         for (auto const& job : jobs) {
           EXPECT_TRUE(SameBits(RunDense(job, Lay(n_rows), rows, 7),
                                RunDense(job, Reference(n_rows), rows)));

@@ -64,7 +64,7 @@ class RandomForest {
     return id;
   }
 
-  /// What a leaf of `tree` gives `output`, before its weight. Null if nothing.
+  /// What a leaf of `tree` adds to `output`, before the tree's weight. Null if it adds nothing.
   [[nodiscard]] float const* ValueOf(std::size_t tree, int leaf, std::size_t output) const {
     if (recipe.vectors) return &trees[tree][leaf].values[output];
     return tree % recipe.n_outputs == output ? trees[tree][leaf].values.data() : nullptr;
@@ -129,7 +129,7 @@ class RandomForest {
   std::deque<std::vector<std::uint32_t>> words_;
 };
 
-/// Streams dense `rows` through `job`, with every result starting at `start`.
+/// Runs `job` on dense `rows` in host memory, with every result starting at `start`.
 inline std::vector<float> RunDense(predict::Job const& job, LayoutPtr const& layout,
                                    std::vector<float> const& rows, float start = 0) {
   auto const n_columns = rows.size() / layout->Rows();

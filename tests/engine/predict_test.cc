@@ -1,3 +1,4 @@
+// Checks margins and leaf ids, from every format and pipeline, against a plain walk of the trees.
 #include <thread>
 
 #include "predict/pipeline/device_rows.h"
@@ -29,8 +30,8 @@ std::vector<ForestRecipe> const kLinked{{.depth = 0},
 class Predict : public OnEachPlacement {
  protected:
   static void ExpectPlainMargins(RandomForest& forest, std::size_t n_rows) {
-    auto const rows =
-        forest.Rows(n_rows, n_rows == 37 ? 0 : 0.1);  // Complete rows have a shortcut.
+    // The CPU has a quicker loop for rows without missing values. The 37 rows reach it.
+    auto const rows = forest.Rows(n_rows, n_rows == 37 ? 0 : 0.1);
     auto const job = forest.model.Margins(forest.range, n_rows);
     EXPECT_TRUE(SameBits(RunDense(job, Lay(n_rows), rows, kStart),
                          forest.Margins(rows, std::vector(n_rows * job.width, kStart))));
@@ -38,7 +39,7 @@ class Predict : public OnEachPlacement {
 };
 SHARDWOOD_TEST_ON_EACH_PLACEMENT(Predict);
 
-TEST_P(Predict, EachLayoutGivesTheBitsOfAPlainWalk) {
+TEST_P(Predict, EachFormatGivesTheBitsOfAPlainWalk) {
   unsigned seed = 0;
   for (auto const* recipes : {&kPadded, &kLinked}) {
     for (auto const& recipe : *recipes) {
@@ -46,7 +47,7 @@ TEST_P(Predict, EachLayoutGivesTheBitsOfAPlainWalk) {
       RandomForest forest{recipe, seed};
       EXPECT_EQ(PaddedForest::Make(forest.model.Trees(), forest.range) != nullptr,
                 recipes == &kPadded);
-      // A GPU changes its kernel at 4096 rows a chunk.
+      // A GPU uses another kernel for chunks of 4096 rows or more.
       for (std::size_t const n_rows : {1, 37, GetParam().n_shards == 1 ? 4300 : 2100}) {
         ExpectPlainMargins(forest, n_rows);
       }
@@ -65,7 +66,7 @@ TEST_P(Predict, KernelsFitTheSharedMemoryOfSmallerGpus) {
   SetSwitch(Switch::kSharedBytes, 0);
 }
 
-TEST_P(Predict, CachedLayoutsFollowGrowthRangesAndWeights) {
+TEST_P(Predict, CachedFormatsFollowGrowthRangesAndWeights) {
   RandomForest forest{{.weights = true}, 1};
   ExpectPlainMargins(forest, 2100);
   for (int round = 0; round < 3; ++round) {
@@ -155,10 +156,10 @@ TEST_P(Predict, ThreadsShareOneModel) {
   }
 }
 
-/// A column-major table of doubles, whose owner is the last of the layout's devices.
-class Resident {
+/// Rows as a user might hold them on a GPU: column-major doubles, on the layout's last device.
+class ResidentTable {
  public:
-  Resident(LayoutPtr const& layout, std::vector<float> const& rows, std::size_t width)
+  ResidentTable(LayoutPtr const& layout, std::vector<float> const& rows, std::size_t width)
       : owner_{layout->Devices().At(layout->Devices().Size() - 1)},
         out_{owner_, layout->Rows() * width} {
     auto const n_rows = layout->Rows();
@@ -168,17 +169,18 @@ class Resident {
       cells[i % n_columns * n_rows + i / n_columns] = IsNan(rows[i]) ? -999 : rows[i];
     }
     cells_ = {owner_, std::span<double const>{cells}};
-    call_ = {&owner_, {.n_rows = n_rows, .missing = -999}, {}, std::vector(width, kStart)};
+    call_ = {
+        &owner_.GetDevice(), {.n_rows = n_rows, .missing = -999}, {}, std::vector(width, kStart)};
     call_.out = out_.Address();
     for (std::size_t column = 0; column < n_columns; ++column) {
       call_.rows.columns.push_back(
           {reinterpret_cast<std::byte*>(cells_.Address() + column * n_rows), sizeof(double),
-           predict::ValueType::kFloat64});
+           ValueType::kFloat64});
     }
   }
 
   std::vector<float> Run(predict::Job const& job, Placement const& placement) {
-    predict::PredictResident(job, placement, call_);
+    predict::PredictResident(Context(), job, placement, call_);
     return out_.ToHost();
   }
 
@@ -195,7 +197,7 @@ TEST_P(Predict, ResidentRowsAreAnsweredWhereTheyLie) {
     auto const rows = forest.Rows(n_rows);
     auto const expected = forest.Margins(rows, std::vector(2 * n_rows, kStart));
     auto const job = forest.model.Margins(forest.range, n_rows);
-    Resident table{Lay(n_rows), rows, 2};
+    ResidentTable table{Lay(n_rows), rows, 2};
     EXPECT_TRUE(SameBits(table.Run(job, GetParam()), expected));
     EXPECT_TRUE(SameBits(table.Run(job, {.n_gpus = 0}), expected));
   }
@@ -207,14 +209,14 @@ TEST_P(Predict, GatherDecodesHalvesMasksAndCodes) {
   std::vector<std::uint16_t> const bits{0x3C00, 0xC100, 0x0001, 0x7C00, 0x00FD};
   Buffer<std::uint16_t> const cells{stream, std::span{bits}};
   auto const* bytes = reinterpret_cast<std::byte const*>(cells.Data());
-  using enum predict::ValueType;
-  predict::Table const table{
+  using enum ValueType;
+  Table const table{
       4,
       {{bytes, 2, kFloat16},
        {bytes + 6, -2, kUint8, reinterpret_cast<std::uint8_t const*>(bytes + 8), 1, 2}},
       {9, 7, 8}};
   Buffer<float> const out{stream, 8};
-  predict::Gather(stream, table, 0, 4, out.Data());
+  Gather(stream, table, 0, 4, out.Data());
   EXPECT_TRUE(SameBits(out.ToHost(), {1, 7, -2.5, kMissing, 0x1p-24, 7, INFINITY, 7}));
 }
 
@@ -222,15 +224,15 @@ TEST_P(Predict, AFailureAnywhereLeavesTheModelUsable) {
   RandomForest forest{{}, 8};
   auto const rows = forest.Rows(2100);
   auto const expected = forest.Margins(rows, std::vector(2100, kStart));
-  Resident table{Lay(2100), rows, 1};
+  ResidentTable table{Lay(2100), rows, 1};
   int failures = 0;
   for (bool done = false; !done;) {
     SetSwitch(Switch::kFailAfter, failures + 1);
     try {
       auto const job = forest.model.Margins(forest.range, 2100);
-      auto const streamed = RunDense(job, Lay(2100), rows, kStart);
+      auto const from_host = RunDense(job, Lay(2100), rows, kStart);
       EXPECT_TRUE(SameBits(table.Run(job, GetParam()), expected));
-      EXPECT_TRUE(SameBits(streamed, expected));
+      EXPECT_TRUE(SameBits(from_host, expected));
       done = true;
     } catch (Error const&) {
       ++failures;
@@ -265,12 +267,12 @@ TEST(Forest, ADamagedTreeIsRefusedWhole) {
 TEST(Forest, TooManyThresholdsStayLinked) {
   float const value = 1;
   predict::Forest forest{1, 1};
-  for (std::uint32_t tree = 0; tree <= predict::kTopRank; ++tree) {
+  for (std::uint32_t tree = 0; tree <= predict::kTopBin; ++tree) {
     SourceNode const leaf{.values = {&value, 1}};
     forest.Append(std::vector<SourceNode>{{1, 2, 0, static_cast<float>(tree)}, leaf, leaf}, 0);
   }
-  EXPECT_NE(PaddedForest::Make(forest, {1, predict::kTopRank + 1}), nullptr);
-  EXPECT_EQ(PaddedForest::Make(forest, {0, predict::kTopRank + 1}), nullptr);
+  EXPECT_NE(PaddedForest::Make(forest, {1, predict::kTopBin + 1}), nullptr);
+  EXPECT_EQ(PaddedForest::Make(forest, {0, predict::kTopBin + 1}), nullptr);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The linked layout, which holds any forest. The other layouts are made from it.
+// A model's trees in the linked format, in which each split holds the index of its children. This
+// format holds any forest. The padded format (padded.h) and the SHAP plan are made from it.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,8 @@
 
 namespace shardwood::predict {
 
-/// A node as a model file describes it. Nothing in it is trusted.
+/// A node as XGBoost's model describes it. It may come from a damaged file, so `Forest::Append`
+/// checks it.
 struct SourceNode {
   std::int32_t left = -1;  ///< -1 in a leaf.
   std::int32_t right = -1;
@@ -18,21 +20,26 @@ struct SourceNode {
   float threshold = 0;
   bool missing_left = false;
   bool categorical = false;
-  std::span<std::uint32_t const> categories;  ///< Those that go right. Code 0 is the top bit.
-  std::span<float const> values;              ///< A leaf's: one, or one for each output.
-  float cover = 0;
+  /// A bit set of the categories that go right. Category 0 is the top bit of the first word.
+  std::span<std::uint32_t const> categories;
+  /// The value of a leaf, or one value for each output if the tree has vector leaves.
+  std::span<float const> values;
+  float cover = 0;  ///< XGBoost's sum_hessian. Only SHAP values use it.
 };
 
+/// A node of the linked format. A GPU reads it with one 16-byte load.
 struct alignas(16) Node {
   static constexpr std::uint32_t kMissingRight = 1;
   static constexpr std::uint32_t kCategorical = 2;
   static constexpr int kFlagBits = 2;
 
-  /// A split's threshold or a leaf's value. In a vector leaf, the bits of its number.
+  /// A split's threshold or a leaf's value. A vector leaf stores here, as the bits of an integer,
+  /// its index in `leaf_vectors`.
   float value;
   std::uint32_t feature;  ///< 0 in a leaf.
-  std::uint32_t left;     ///< 0 in a leaf. The right child follows the left.
-  /// A split's flags, below the place of its category set. A leaf's id in the source.
+  std::uint32_t left;     ///< Index of the left child, or 0 in a leaf. The right is `left + 1`.
+  /// In a split, the lowest `kFlagBits` bits are the flags above, and the rest is the offset of its
+  /// category set in `categories`. In a leaf, this is the node id that XGBoost gave it.
   std::uint32_t extra;
 
   [[nodiscard]] SHARDWOOD_HD bool IsLeaf() const { return left == 0; }
@@ -41,11 +48,11 @@ struct alignas(16) Node {
 struct Tree {
   static constexpr std::uint32_t kAllOutputs = UINT32_MAX;
 
-  std::uint32_t root;
-  std::uint32_t output;  ///< `kAllOutputs` if the leaves are vectors.
+  std::uint32_t root;    ///< Index in `nodes`.
+  std::uint32_t output;  ///< The class or target that it adds to. `kAllOutputs` for vector leaves.
 };
 
-/// A forest in one device's memory.
+/// Pointers to the arrays of a `Forest` in one device's memory.
 struct ForestView {
   Tree const* trees;
   Node const* nodes;
@@ -55,11 +62,11 @@ struct ForestView {
   std::uint32_t n_outputs;
 };
 
-/// Trees [begin, end), each scaled by a weight.
+/// Trees [begin, end) of a forest. The weights are those of dropout (DART), and scale the leaves.
 struct TreeRange {
   std::uint32_t begin = 0;
   std::uint32_t end = 0;
-  std::vector<float> weights;  ///< One for each tree of the range, or none.
+  std::vector<float> weights;  ///< One for each tree of the range. Empty: all are 1.
 
   [[nodiscard]] std::uint32_t Size() const { return end - begin; }
   [[nodiscard]] float Weight(std::uint32_t tree) const {
@@ -68,19 +75,22 @@ struct TreeRange {
   bool operator==(TreeRange const&) const = default;
 };
 
+/// What is needed to choose a format and a kernel for a tree without reading its nodes.
 struct TreeShape {
   std::uint32_t n_nodes = 0;
   std::uint32_t depth = 0;
   bool has_categories = false;
 };
 
-/// Only grows. A tree's nodes are consecutive, and children come after their parent.
+/// The trees in host memory. Trees are only ever appended. Each tree's nodes are consecutive, and
+/// children come after their parent.
 struct Forest {
   Forest(std::uint32_t features, std::uint32_t outputs)
       : n_features{features}, n_outputs{outputs} {}
 
-  /// Throws, and changes nothing, unless `source` is a tree that fits this forest. Its root is
-  /// node 0, and nodes that the root does not reach are ignored.
+  /// Adds a tree whose root is `source[0]`. Nodes that the root does not reach are ignored. Throws,
+  /// and changes nothing, if the nodes are not a tree or do not fit this forest's features and
+  /// outputs.
   void Append(std::span<SourceNode const> source, std::uint32_t output);
 
   [[nodiscard]] std::span<Node const> NodesOf(std::uint32_t tree) const {
@@ -90,9 +100,9 @@ struct Forest {
   std::uint32_t n_features;
   std::uint32_t n_outputs;
   std::vector<Tree> trees;
-  std::vector<TreeShape> shapes;  ///< One a tree.
+  std::vector<TreeShape> shapes;  ///< One for each tree.
   std::vector<Node> nodes;
-  std::vector<float> covers;  ///< One a node.
+  std::vector<float> covers;  ///< One for each node.
   std::vector<std::uint32_t> categories;
   std::vector<float> leaf_vectors;
 };

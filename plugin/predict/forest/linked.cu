@@ -7,7 +7,7 @@
 namespace shardwood::predict {
 namespace {
 
-/// Serves any rows and trees.
+/// The general kernel: one thread for each row. It takes any rows and any trees.
 struct AddToRow {
   LinkedView trees;
   RawView rows;
@@ -19,21 +19,23 @@ struct AddToRow {
   }
 };
 
-/// The rows pass through a few trees at a time, so that both stay in the cache.
+/// The CPU's loop for dense rows. All rows of a block pass through a few trees before the next few
+/// are started, so that both the rows and the trees stay in the cache.
 template <Splits kSplits>
 void AddToBlock(LinkedView const trees, RawView const rows, float* margins) {
-  constexpr int kWays = 8;
-  for (auto first = trees.begin; first < trees.end; first += kWays) {
-    auto const last = std::min(first + kWays, trees.end);
+  constexpr int kWalks = 8;
+  for (auto first = trees.begin; first < trees.end; first += kWalks) {
+    auto const last = std::min(first + kWalks, trees.end);
     for (std::size_t row = 0; row < rows.n_rows; ++row) {
-      trees.Add<kWays, kSplits>(first, last, FullRow{rows.dense + row * rows.n_columns},
-                                margins + row * trees.forest.n_outputs);
+      trees.Add<kWalks, kSplits>(first, last, DenseRow{rows.dense + row * rows.n_columns},
+                                 margins + row * trees.forest.n_outputs);
     }
   }
 }
 
-/// Whether it is known that no value is missing. Looks only if that is quick beside the walks.
-bool IsKnownComplete(RawView const& rows, std::size_t n_trees) {
+/// Whether no value is missing. For rows so wide that looking would cost more than it saves in the
+/// walks, it does not look and returns false.
+bool HasNoMissingValues(RawView const& rows, std::size_t n_trees) {
   constexpr std::size_t kCellsPerWalk = 16;
   if (rows.n_columns > kCellsPerWalk * n_trees) return false;
   std::uint32_t missing = 0;
@@ -42,21 +44,23 @@ bool IsKnownComplete(RawView const& rows, std::size_t n_trees) {
   return missing == 0;
 }
 
-void AddToFullRowsOnCpu(LinkedView const& trees, RawView const& rows, float* margins) {
+void AddToDenseRowsOnCpu(LinkedView const& trees, RawView const& rows, float* margins) {
   ParallelRanges(rows.n_rows, 2048, [&](std::size_t begin, std::size_t end) {
     RawView const block{end - begin, rows.n_columns, rows.dense + begin * rows.n_columns};
     auto* add = AddToBlock<Splits::kAny>;
     if (trees.numeric) {
-      add = IsKnownComplete(block, trees.end - trees.begin) ? AddToBlock<Splits::kNumericAndPresent>
-                                                            : AddToBlock<Splits::kNumeric>;
+      add = HasNoMissingValues(block, trees.end - trees.begin)
+                ? AddToBlock<Splits::kNumericAndPresent>
+                : AddToBlock<Splits::kNumeric>;
     }
     add(trees, block, margins + begin * trees.forest.n_outputs);
   });
 }
 
-/// Writes [row][tree] leaf ids, or else leaf values.
+/// Finds the leaf for one pair of a row and a tree. Writes its id if `kIds`, and otherwise its
+/// `Node::value`, to `out`, which is [row][tree].
 template <bool kIds>
-struct NoteLeaf {
+struct StoreLeaf {
   LinkedView trees;
   RawView rows;
   float* out;
@@ -69,7 +73,8 @@ struct NoteLeaf {
   }
 };
 
-struct AddNotedLeaves {
+/// Adds the leaves that `StoreLeaf` has found to the margin of one row and output, in tree order.
+struct AddStoredLeaves {
   LinkedView trees;
   float const* leaves;
   float* margins;
@@ -77,12 +82,12 @@ struct AddNotedLeaves {
   SHARDWOOD_HD void operator()(std::size_t i) const {
     auto const& forest = trees.forest;
     auto const k = i % forest.n_outputs;
-    auto const* own = leaves + i / forest.n_outputs * (trees.end - trees.begin);
+    auto const* row_leaves = leaves + i / forest.n_outputs * (trees.end - trees.begin);
     float margin = margins[i];
 #pragma unroll 8
     for (auto tree = trees.begin; tree < trees.end; ++tree) {
       auto const output = forest.trees[tree].output;
-      float value = own[tree - trees.begin];
+      float value = row_leaves[tree - trees.begin];
       if (output == Tree::kAllOutputs) value = LeafVector(forest, value)[k];
       value *= trees.Weight(tree);
       if (output == k || output == Tree::kAllOutputs) margin += value;
@@ -94,21 +99,21 @@ struct AddNotedLeaves {
 }  // namespace
 
 void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins) {
-  bool const full = IsFull(rows, trees.forest);
-  if (full && !stream.IsGpu()) {
+  bool const dense = IsDenseWithAllFeatures(rows, trees.forest);
+  if (dense && !stream.IsGpu()) {
     stream.BeginCpuLaunch();
-    AddToFullRowsOnCpu(trees, rows, margins);
+    AddToDenseRowsOnCpu(trees, rows, margins);
     return;
   }
 #if SHARDWOOD_CUDA
   constexpr std::size_t kManyTrees = 8;
   constexpr std::size_t kFewRows = 4096;
-  constexpr std::size_t kMostNotes = std::size_t{1} << 24;
+  constexpr std::size_t kMaxStoredLeaves = std::size_t{1} << 24;  // 64 MiB of scratch memory.
   if (auto const n_trees = trees.end - trees.begin; stream.IsGpu() && n_trees >= kManyTrees) {
-    if (rows.n_rows < kFewRows && rows.n_rows * n_trees <= kMostNotes) {
+    if (rows.n_rows < kFewRows && rows.n_rows * n_trees <= kMaxStoredLeaves) {
       return AddLinkedByTree(stream, trees, rows, margins);
     }
-    if (full && gpu::AddLinkedInTiles(stream, trees, rows, margins)) return;
+    if (dense && gpu::AddLinkedInTiles(stream, trees, rows, margins)) return;
   }
 #endif
   ForEach(stream, rows.n_rows, AddToRow{trees, rows, margins}, 256);
@@ -116,13 +121,13 @@ void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, flo
 
 void AddLinkedByTree(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins) {
   Buffer<float> const leaves{stream, rows.n_rows * (trees.end - trees.begin)};
-  ForEach(stream, leaves.Size(), NoteLeaf<false>{trees, rows, leaves.Data()});
+  ForEach(stream, leaves.Size(), StoreLeaf<false>{trees, rows, leaves.Data()});
   ForEach(stream, rows.n_rows * trees.forest.n_outputs,
-          AddNotedLeaves{trees, leaves.Data(), margins});
+          AddStoredLeaves{trees, leaves.Data(), margins});
 }
 
 void FindLeafIds(Stream& stream, LinkedView const& trees, RawView const& rows, float* out) {
-  ForEach(stream, rows.n_rows * (trees.end - trees.begin), NoteLeaf<true>{trees, rows, out});
+  ForEach(stream, rows.n_rows * (trees.end - trees.begin), StoreLeaf<true>{trees, rows, out});
 }
 
 }  // namespace shardwood::predict

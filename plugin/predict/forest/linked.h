@@ -1,5 +1,8 @@
-// Prediction with the linked layout. The functions queue their work on `stream`, which must be
-// current.
+// Prediction with trees in the linked format (forest.h). The functions queue their work on
+// `stream`, which must be current.
+//
+// Every kernel adds the trees to a row's margins in the order of the trees. Float addition depends
+// on the order, so this is what makes all of them give the same bits.
 #pragma once
 
 #include <cstdint>
@@ -17,51 +20,56 @@ struct LinkedView {
   std::uint32_t begin;
   std::uint32_t end;
   float const* weights;  ///< One for each of these trees, or null.
-  bool numeric;          ///< None of them has a categorical split.
+  bool numeric;          ///< Whether none of these trees has a categorical split.
 
   [[nodiscard]] SHARDWOOD_HD float Weight(std::uint32_t tree) const {
     return weights != nullptr ? weights[tree - begin] : 1.0F;
   }
 
-  /// Adds `kWays` trees from `first` on to a row's `margins`, which lie `kStride` apart.
-  template <int kWays, Splits kSplits, std::uint32_t kStride, typename Row>
-  SHARDWOOD_HD void AddGroup(std::uint32_t first, Row const& row, float* margins) const {
-    auto const leaves = FindLeafValues<kWays, kSplits>(forest, first, row);
-    for (int way = 0; way < kWays; ++way) {
-      auto const output = forest.trees[first + way].output;
-      auto const weight = Weight(first + way);
+  /// Adds the `kWalks` trees from `first` on to a row's `margins`, which are `kStride` floats
+  /// apart.
+  template <int kWalks, Splits kSplits, std::uint32_t kStride, typename Row>
+  SHARDWOOD_HD void AddInterleaved(std::uint32_t first, Row const& row, float* margins) const {
+    auto const leaves = FindLeafValues<kWalks, kSplits>(forest, first, row);
+    for (int walk = 0; walk < kWalks; ++walk) {
+      auto const output = forest.trees[first + walk].output;
+      auto const weight = Weight(first + walk);
       if (output != Tree::kAllOutputs) {
-        margins[output * kStride] += weight * leaves[way];
+        margins[output * kStride] += weight * leaves[walk];
         continue;
       }
-      auto const* values = LeafVector(forest, leaves[way]);
+      auto const* values = LeafVector(forest, leaves[walk]);
       for (std::uint32_t k = 0; k < forest.n_outputs; ++k)
         margins[k * kStride] += weight * values[k];
     }
   }
 
-  /// Adds trees [first, last), in order.
-  template <int kWays, Splits kSplits, std::uint32_t kStride = 1, typename Row>
+  /// Adds trees [first, last) in order, `kWalks` at a time. The trees left over are taken half as
+  /// many at a time, and so on down to one.
+  template <int kWalks, Splits kSplits, std::uint32_t kStride = 1, typename Row>
   SHARDWOOD_HD void Add(std::uint32_t first, std::uint32_t last, Row const& row,
                         float* margins) const {
-    for (; first + kWays <= last; first += kWays) {
-      AddGroup<kWays, kSplits, kStride>(first, row, margins);
+    for (; first + kWalks <= last; first += kWalks) {
+      AddInterleaved<kWalks, kSplits, kStride>(first, row, margins);
     }
-    if constexpr (kWays > 1) Add<kWays / 2, kSplits, kStride>(first, last, row, margins);
+    if constexpr (kWalks > 1) Add<kWalks / 2, kSplits, kStride>(first, last, row, margins);
   }
 };
 
-/// Adds the trees, in order, to `margins`, [row][output].
+/// Adds the trees to `margins`, which is [row][output]. Chooses the kernel that suits the device
+/// and the input.
 void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
 
-/// The same, with a thread for each pair of a row and a tree: for rows too few to fill a GPU.
+/// One of the kernels of `AddLinked`, for rows that are too few to fill a GPU. It has one thread
+/// for each pair of a row and a tree, and adds up their leaves in a second launch.
 void AddLinkedByTree(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
 
-/// Writes the id of each leaf that a row reaches to `out`, [row][tree].
+/// Writes XGBoost's node id of each leaf that a row reaches to `out`, which is [row][tree].
 void FindLeafIds(Stream& stream, LinkedView const& trees, RawView const& rows, float* out);
 
 namespace gpu {
-/// `AddLinked` for full rows, which it keeps in shared memory. False if they do not fit.
+/// One of the kernels of `AddLinked`, for rows that pass `IsDenseWithAllFeatures`. It keeps them in
+/// shared memory. Returns false, and does nothing, if they do not fit there.
 bool AddLinkedInTiles(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
 }  // namespace gpu
 

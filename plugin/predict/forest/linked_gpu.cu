@@ -1,14 +1,17 @@
+// The GPU kernel for many dense rows and trees in the linked format.
 #include "predict/forest/linked.h"
 #include "runtime/gpu.cuh"
 
 namespace shardwood::predict::gpu {
 namespace {
 
-constexpr int kMostThreads = 512;
+constexpr int kMaxThreads = 512;
 
-/// Each warp keeps its rows and their margins as [column][lane], so every lane owns a bank.
+/// One thread for each row. Each warp copies its 32 rows and their margins to a tile in shared
+/// memory, stored as [column][lane]. Each lane then reads only its own bank, so there is no bank
+/// conflict whichever features the walks ask for.
 template <Splits kSplits>
-__global__ void __launch_bounds__(kMostThreads, 2)
+__global__ void __launch_bounds__(kMaxThreads, 2)
     AddLinkedKernel(LinkedView const trees, RawView const rows, float* margins) {
   extern __shared__ float tiles[];
   AwaitEarlierKernels();
@@ -23,7 +26,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     values[feature * kWarpSize] = rows.dense[row * rows.n_columns + feature];
   }
   for (std::uint32_t k = 0; k < n_outputs; ++k) sums[k * kWarpSize] = margins[row * n_outputs + k];
-  trees.Add<4, kSplits, kWarpSize>(trees.begin, trees.end, FullRow<kWarpSize>{values}, sums);
+  trees.Add<4, kSplits, kWarpSize>(trees.begin, trees.end, DenseRow<kWarpSize>{values}, sums);
   for (std::uint32_t k = 0; k < n_outputs; ++k) margins[row * n_outputs + k] = sums[k * kWarpSize];
 }
 
@@ -31,14 +34,16 @@ __global__ void __launch_bounds__(kMostThreads, 2)
 
 bool AddLinkedInTiles(Stream& stream, LinkedView const& trees, RawView const& rows,
                       float* margins) {
-  constexpr std::size_t kLeastThreads = 128;
+  constexpr std::size_t kMinThreads = 128;
   auto const& gpu = PropertiesOf(stream);
   auto const row_bytes =
       (std::size_t{trees.forest.n_features} + trees.forest.n_outputs) * sizeof(float);
-  // The rest of a multiprocessor's memory is the cache that holds the tops of the trees.
+  // Take only half of the shared memory. What is left serves as the L1 cache, which holds the top
+  // levels of the trees.
   std::size_t const budget = gpu.shared_bytes_per_block / 2;
-  std::size_t threads = kMostThreads;
-  while (threads > kLeastThreads &&
+  // Shrink the blocks until their tiles fit and every multiprocessor gets a block.
+  std::size_t threads = kMaxThreads;
+  while (threads > kMinThreads &&
          (threads * row_bytes > budget || threads * gpu.multiprocessors > rows.n_rows)) {
     threads /= 2;
   }

@@ -9,61 +9,71 @@
 namespace shardwood::predict {
 namespace {
 
-constexpr std::uint32_t kSlotBytes = kTileRows * sizeof(std::uint32_t);
-constexpr std::size_t kMostSlots = (1 << 16) / kSlotBytes;
-constexpr std::uint32_t kMostDepth = 10;
-constexpr std::size_t kMostWordsPerNode = 32;
-constexpr std::uint32_t kAlwaysLeft = kTopRank << 16;
-/// Fills up an output's last group. Only this zero leaves the sign of every margin alone.
-constexpr auto kNothing = std::bit_cast<std::uint32_t>(-0.0F);
+/// What one used feature takes in a tile.
+constexpr std::uint32_t kFeatureBytes = kTileRows * sizeof(std::uint32_t);
+/// A split has 16 bits for a byte offset into a tile.
+constexpr std::size_t kMaxFeatures = (1 << 16) / kFeatureBytes;
+constexpr std::uint32_t kMaxDepth = 10;
+/// Above this many words for each real node, the trees would be mostly padding.
+constexpr std::size_t kMaxWordsPerNode = 32;
+/// The split that pads a tree. It passes every row on to its left child.
+constexpr std::uint32_t kAlwaysLeft = kTopBin << 16;
+/// The value of every leaf that is only padding. It is -0 because adding that changes no margin,
+/// whereas adding +0 would turn a margin of -0 into +0.
+constexpr auto kZeroLeaf = std::bit_cast<std::uint32_t>(-0.0F);
 
-/// A CPU needs this many walks under way to hide the time that a step takes.
-constexpr std::size_t kCpuWays = 8;
+/// A CPU interleaves the walks of this many rows, which hides the latency of each step.
+constexpr std::size_t kCpuWalks = 8;
 
-/// Adds one tree to `kCpuWays` neighbouring rows of a tile.
+/// Adds one tree to `kCpuWalks` neighbouring rows of a tile.
 [[gnu::noinline]] void AddToNeighbours(std::uint32_t const* tree, std::uint32_t depth,
-                                       std::uint32_t const* ranks, float* margins,
+                                       std::uint32_t const* bins, float* margins,
                                        std::size_t stride) {
-  std::uint32_t places[kCpuWays];
-  for (auto& place : places) place = 1;
+  std::uint32_t indices[kCpuWalks];
+  for (auto& index : indices) index = 1;
   for (; depth > 0; --depth) {
-    for (std::size_t i = 0; i < kCpuWays; ++i) {
-      places[i] = PaddedView::Child(tree, places[i], ranks + i);
-      asm("" : "+r"(places[i]));  // Moving the places in and out of vectors takes twice as long.
+    for (std::size_t i = 0; i < kCpuWalks; ++i) {
+      indices[i] = PaddedView::Child(tree, indices[i], bins + i);
+      // This keeps each index in a scalar register, which stops the compiler from vectorising the
+      // loop. Moving the indices in and out of vector registers would take twice as long.
+      asm("" : "+r"(indices[i]));
     }
   }
-  for (std::size_t i = 0; i < kCpuWays; ++i) {
-    margins[i * stride] += std::bit_cast<float>(tree[places[i]]);
+  for (std::size_t i = 0; i < kCpuWalks; ++i) {
+    margins[i * stride] += std::bit_cast<float>(tree[indices[i]]);
   }
 }
 
+/// Finds the bins of rows [begin, end), and then passes them all through one bundle at a time.
 void AddOnCpu(PaddedView const trees, RawView const rows, std::size_t begin, std::size_t end,
               float* margins) {
-  std::vector<std::uint32_t> tiles(RoundUp(end - begin, kTileRows) * trees.n_slots);
-  auto const ranks_of = [&](std::size_t i) {
-    return &tiles[i / kTileRows * kTileRows * trees.n_slots + i % kTileRows];
+  std::vector<std::uint32_t> tiles(RoundUp(end - begin, kTileRows) * trees.n_used);
+  auto const bins_of = [&](std::size_t i) {
+    return &tiles[i / kTileRows * kTileRows * trees.n_used + i % kTileRows];
   };
-  for (std::uint32_t index = 0; index < trees.n_slots; ++index) {
-    auto const slot = trees.slots[index];
-    for (auto first = begin; first < end; first += kCpuWays) {
-      float values[kCpuWays];
-      for (std::size_t i = 0; i < kCpuWays; ++i)
-        values[i] = rows.At(std::min(first + i, end - 1), slot.feature);
-      trees.Rank<kCpuWays>(slot, values, ranks_of(first - begin) + index * kTileRows);
+  for (std::uint32_t index = 0; index < trees.n_used; ++index) {
+    auto const used = trees.features[index];
+    for (auto first = begin; first < end; first += kCpuWalks) {
+      float values[kCpuWalks];
+      for (std::size_t i = 0; i < kCpuWalks; ++i) {
+        // Past the end, the last row is repeated. Those bins fill the tile and are never read.
+        values[i] = rows.At(std::min(first + i, end - 1), used.feature);
+      }
+      trees.FindBins<kCpuWalks>(used, values, bins_of(first - begin) + index * kTileRows);
     }
   }
-  for (std::size_t group = 0; group < trees.n_groups; ++group) {
-    auto const* words = trees.words + group * trees.GroupWords();
-    auto* margin = margins + begin * trees.n_outputs + trees.group_outputs[group];
+  for (std::size_t bundle = 0; bundle < trees.n_bundles; ++bundle) {
+    auto const* words = trees.words + bundle * trees.BundleWords();
+    auto* margin = margins + begin * trees.n_outputs + trees.bundle_outputs[bundle];
     std::size_t i = 0;
-    for (; i + kCpuWays <= end - begin; i += kCpuWays, margin += kCpuWays * trees.n_outputs) {
-      for (std::uint32_t tree = 0; tree < kGroupTrees; ++tree) {
-        AddToNeighbours(words + tree * trees.TreeWords(), trees.depth, ranks_of(i), margin,
+    for (; i + kCpuWalks <= end - begin; i += kCpuWalks, margin += kCpuWalks * trees.n_outputs) {
+      for (std::uint32_t tree = 0; tree < kBundleTrees; ++tree) {
+        AddToNeighbours(words + tree * trees.TreeWords(), trees.depth, bins_of(i), margin,
                         trees.n_outputs);
       }
     }
     for (; i < end - begin; ++i, margin += trees.n_outputs) {
-      *margin = trees.AddGroup(words, ranks_of(i), *margin);
+      *margin = trees.AddBundle(words, bins_of(i), *margin);
     }
   }
 }
@@ -78,32 +88,34 @@ std::unique_ptr<PaddedForest> PaddedForest::Make(Forest const& forest, TreeRange
   for (auto tree = range.begin; tree < range.end; ++tree) {
     auto const& shape = forest.shapes[tree];
     auto const output = forest.trees[tree].output;
-    if (shape.has_categories || shape.depth > kMostDepth || output == Tree::kAllOutputs) return {};
+    if (shape.has_categories || shape.depth > kMaxDepth || output == Tree::kAllOutputs) return {};
     padded->depth_ = std::max(padded->depth_, shape.depth);
     n_nodes += shape.n_nodes;
     by_output[output].push_back(tree);
   }
-  // Outputs do not mix, so each one's trees may follow each other.
+  // Sort the trees by output, and fill each output's last bundle with dummy trees. No margin
+  // changes, because the trees of each output keep their order.
   constexpr auto kNoTree = UINT32_MAX;
   std::vector<std::uint32_t> order;
   for (std::uint32_t output = 0; output < forest.n_outputs; ++output) {
     order.insert(order.end(), by_output[output].begin(), by_output[output].end());
-    order.resize(RoundUp(order.size(), kGroupTrees), kNoTree);
-    padded->group_outputs_.values.resize(order.size() / kGroupTrees, output);
+    order.resize(RoundUp(order.size(), kBundleTrees), kNoTree);
+    padded->bundle_outputs_.values.resize(order.size() / kBundleTrees, output);
   }
   auto const tree_words = std::size_t{2} << padded->depth_;
-  if (padded->depth_ == 0 || order.size() * tree_words > kMostWordsPerNode * n_nodes ||
+  if (padded->depth_ == 0 || order.size() * tree_words > kMaxWordsPerNode * n_nodes ||
       !padded->CollectThresholds(forest, range)) {
     return {};
   }
-  // Ranking a value takes as long as a few steps down a tree.
-  if (std::size_t{range.Size()} * padded->depth_ < 4 * padded->slots_.values.size()) return {};
+  // Finding a value's bin takes as long as a few steps down a tree, so the format pays off only if
+  // a row takes several steps for each used feature.
+  if (std::size_t{range.Size()} * padded->depth_ < 4 * padded->features_.values.size()) return {};
 
   padded->words_.values.resize(order.size() * tree_words);
   ParallelFor(order.size(), 16, [&](std::size_t i) {
     auto* const words = &padded->words_.values[i * tree_words];
     std::fill_n(words, tree_words / 2, kAlwaysLeft);
-    std::fill_n(words + tree_words / 2, tree_words / 2, kNothing);
+    std::fill_n(words + tree_words / 2, tree_words / 2, kZeroLeaf);
     if (order[i] != kNoTree) padded->Pad(forest, order[i], range.Weight(order[i]), words);
   });
   return padded;
@@ -115,16 +127,16 @@ bool PaddedForest::CollectThresholds(Forest const& forest, TreeRange const& rang
     for (auto const& node : forest.NodesOf(tree)) {
       if (!node.IsLeaf()) by_feature[node.feature].push_back(node.value);
     }
-    if (by_feature.size() > kMostSlots) return false;
+    if (by_feature.size() > kMaxFeatures) return false;
   }
   auto& all = thresholds_.values;
-  for (auto& [feature, own] : by_feature) {
-    std::ranges::sort(own);
-    own.erase(std::unique(own.begin(), own.end()), own.end());
-    if (own.size() > kTopRank) return false;
-    slots_.values.push_back(
-        {feature, static_cast<std::uint32_t>(all.size()), static_cast<std::uint32_t>(own.size())});
-    all.insert(all.end(), own.begin(), own.end());
+  for (auto& [feature, sorted] : by_feature) {
+    std::ranges::sort(sorted);
+    sorted.erase(std::unique(sorted.begin(), sorted.end()), sorted.end());
+    if (sorted.size() > kTopBin) return false;
+    features_.values.push_back({feature, static_cast<std::uint32_t>(all.size()),
+                                static_cast<std::uint32_t>(sorted.size())});
+    all.insert(all.end(), sorted.begin(), sorted.end());
   }
   return true;
 }
@@ -133,34 +145,39 @@ void PaddedForest::Pad(Forest const& forest, std::uint32_t tree, float weight,
                        std::uint32_t* words) const {
   auto const nodes = forest.NodesOf(tree);
   auto const root = forest.trees[tree].root;
-  auto const& slots = slots_.values;
-  std::vector<std::uint32_t> places(nodes.size(), 1);
+  auto const& features = features_.values;
+  // Each node's index in the padded tree. A parent comes before its children, and sets theirs.
+  std::vector<std::uint32_t> indices(nodes.size(), 1);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     auto const& node = nodes[i];
-    auto const place = places[i];
+    auto const index = indices[i];
     if (node.IsLeaf()) {
-      auto const level = std::bit_width(place) - 1;
-      words[place << (depth_ - level)] = std::bit_cast<std::uint32_t>(weight * node.value);
+      // The padding below a shallow leaf sends every row left, so the value belongs in the leftmost
+      // descendant on the last level.
+      auto const level = std::bit_width(index) - 1;
+      words[index << (depth_ - level)] = std::bit_cast<std::uint32_t>(weight * node.value);
       continue;
     }
-    auto const slot = std::ranges::lower_bound(slots, node.feature, {}, &Slot::feature);
-    auto const own =
-        std::span{thresholds_.values}.subspan(slot->first_threshold, slot->n_thresholds);
-    auto const byte = (slot - slots.begin()) * kSlotBytes +
-                      (node.extra & Node::kMissingRight) * sizeof(std::uint16_t);
-    words[place] = (std::ranges::lower_bound(own, node.value) - own.begin()) << 16 | byte;
-    places[node.left - root] = 2 * place;
-    places[node.left - root + 1] = 2 * place + 1;
+    auto const used = std::ranges::lower_bound(features, node.feature, {}, &UsedFeature::feature);
+    auto const sorted =
+        std::span{thresholds_.values}.subspan(used->first_threshold, used->n_thresholds);
+    // A split that sends missing values right reads the high half of the word, 2 bytes on.
+    auto const byte_offset = (used - features.begin()) * kFeatureBytes +
+                             (node.extra & Node::kMissingRight) * sizeof(std::uint16_t);
+    words[index] =
+        (std::ranges::lower_bound(sorted, node.value) - sorted.begin()) << 16 | byte_offset;
+    indices[node.left - root] = 2 * index;
+    indices[node.left - root + 1] = 2 * index + 1;
   }
 }
 
 PaddedView PaddedForest::On(Stream& stream) const {
   return {words_.On(stream),
-          group_outputs_.On(stream),
-          slots_.On(stream),
+          bundle_outputs_.On(stream),
+          features_.On(stream),
           thresholds_.On(stream),
-          static_cast<std::uint32_t>(group_outputs_.values.size()),
-          static_cast<std::uint32_t>(slots_.values.size()),
+          static_cast<std::uint32_t>(bundle_outputs_.values.size()),
+          static_cast<std::uint32_t>(features_.values.size()),
           n_outputs_,
           depth_};
 }

@@ -1,8 +1,15 @@
-// The padded layout: the quickest for many rows, if the trees are numeric, scalar and shallow.
+// The padded format: the quickest for many rows, if the trees are shallow and have numeric splits
+// and scalar leaves.
 //
-// Every tree is a complete array of one depth, in which node i has the children 2i and 2i + 1. A
-// threshold is replaced by its place among the feature's sorted thresholds, and a value by how many
-// of those it reaches. That decides every split exactly as before, with 4 bytes a node.
+// Every tree is padded to a complete binary tree of the same depth. It is stored as an array in
+// which node i has the children 2i and 2i + 1, so a node needs no links and a walk no test for its
+// end.
+//
+// Thresholds and values become small integers. A threshold is replaced by its position among the
+// sorted thresholds of its feature. A value is replaced by its bin: the number of those thresholds
+// that are less than or equal to it. The value goes right exactly if its bin is greater than the
+// position, so no split changes, and a node takes only 4 bytes. These bins come from the model
+// alone and have nothing to do with the bins of training.
 #pragma once
 
 #include <bit>
@@ -13,107 +20,127 @@
 
 #include "data/raw.h"
 #include "predict/forest/forest.h"
-#include "predict/forest/mirror.h"
+#include "predict/forest/replicas.h"
 #include "predict/forest/walk.h"
 
 namespace shardwood::predict {
 
-/// Rows are ranked into tiles of [slot][row] words. A slot stands for a feature that the trees use.
+/// The bins of this many rows are stored together, as a tile of [used feature][row] words.
 constexpr std::uint32_t kTileRows = 32;
-/// Trees are walked in groups, whose members belong to one output.
-constexpr std::uint32_t kGroupTrees = 4;
-/// No threshold has this place, and only a missing value has this rank.
-constexpr std::uint32_t kTopRank = 0x7FFF;
+/// A row walks this many trees at once. They form a bundle, and all belong to the same output.
+constexpr std::uint32_t kBundleTrees = 4;
+/// No bin is greater than this, and every threshold's position is less. So a value with this bin
+/// goes right at every real split, and every value goes left at a split with this position.
+constexpr std::uint32_t kTopBin = 0x7FFF;
 
-struct Slot {
+/// A feature that the trees split on, and where its sorted thresholds are in `thresholds`.
+struct UsedFeature {
   std::uint32_t feature;
   std::uint32_t first_threshold;
   std::uint32_t n_thresholds;
 };
 
+/// Pointers to the arrays of a `PaddedForest` in one device's memory, and the steps of a walk.
 struct PaddedView {
-  /// [tree][2 << depth]: an unused word, the splits, and the bits of the weighted leaves. A split
-  /// has its threshold's place in the high half, and its rank's byte in a tile in the low half.
+  /// [tree][2 << depth]. A tree is one unused word, then its splits, then its leaves.
+  /// - A split has its threshold's position in the high 16 bits. The low 16 bits are the byte
+  ///   offset of the bin to compare it with, counted from the row's first word in its tile.
+  /// - A leaf is the bits of a float: its value times the tree's weight.
   std::uint32_t const* words;
-  std::uint32_t const* group_outputs;
-  Slot const* slots;
+  std::uint32_t const* bundle_outputs;  ///< The output that each bundle adds to.
+  UsedFeature const* features;
   float const* thresholds;
-  std::uint32_t n_groups;
-  std::uint32_t n_slots;
+  std::uint32_t n_bundles;
+  std::uint32_t n_used;  ///< The size of `features`.
   std::uint32_t n_outputs;
   std::uint32_t depth;
 
   [[nodiscard]] SHARDWOOD_HD std::uint32_t TreeWords() const { return 2U << depth; }
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t GroupWords() const { return kGroupTrees * TreeWords(); }
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t BundleWords() const {
+    return kBundleTrees * TreeWords();
+  }
 
-  /// Writes a word for each of `kCount` values: the rank for splits that send missing values left,
-  /// and above it the one for the others. The searches take turns, as walks do.
+  /// Finds the bins of `kCount` values of one feature, and writes one word for each.
+  ///
+  /// A word holds the bin twice. The low half is for splits that send missing values left, and is 0
+  /// if the value is missing. The high half is for the other splits, and is then `kTopBin`. Each
+  /// split reads the half that suits it, so a walk never tests for missing values.
   template <std::size_t kCount>
-  SHARDWOOD_HD void Rank(Slot const& slot, float const* values, std::uint32_t* out) const {
-    auto const* own = thresholds + slot.first_threshold;
-    std::uint32_t ranks[kCount] = {};
-    for (auto size = slot.n_thresholds; size > 1; size -= size / 2) {
+  SHARDWOOD_HD void FindBins(UsedFeature const& used, float const* values,
+                             std::uint32_t* out) const {
+    auto const* sorted = thresholds + used.first_threshold;
+    std::uint32_t bins[kCount] = {};
+    // Binary searches without branches, interleaved so that their loads overlap. A NaN fails every
+    // comparison, and so ends in bin 0.
+    for (auto size = used.n_thresholds; size > 1; size -= size / 2) {
       for (std::size_t i = 0; i < kCount; ++i) {
-        ranks[i] += MaskOf(own[ranks[i] + size / 2 - 1] <= values[i]) & size / 2;
+        bins[i] += MaskOf(sorted[bins[i] + size / 2 - 1] <= values[i]) & size / 2;
       }
     }
     for (std::size_t i = 0; i < kCount; ++i) {
-      auto const rank = ranks[i] + (own[ranks[i]] <= values[i]);
-      out[i] = rank | Pick(MaskOf(IsNan(values[i])), kTopRank, rank) << 16;
+      auto const bin = bins[i] + (sorted[bins[i]] <= values[i]);
+      out[i] = bin | Select(MaskOf(IsNan(values[i])), kTopBin, bin) << 16;
     }
   }
 
-  /// One step down `tree`. `ranks` points to the row's word in a tile's first slot.
+  /// The child of the split `node` of `tree` that a row goes to. `bins` points to the row's first
+  /// word in its tile.
   [[nodiscard]] SHARDWOOD_HD static std::uint32_t Child(std::uint32_t const* tree,
-                                                        std::uint32_t place,
-                                                        std::uint32_t const* ranks) {
+                                                        std::uint32_t node,
+                                                        std::uint32_t const* bins) {
     using Half [[gnu::may_alias]] = std::uint16_t;
-    auto const split = tree[place];
-    std::uint32_t const rank =
-        *reinterpret_cast<Half const*>(reinterpret_cast<char const*>(ranks) + (split & 0xFFFF));
-    return 2 * place + ((split - (rank << 16)) >> 31);
+    auto const split = tree[node];
+    std::uint32_t const bin =
+        *reinterpret_cast<Half const*>(reinterpret_cast<char const*>(bins) + (split & 0xFFFF));
+    // The difference is negative exactly if the bin is greater than the threshold's position,
+    // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
+    return 2 * node + ((split - (bin << 16)) >> 31);
   }
 
-  /// Adds the group at `group` to one row's `margin`.
-  [[nodiscard]] SHARDWOOD_HD float AddGroup(std::uint32_t const* group, std::uint32_t const* ranks,
-                                            float margin) const {
-    std::uint32_t places[kGroupTrees];
-    for (auto& place : places) place = 1;
+  /// Returns one row's `margin` plus the leaves that it reaches in the trees at `bundle`.
+  [[nodiscard]] SHARDWOOD_HD float AddBundle(std::uint32_t const* bundle, std::uint32_t const* bins,
+                                             float margin) const {
+    std::uint32_t at[kBundleTrees];
+    for (auto& node : at) node = 1;
     for (std::uint32_t level = 0; level < depth; ++level) {
-      for (std::uint32_t way = 0; way < kGroupTrees; ++way) {
-        places[way] = Child(group + way * TreeWords(), places[way], ranks);
+      for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
+        at[walk] = Child(bundle + walk * TreeWords(), at[walk], bins);
       }
     }
-    for (std::uint32_t way = 0; way < kGroupTrees; ++way) {
-      margin += std::bit_cast<float>((group + way * TreeWords())[places[way]]);
+    for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
+      margin += std::bit_cast<float>((bundle + walk * TreeWords())[at[walk]]);
     }
     return margin;
   }
 };
 
+/// A range of trees in the padded format. It does not change once made.
 class PaddedForest {
  public:
-  /// Null if this layout cannot hold the trees, or would not pay off.
+  /// Null if this format cannot hold the trees, or would be no quicker than the linked one.
   static std::unique_ptr<PaddedForest> Make(Forest const& forest, TreeRange const& range);
 
   /// `stream` must be current.
   [[nodiscard]] PaddedView On(Stream& stream) const;
 
  private:
-  /// Returns false if there are more slots or thresholds than a split can name.
+  /// Fills `features_` and `thresholds_`. Returns false if there are more features, or more
+  /// thresholds on one feature, than the 16-bit fields of a split can address.
   bool CollectThresholds(Forest const& forest, TreeRange const& range);
+  /// Writes the nodes of `tree` to `words`, which must already be filled with padding.
   void Pad(Forest const& forest, std::uint32_t tree, float weight, std::uint32_t* words) const;
 
   std::uint32_t n_outputs_ = 0;
   std::uint32_t depth_ = 0;
-  Mirrored<std::uint32_t> words_;
-  Mirrored<std::uint32_t> group_outputs_;
-  Mirrored<Slot> slots_;
-  Mirrored<float> thresholds_;
+  ReplicatedVector<std::uint32_t> words_;
+  ReplicatedVector<std::uint32_t> bundle_outputs_;
+  ReplicatedVector<UsedFeature> features_;
+  ReplicatedVector<float> thresholds_;
 };
 
-/// Queues adding the trees to `margins`, [row][output], on `stream`, which must be current.
-/// Returns false, and does nothing, if a GPU has too little shared memory or too few rows for it.
+/// Queues adding the trees to `margins`, which is [row][output]. `stream` must be current. On a GPU
+/// it returns false, and does nothing, if there is too little shared memory or there are too few
+/// rows.
 bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins);
 
 namespace gpu {

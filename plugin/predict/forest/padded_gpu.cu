@@ -1,3 +1,4 @@
+// The GPU kernel for trees in the padded format.
 #include <cuda_pipeline_primitives.h>
 
 #include <algorithm>
@@ -9,9 +10,9 @@ namespace shardwood::predict::gpu {
 namespace {
 
 static_assert(kTileRows == kWarpSize, "Each lane must own a bank of its warp's tile.");
-constexpr int kMostThreads = 512;
+constexpr int kMaxThreads = 512;
 
-/// Starts copying `n_words`, a multiple of 4, to shared memory.
+/// The whole block starts an asynchronous copy to shared memory. `n_words` is a multiple of 4.
 __device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
                            std::uint32_t n_words) {
   for (auto i = 4 * threadIdx.x; i < n_words; i += 4 * blockDim.x) {
@@ -20,77 +21,81 @@ __device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
   __pipeline_commit();
 }
 
-/// A thread takes a row. Shared memory holds two stages of `stage_groups` groups, one being walked
-/// and one arriving, and then a tile for each warp.
-__global__ void __launch_bounds__(kMostThreads)
-    AddPaddedKernel(PaddedView const trees, RawView const rows, std::uint32_t stage_groups,
+/// One thread for each row. The trees pass through shared memory in stages of `stage_bundles`
+/// bundles, with double buffering: the block walks one stage while the next is being copied. The
+/// two buffers come first in shared memory, followed by one tile of bins for each warp.
+__global__ void __launch_bounds__(kMaxThreads)
+    AddPaddedKernel(PaddedView const trees, RawView const rows, std::uint32_t stage_bundles,
                     float* margins) {
   extern __shared__ __align__(16) std::uint32_t shared[];
   AwaitEarlierKernels();
-  auto const stage_words = stage_groups * trees.GroupWords();
-  auto const start_stage = [&](std::uint32_t first_group, std::uint32_t side) {
-    StartStage(shared + side * stage_words,
-               trees.words + std::size_t{first_group} * trees.GroupWords(),
-               min(stage_groups, trees.n_groups - first_group) * trees.GroupWords());
+  auto const stage_words = stage_bundles * trees.BundleWords();
+  auto const start_stage = [&](std::uint32_t first_bundle, std::uint32_t buffer) {
+    StartStage(shared + buffer * stage_words,
+               trees.words + std::size_t{first_bundle} * trees.BundleWords(),
+               min(stage_bundles, trees.n_bundles - first_bundle) * trees.BundleWords());
   };
   start_stage(0, 0);
 
   auto const row = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  bool const has_row = row < rows.n_rows;  // The others only help to copy.
-  auto* const ranks = shared + 2 * stage_words +
-                      threadIdx.x / kTileRows * kTileRows * trees.n_slots + threadIdx.x % kTileRows;
-  for (std::uint32_t index = 0; has_row && index < trees.n_slots; ++index) {
-    auto const slot = trees.slots[index];
-    float const value = rows.At(row, slot.feature);
-    trees.Rank<1>(slot, &value, ranks + index * kTileRows);
+  bool const has_row = row < rows.n_rows;  // A thread without a row still helps to copy.
+  auto* const bins = shared + 2 * stage_words + threadIdx.x / kTileRows * kTileRows * trees.n_used +
+                     threadIdx.x % kTileRows;
+  for (std::uint32_t index = 0; has_row && index < trees.n_used; ++index) {
+    auto const used = trees.features[index];
+    float const value = rows.At(row, used.feature);
+    trees.FindBins<1>(used, &value, bins + index * kTileRows);
   }
 
-  auto* const own = margins + row * trees.n_outputs;
-  auto output = trees.group_outputs[0];
-  float margin = has_row ? own[output] : 0;
-  for (std::uint32_t first = 0, side = 0; first < trees.n_groups;
-       first += stage_groups, side ^= 1) {
+  // The bundles are sorted by output, so a margin stays in a register until the output changes.
+  auto* const row_margins = margins + row * trees.n_outputs;
+  auto output = trees.bundle_outputs[0];
+  float margin = has_row ? row_margins[output] : 0;
+  for (std::uint32_t first = 0, buffer = 0; first < trees.n_bundles;
+       first += stage_bundles, buffer ^= 1) {
     __pipeline_wait_prior(0);
-    __syncthreads();  // This stage has arrived, and nobody walks the other any more.
-    auto const last = min(first + stage_groups, trees.n_groups);
-    if (last < trees.n_groups) start_stage(last, side ^ 1);
+    // After this barrier the stage has arrived, and no thread still reads the other buffer.
+    __syncthreads();
+    auto const last = min(first + stage_bundles, trees.n_bundles);
+    if (last < trees.n_bundles) start_stage(last, buffer ^ 1);
     if (!has_row) continue;
-    auto const* words = shared + side * stage_words;
-    for (auto group = first; group < last; ++group, words += trees.GroupWords()) {
-      if (trees.n_outputs > 1 && trees.group_outputs[group] != output) {
-        own[output] = margin;
-        output = trees.group_outputs[group];
-        margin = own[output];
+    auto const* words = shared + buffer * stage_words;
+    for (auto bundle = first; bundle < last; ++bundle, words += trees.BundleWords()) {
+      if (trees.n_outputs > 1 && trees.bundle_outputs[bundle] != output) {
+        row_margins[output] = margin;
+        output = trees.bundle_outputs[bundle];
+        margin = row_margins[output];
       }
-      margin = trees.AddGroup(words, ranks, margin);
+      margin = trees.AddBundle(words, bins, margin);
     }
   }
-  if (has_row) own[output] = margin;
+  if (has_row) row_margins[output] = margin;
 }
 
 }  // namespace
 
 bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins) {
   constexpr std::uint32_t kStageWords = 2048;
-  constexpr std::size_t kLeastThreads = 128;
-  constexpr std::size_t kLeastRows = 256;  // Fewer are quicker with a thread for each tree.
-  if (rows.n_rows < kLeastRows) return false;
+  constexpr std::size_t kMinThreads = 128;
+  constexpr std::size_t kMinRows = 256;  // For fewer, `AddLinkedByTree` is quicker.
+  if (rows.n_rows < kMinRows) return false;
   auto const& gpu = PropertiesOf(stream);
-  auto const stage_groups = std::max(1U, kStageWords / trees.GroupWords());
+  auto const stage_bundles = std::max(1U, kStageWords / trees.BundleWords());
   auto const bytes = [&](std::size_t threads) {
-    return static_cast<int>((2 * stage_groups * trees.GroupWords() + threads * trees.n_slots) *
+    return static_cast<int>((2 * stage_bundles * trees.BundleWords() + threads * trees.n_used) *
                             sizeof(std::uint32_t));
   };
-  std::size_t threads = kMostThreads;
-  while (threads > kLeastThreads && (bytes(threads) > gpu.shared_bytes_per_block ||
-                                     threads * gpu.multiprocessors > rows.n_rows)) {
+  // Shrink the blocks until they fit in shared memory and every multiprocessor gets a block.
+  std::size_t threads = kMaxThreads;
+  while (threads > kMinThreads && (bytes(threads) > gpu.shared_bytes_per_block ||
+                                   threads * gpu.multiprocessors > rows.n_rows)) {
     threads /= 2;
   }
   if (bytes(threads) > gpu.shared_bytes_per_block) return false;
   Launch(stream, AddPaddedKernel,
          {static_cast<unsigned>(DivRoundUp(rows.n_rows, threads)), static_cast<int>(threads),
           bytes(threads)},
-         trees, rows, stage_groups, margins);
+         trees, rows, stage_bundles, margins);
   return true;
 }
 

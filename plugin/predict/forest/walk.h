@@ -1,4 +1,5 @@
-// The way of a row through a tree of the linked layout, on both back ends.
+// Walks: how a row finds its way from the root of a tree to a leaf, in the linked format. The CPU
+// and the GPU share these functions.
 #pragma once
 
 #include <array>
@@ -12,42 +13,48 @@
 
 namespace shardwood::predict {
 
+/// All bits set if `condition` holds, and none otherwise.
 SHARDWOOD_HD inline std::uint32_t MaskOf(bool condition) { return 0U - condition; }
 
-/// `mask ? a : b`, in a form that no compiler turns into a branch.
+/// `mask ? a : b` for a mask from `MaskOf`, written with bit operations so that no compiler turns
+/// it into a branch.
 template <typename T>
-SHARDWOOD_HD T Pick(std::uint32_t mask, T a, T b) {
+SHARDWOOD_HD T Select(std::uint32_t mask, T a, T b) {
   auto const bits = std::bit_cast<std::uint32_t>(b);
   return std::bit_cast<T>(bits ^ ((std::bit_cast<std::uint32_t>(a) ^ bits) & mask));
 }
 
-/// Codes that the set does not reach, negative ones too, are outside it.
+/// Whether the category `value` is in `set`, which is a length in words followed by that many words
+/// of bits, the top bit first. Negative codes, and codes beyond the last word, are not in it.
 SHARDWOOD_HD inline bool IsInSet(std::uint32_t const* set, float value) {
-  constexpr float kCodes = 1 << 24;
+  constexpr float kCodes = 1 << 24;  // XGBoost's limit: floats skip integers above it.
   if (!(value >= 0 && value < kCodes)) return false;
   auto const code = static_cast<std::uint32_t>(value);
   return code / 32 < set[0] && (set[1 + code / 32] << code % 32) >> 31 != 0;
 }
 
-/// What a caller knows that a walk will meet.
+/// What the caller guarantees about the trees and the rows. Each guarantee saves work in every
+/// step.
 enum class Splits : std::uint8_t {
   kAny,
-  kNumeric,
-  kNumericAndPresent,  ///< And no value is missing.
+  kNumeric,            ///< No split is categorical.
+  kNumericAndPresent,  ///< No split is categorical, and no value is missing.
 };
 
-/// 1 if `value` goes to the right child of the split `node`, and else 0.
+/// 1 if `value` goes to the right child of the split `node`, and 0 if it goes to the left. `node`
+/// may also be a leaf: the result then means nothing, but no memory is read out of bounds.
 template <Splits kSplits = Splits::kAny>
-SHARDWOOD_HD std::uint32_t Side(ForestView const& forest, Node const& node, float value) {
+SHARDWOOD_HD std::uint32_t GoesRight(ForestView const& forest, Node const& node, float value) {
   if (kSplits == Splits::kNumericAndPresent) return !(value < node.value);
   std::uint32_t const missing_right = IsNan(value) & node.extra & Node::kMissingRight;
+  // In a leaf, `extra` is a node id, whose low bits may look like flags.
   if (kSplits == Splits::kAny && (node.extra & Node::kCategorical) != 0 && !node.IsLeaf()) {
     return missing_right | IsInSet(forest.categories + (node.extra >> Node::kFlagBits), value);
   }
   return missing_right | (value >= node.value);
 }
 
-/// A row of any view.
+/// Reads the values of a row of any `RawView`, dense or sparse.
 struct AnyRow {
   RawView const& rows;
   std::size_t row;
@@ -55,14 +62,16 @@ struct AnyRow {
   SHARDWOOD_HD float operator()(std::uint32_t feature) const { return rows.At(row, feature); }
 };
 
-/// Whether `rows` may be read as `FullRow`s. A leaf reads feature 0.
-inline bool IsFull(RawView const& rows, ForestView const& forest) {
+/// Whether `rows` may be read as `DenseRow`s. The model needs at least one feature, because
+/// `FindLeafValues` reads feature 0 at a leaf.
+inline bool IsDenseWithAllFeatures(RawView const& rows, ForestView const& forest) {
   return rows.offsets == nullptr && rows.n_columns >= forest.n_features && forest.n_features > 0;
 }
 
-/// A row that has a value, `kStride` apart, for each of the model's features.
+/// Reads a row that has a cell for each of the model's features, without any check. The cells are
+/// `kStride` floats apart.
 template <std::uint32_t kStride = 1>
-struct FullRow {
+struct DenseRow {
   float const* values;
 
   SHARDWOOD_HD float operator()(std::uint32_t feature) const { return values[feature * kStride]; }
@@ -71,36 +80,39 @@ struct FullRow {
 template <typename Row>
 SHARDWOOD_HD Node FindLeaf(ForestView const& forest, std::uint32_t tree, Row const& row) {
   auto node = forest.nodes[forest.trees[tree].root];
-  while (!node.IsLeaf()) node = forest.nodes[node.left + Side(forest, node, row(node.feature))];
+  while (!node.IsLeaf())
+    node = forest.nodes[node.left + GoesRight(forest, node, row(node.feature))];
   return node;
 }
 
-/// The leaf values of `kWays` trees from `first` on. The walks take turns, so that none has to wait
-/// for its next node.
-template <int kWays, Splits kSplits, typename Row>
-SHARDWOOD_HD std::array<float, kWays> FindLeafValues(ForestView const& forest, std::uint32_t first,
-                                                     Row const& row) {
-  std::array<float, kWays> values;
-  std::array<std::uint32_t, kWays> places;
-  for (int way = 0; way < kWays; ++way) places[way] = forest.trees[first + way].root;
+/// The values of the leaves that `row` reaches in the `kWalks` trees from `first` on.
+///
+/// The walks are interleaved, one step of each in turn, so that their loads overlap. A walk that
+/// has reached its leaf stays there until all have. This keeps the loop free of branches.
+template <int kWalks, Splits kSplits, typename Row>
+SHARDWOOD_HD std::array<float, kWalks> FindLeafValues(ForestView const& forest, std::uint32_t first,
+                                                      Row const& row) {
+  std::array<float, kWalks> values;
+  std::array<std::uint32_t, kWalks> at;
+  for (int walk = 0; walk < kWalks; ++walk) at[walk] = forest.trees[first + walk].root;
   for (std::uint32_t unfinished = 1; unfinished != 0;) {
     unfinished = 0;
-    for (int way = 0; way < kWays; ++way) {
+    for (int walk = 0; walk < kWalks; ++walk) {
 #ifdef __CUDA_ARCH__
-      Node const node = forest.nodes[places[way]];  // One wide load.
+      Node const node = forest.nodes[at[walk]];  // The copy is one 16-byte load.
 #else
-      Node const& node = forest.nodes[places[way]];
+      Node const& node = forest.nodes[at[walk]];
 #endif
-      auto const next = node.left + Side<kSplits>(forest, node, row(node.feature));
-      places[way] = Pick(MaskOf(node.IsLeaf()), places[way], next);
-      unfinished |= node.left;
+      auto const next = node.left + GoesRight<kSplits>(forest, node, row(node.feature));
+      at[walk] = Select(MaskOf(node.IsLeaf()), at[walk], next);
+      unfinished |= node.left;  // Stays 0 only if every walk is at a leaf.
     }
   }
-  for (int way = 0; way < kWays; ++way) values[way] = forest.nodes[places[way]].value;
+  for (int walk = 0; walk < kWalks; ++walk) values[walk] = forest.nodes[at[walk]].value;
   return values;
 }
 
-/// The values of a leaf of a tree with `Tree::kAllOutputs`.
+/// The values of a vector leaf, given its `Node::value`.
 SHARDWOOD_HD inline float const* LeafVector(ForestView const& forest, float leaf_value) {
   return forest.leaf_vectors +
          std::size_t{std::bit_cast<std::uint32_t>(leaf_value)} * forest.n_outputs;

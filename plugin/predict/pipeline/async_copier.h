@@ -1,3 +1,4 @@
+// Copies between pinned host memory and a device that overlap with the device's kernels.
 #pragma once
 
 #include <cstddef>
@@ -7,25 +8,28 @@
 
 namespace shardwood::predict {
 
-/// Copies between staging memory and a device without waiting. The device memory must have been
-/// allocated before the courier was made, and both kinds must outlive it.
+/// Queues copies between staging memory and the device of one stream, without waiting for them. The
+/// device memory must have been allocated before the copier was made. The memory on both sides must
+/// outlive the copier.
 class AsyncCopier {
  public:
   virtual ~AsyncCopier() = default;
 
-  /// Runs beside the work that the device has queued, and before what it queues next.
-  virtual void Send(void* to, void const* staged, std::size_t bytes) = 0;
-  /// Runs after the work that the device has queued.
-  virtual void Fetch(void* staged, void const* from, std::size_t bytes) = 0;
-  /// Waits for the last `Fetch`. Only this may be called while another device is current.
+  /// The copy may overlap with the work queued so far, which must therefore not use `to`. Work that
+  /// is queued later waits for it.
+  virtual void StartUpload(void* to, void const* staged, std::size_t bytes) = 0;
+  /// The copy starts after the work queued so far.
+  virtual void StartDownload(void* staged, void const* from, std::size_t bytes) = 0;
+  /// Waits for the last download. The other functions need the stream to be current, but this one
+  /// does not.
   virtual void Wait() = 0;
 };
 
 /// `stream` must be current.
-std::unique_ptr<AsyncCopier> MakeCourier(Stream& stream);
+std::unique_ptr<AsyncCopier> MakeAsyncCopier(Stream& stream);
 
 namespace gpu {
-std::unique_ptr<AsyncCopier> MakeCourier(Stream& stream);
+std::unique_ptr<AsyncCopier> MakeAsyncCopier(Stream& stream);
 }  // namespace gpu
 
 }  // namespace shardwood::predict

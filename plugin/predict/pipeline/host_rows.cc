@@ -7,20 +7,23 @@
 
 #include "predict/pipeline/async_copier.h"
 #include "runtime/buffer.h"
+#include "runtime/nvtx.h"
 #include "runtime/threads.h"
 
 namespace shardwood::predict {
 namespace {
 
-/// The most that a chunk's rows, and its results, may take, unless one row alone needs more.
+/// The limit on the size of a chunk's rows, and on that of its results. A chunk of one row may
+/// exceed it.
 constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
-/// The most CPU work in a chunk. A GPU does it in about a second, far within any timeout.
+/// The limit on a chunk's work, in CPU time. A GPU does that much in about a second, so no wait for
+/// a chunk comes near the timeout.
 constexpr double kChunkNanoseconds = 1e12;
-/// While one chunk of a device is filled, the second is copied and the third is worked on.
+/// Each device has three chunks in flight: the CPU fills one, one is copied, and one is computed.
 constexpr std::size_t kSlotsPerDevice = 3;
 
-/// Rows [begin, end) of a batch.
-struct Chunk {
+/// Rows [begin, end) of a batch, which take `bytes` of staging memory.
+struct StagedChunk {
   std::size_t begin;
   std::size_t end;
   std::size_t bytes;
@@ -28,16 +31,16 @@ struct Chunk {
   [[nodiscard]] std::size_t Rows() const { return end - begin; }
 };
 
-/// The memory of one chunk on its way through a device.
+/// The staging memory and the device memory for one chunk in flight. Later chunks reuse it.
 struct Slot {
   Slot(Stream& stream, std::size_t row_bytes, std::size_t result_bytes)
       : staged_rows{stream.AllocateStaging(row_bytes)},
         staged_results{stream.AllocateStaging(result_bytes)},
         rows{stream, row_bytes},
         results{stream, result_bytes},
-        copier{MakeCourier(stream)} {}
+        copier{MakeAsyncCopier(stream)} {}
 
-  /// Waits for the chunk under way, if there is one, and hands over its results.
+  /// Waits for the chunk in flight, if there is one, and copies its results to the caller's array.
   void Finish() {
     if (destination.empty()) return;
     copier->Wait();
@@ -49,12 +52,14 @@ struct Slot {
   StagingMemory staged_results;
   Buffer<std::byte> rows;
   Buffer<std::byte> results;
-  std::unique_ptr<AsyncCopier> copier;  ///< Last, so that its copies end before the memory goes.
-  std::span<float> destination;
+  /// Declared after the memory, so that its destructor waits for the copies before that is freed.
+  std::unique_ptr<AsyncCopier> copier;
+  std::span<float> destination;  ///< Where the results belong. Empty if no chunk is in flight.
 };
 
-/// Packs a chunk as its offsets and then its entries. Returns it as it will lie at `on_device`.
-RawView StageSparse(HostPage const& page, Chunk const& chunk, std::size_t n_columns,
+/// Packs a chunk into `staged`: first its row offsets, counted from 0, and then its entries.
+/// Returns the view that is valid once those bytes have been copied to `on_device`.
+RawView StageSparse(HostPage const& page, StagedChunk const& chunk, std::size_t n_columns,
                     std::byte* staged, std::byte const* on_device) {
   auto const offsets = page.offsets.subspan(chunk.begin, chunk.Rows() + 1);
   std::ranges::transform(offsets, reinterpret_cast<std::uint64_t*>(staged),
@@ -65,7 +70,8 @@ RawView StageSparse(HostPage const& page, Chunk const& chunk, std::size_t n_colu
           reinterpret_cast<Entry const*>(on_device + offsets.size_bytes())};
 }
 
-RawView StageDense(DenseReader const& read, Chunk const& chunk, std::size_t n_columns,
+/// Like `StageSparse`, but writes the chunk as [row][column].
+RawView StageDense(DenseReader const& read, StagedChunk const& chunk, std::size_t n_columns,
                    std::byte* staged, std::byte const* on_device) {
   auto const grain = DivRoundUp(std::size_t{1} << 15, n_columns + 1);
   ParallelRanges(chunk.Rows(), grain, [&](std::size_t begin, std::size_t end) {
@@ -77,16 +83,46 @@ RawView StageDense(DenseReader const& read, Chunk const& chunk, std::size_t n_co
 
 }  // namespace
 
-HostRowPipeline::HostRowPipeline(Job const& job, LayoutPtr layout, std::size_t n_columns, float* out)
+LayoutPtr PlaceHostRows(ExecutionContext& context, Placement placement, Job const& job,
+                        std::size_t n_rows, std::size_t n_columns) {
+  constexpr double kRoundTripNanoseconds = 1e5;  // To a GPU and back.
+  // One more GPU is used for each such amount of CPU work, which keeps it busy for some 5 ms.
+  constexpr double kNanosecondsPerGpu = 1e10;
+  // From this many rows on, GPUs that the user has asked for are used however small the job is. It
+  // is also the fewest rows for which the estimate counts on another CPU thread.
+  constexpr std::size_t kFewRows = 64;
+  auto const n_allowed = static_cast<int>(AllowedGpus(placement).size());
+  if (n_allowed == 0) return Place(context, placement, n_rows, n_columns);
+
+  bool const has_choice = placement.n_gpus < 0 && placement.gpu_ids.empty();
+  double const work = job.nanoseconds_per_row * static_cast<double>(n_rows);
+  auto const n_threads = std::clamp<std::size_t>(n_rows / kFewRows, 1, CpuThreads());
+  if (work / static_cast<double>(n_threads) < kRoundTripNanoseconds &&
+      (has_choice || n_rows < kFewRows)) {
+    return Place(context, {.n_gpus = 0}, n_rows, n_columns);
+  }
+  if (has_choice) {
+    auto const max_gpus =
+        placement.n_shards > 0 ? std::min(n_allowed, placement.n_shards) : n_allowed;
+    placement.n_gpus = static_cast<int>(std::clamp<double>(work / kNanosecondsPerGpu, 1, max_gpus));
+  }
+  return Place(context, placement, n_rows, n_columns);
+}
+
+HostRowPipeline::HostRowPipeline(Job const& job, LayoutPtr layout, std::size_t n_columns,
+                                 float* out)
     : job_{job}, layout_{std::move(layout)}, n_columns_{n_columns}, out_{out} {
+  NvtxRange const nvtx{"prepare prediction"};
   for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
     auto& stream = layout_->Devices().At(rank);
     StreamScope const scope{stream};
-    kernels_.push_back(job.prepare(stream));
+    launchers_.push_back(job.prepare(stream));
   }
 }
 
-bool HostRowPipeline::IsDirect() const { return !layout_->Devices().IsGpu() && kernels_.size() == 1; }
+bool HostRowPipeline::IsDirect() const {
+  return !layout_->Devices().IsGpu() && launchers_.size() == 1;
+}
 
 void HostRowPipeline::Run(DenseReader const& read) const {
   Batch const batch{0, layout_->Rows(), read, nullptr};
@@ -97,7 +133,9 @@ void HostRowPipeline::Run(HostPage const& page) const {
   DenseReader const read = [&](std::size_t begin, std::size_t end, float* out) {
     Densify(page, begin, end, n_columns_, out);
   };
-  // The CPU clears several cells in the time of one step down a tree, and a search takes many.
+  // In sparse rows, each step down a tree needs a binary search, so rows are made dense if that
+  // does not inflate them much. On the CPU, even very sparse rows are made dense unless they have
+  // far more columns than the job has steps, because clearing a cell is much quicker than a step.
   bool const dense =
       n_columns_ > 0 &&
       (IsWorthDense(page.Rows(), n_columns_, page.offsets.back() - page.offsets.front()) ||
@@ -107,15 +145,18 @@ void HostRowPipeline::Run(HostPage const& page) const {
 }
 
 void HostRowPipeline::RunDirectly(Batch const& batch) const {
-  // A block's rows stay in the cache while the trees pass, and are worth waking a thread for.
+  NvtxRange const nvtx{"predict on cpu"};
+  // Cut the rows into blocks, about four for each thread. A block must be enough work to be worth
+  // waking a thread for, but above all small enough to stay in the cache while the trees pass.
   constexpr std::size_t kBlockCells = std::size_t{1} << 16;
-  constexpr std::size_t kLanes = 16;
-  constexpr double kLeastNanoseconds = 2e4;
+  constexpr std::size_t kRowMultiple = 16;  // The CPU kernels take several rows at once.
+  constexpr double kMinNanoseconds = 2e4;
   auto const row_cells = job_.width + (batch.page != nullptr ? 0 : n_columns_);
   auto const share =
       std::max(DivRoundUp(batch.count, std::size_t{4} * CpuThreads()),
-               static_cast<std::size_t>(kLeastNanoseconds / (job_.nanoseconds_per_row + 1)));
-  auto const block = std::min(RoundUp(share + 1, kLanes), DivRoundUp(kBlockCells, row_cells + 1));
+               static_cast<std::size_t>(kMinNanoseconds / (job_.nanoseconds_per_row + 1)));
+  auto const block =
+      std::min(RoundUp(share + 1, kRowMultiple), DivRoundUp(kBlockCells, row_cells + 1));
   auto& cpu = layout_->Devices().At(0);
   ParallelRanges(batch.count, block, [&](std::size_t begin, std::size_t end) {
     StreamScope const scope{cpu};
@@ -129,63 +170,69 @@ void HostRowPipeline::RunDirectly(Batch const& batch) const {
       batch.read(begin, end, cells.get());
       rows.dense = cells.get();
     }
-    kernels_[0](rows, out_ + (batch.first + begin) * job_.width);
+    launchers_[0](rows, out_ + (batch.first + begin) * job_.width);
   });
   CountRows(cpu, batch.count);
 }
 
 void HostRowPipeline::RunStaged(Batch const& batch) const {
+  NvtxRange const nvtx{"predict host rows"};
   auto const bytes_of = [&](std::size_t begin, std::size_t end) {
     if (batch.page == nullptr) return (end - begin) * n_columns_ * sizeof(float);
     auto const n_entries = batch.page->offsets[end] - batch.page->offsets[begin];
     return (end - begin + 1) * sizeof(std::uint64_t) + n_entries * sizeof(Entry);
   };
   auto const result_bytes = job_.width * sizeof(float);
-  auto const most_rows = std::max<std::size_t>(
+  auto const max_rows = std::max<std::size_t>(
       1,
       std::min({DivRoundUp(batch.count, layout_->Shards().size()), kChunkBytes / (result_bytes + 1),
                 static_cast<std::size_t>(kChunkNanoseconds / (job_.nanoseconds_per_row + 1))}));
-  std::vector<Chunk> chunks;
-  std::size_t most_bytes = 0;
+  // Each chunk takes as many rows as fit in `kChunkBytes`, but at least one and at most `max_rows`.
+  std::vector<StagedChunk> chunks;
+  std::size_t max_bytes = 0;
   for (std::size_t begin = 0, end = 0; begin < batch.count; begin = end) {
-    end = PartitionPoint(begin + 1, std::min(begin + most_rows, batch.count),
+    end = PartitionPoint(begin + 1, std::min(begin + max_rows, batch.count),
                          [&](std::size_t row) { return bytes_of(begin, row + 1) <= kChunkBytes; });
     chunks.push_back({begin, end, bytes_of(begin, end)});
-    most_bytes = std::max(most_bytes, chunks.back().bytes);
+    max_bytes = std::max(max_bytes, chunks.back().bytes);
   }
 
-  // Chunks are dealt in turn, so that all devices work at once. This thread drives them all: it
-  // only queues, and the slow part, filling the staging memory, gets every CPU thread.
-  auto const n_devices = kernels_.size();
-  auto const device_of = [&](std::size_t i) -> Stream& {
+  // Chunks go to the devices round-robin, so that all of them work at once. One thread can drive
+  // them all, because it only queues work. The slow part is filling the staging memory, and that
+  // uses every CPU thread.
+  auto const n_devices = launchers_.size();
+  auto const stream_of = [&](std::size_t i) -> Stream& {
     return layout_->Devices().At(static_cast<int>(i % n_devices));
   };
   std::vector<Slot> slots;
   for (std::size_t i = 0; i < std::min(chunks.size(), kSlotsPerDevice * n_devices); ++i) {
-    StreamScope const scope{device_of(i)};
-    slots.emplace_back(device_of(i), most_bytes, most_rows * result_bytes);
+    StreamScope const scope{stream_of(i)};
+    slots.emplace_back(stream_of(i), max_bytes, max_rows * result_bytes);
   }
   for (std::size_t i = 0; i < chunks.size(); ++i) {
     auto const& chunk = chunks[i];
     auto& slot = slots[i % slots.size()];
     slot.Finish();
-    StreamScope const scope{device_of(i)};
+    StreamScope const scope{stream_of(i)};
     auto* const staged = slot.staged_rows.get();
     auto const rows = batch.page != nullptr
                           ? StageSparse(*batch.page, chunk, n_columns_, staged, slot.rows.Data())
                           : StageDense(batch.read, chunk, n_columns_, staged, slot.rows.Data());
-    slot.copier->Send(slot.rows.Data(), staged, chunk.bytes);
+    slot.copier->StartUpload(slot.rows.Data(), staged, chunk.bytes);
     std::span const results{out_ + (batch.first + chunk.begin) * job_.width,
                             chunk.Rows() * job_.width};
     if (job_.adds) {
       ParallelCopy(slot.staged_results.get(), results.data(), results.size_bytes());
-      slot.copier->Send(slot.results.Data(), slot.staged_results.get(), results.size_bytes());
+      slot.copier->StartUpload(slot.results.Data(), slot.staged_results.get(),
+                               results.size_bytes());
     }
-    kernels_[i % n_devices](rows, reinterpret_cast<float*>(slot.results.Data()));
-    slot.copier->Fetch(slot.staged_results.get(), slot.results.Data(), results.size_bytes());
+    launchers_[i % n_devices](rows, reinterpret_cast<float*>(slot.results.Data()));
+    slot.copier->StartDownload(slot.staged_results.get(), slot.results.Data(),
+                               results.size_bytes());
     slot.destination = results;
-    CountRows(device_of(i), chunk.Rows());
+    CountRows(stream_of(i), chunk.Rows());
   }
+  // Collect the chunks that are still in flight, the oldest first.
   for (std::size_t i = 0; i < slots.size(); ++i) slots[(chunks.size() + i) % slots.size()].Finish();
 }
 

@@ -1,32 +1,30 @@
-// One kind of prediction, apart from where its rows come from and where they are worked on.
+// A job is one kind of prediction with one range of trees: margins, leaf ids or SHAP values. It
+// says what to compute, but not where the rows come from or which devices work on them.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 
-#include "data/layout/layout.h"
-#include "data/layout/placement.h"
 #include "data/raw.h"
 #include "runtime/stream.h"
 
 namespace shardwood::predict {
 
-/// Queues the work for some rows. Both they and `out`, [row][width], are on the current device.
-/// Several threads may call it at once.
-using Kernel = std::function<void(RawView const& rows, float* out)>;
+/// Queues a job's work for `rows` on the stream that it was prepared for, which must be current.
+/// `rows` and `out`, which is [row][width], are on that stream's device. Several threads may call
+/// it at once.
+using Launcher = std::function<void(RawView const& rows, float* out)>;
 
 struct Job {
-  std::size_t width = 0;
-  bool adds = false;               ///< Whether `out` holds start values that the kernel needs.
-  double nanoseconds_per_row = 0;  ///< On one CPU thread. A guess, used only to choose devices.
-  /// Readies the model on a device, which is current.
-  std::function<Kernel(Stream&)> prepare;
+  std::size_t width = 0;  ///< How many values each row gets.
+  /// Whether the job adds to what `out` holds. If not, it overwrites it.
+  bool adds = false;
+  double nanoseconds_per_row = 0;  ///< A guess for one CPU thread. It affects only speed.
+  /// Uploads what the job needs to the device of a stream, which must be current.
+  std::function<Launcher(Stream&)> prepare;
 };
 
-/// Where `job` is quickest for rows in host memory, among what `placement` allows.
-LayoutPtr PlaceHostRows(Placement placement, Job const& job, std::size_t n_rows,
-                        std::size_t n_columns);
-
+/// Adds rows that were predicted on `stream` to the counters of `shardwood.stats()`.
 void CountRows(Stream const& stream, std::size_t n_rows);
 
 }  // namespace shardwood::predict
