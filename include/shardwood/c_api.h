@@ -35,6 +35,15 @@ XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHa
                                  char const* names[], bst_ulong n_matrices,
                                  char const** out_result);
 
+#define SHARDWOOD_ERROR_OTHER 0
+#define SHARDWOOD_ERROR_WORKER_LOST 1   /* Another worker has died or stalled. */
+#define SHARDWOOD_ERROR_WORKER_FAILED 2 /* A worker has had an error, and has told all others. */
+
+/* Unlike the other functions, this one cannot fail: it returns the kind of the error whose message
+ * XGBGetLastError() gives on this thread. `out_worker` may be NULL. It gets the rank of the worker
+ * that has failed, or -1. */
+XGB_DLL int ShardwoodLastErrorCode(int* out_worker);
+
 /* For Shardwood's own tests: see docs/testing.md. Stores the old value, unless `out_old` is NULL.
  */
 XGB_DLL int ShardwoodSetTestSwitch(char const* name, int64_t value, int64_t* out_old);

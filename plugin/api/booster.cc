@@ -1,7 +1,7 @@
 #include "api/booster.h"
 
+#include "api/collective_call.h"
 #include "api/direct_call.h"
-#include "api/services.h"
 #include "runtime/stats.h"
 
 namespace shardwood::api {
@@ -19,14 +19,16 @@ void Booster::PredictMargins(MatrixView const& matrix, OpenRows const& open_rows
   // The round will bring the margins up to date itself.
   if (call != nullptr && training && state_->grows_on_shards) return out->clear();
 
+  auto const call_scope = state_->BeginCall();
   bool const evaluating = call != nullptr && !training;
   bool const whole_model = trees.begin == 0 && trees.end == model.Trees();
   if (!whole_model || !(evaluating || training || margins_.Has(matrix.shards))) {
-    (void)state_->Lock(matrix);  // Whatever the matrix holds follows the booster's placement.
+    // Whatever the matrix holds on the devices follows the booster's placement.
+    (void)state_->Lock(Communicator::Local(), matrix);
     return predictions_.Predict(matrix, *open_rows(), model, trees, predictor_, out);
   }
-  auto const predict_on_shards = [&] {
-    auto const shards = state_->Lock(matrix);
+  auto const predict_on_shards = [&](Communicator& comm) {
+    auto const shards = state_->Lock(comm, matrix);
     (void)shards.FreshFields();
     auto const& margins = margins_.UpToDate(shards, *open_rows(), model, trees.weights, predictor_);
     if (evaluating) {
@@ -37,7 +39,7 @@ void Booster::PredictMargins(MatrixView const& matrix, OpenRows const& open_rows
     margins.values->Download(*out);
     AddStat(Stat::kMarginDownloads);
   };
-  evaluating ? RunCollectively(predict_on_shards) : predict_on_shards();
+  evaluating ? RunCollectively(predict_on_shards) : predict_on_shards(Communicator::Local());
 }
 
 }  // namespace shardwood::api

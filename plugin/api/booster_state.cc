@@ -9,6 +9,7 @@ namespace shardwood::api {
 void BoosterState::Inherit(BoosterState const& replaced) {
   param = replaced.param;
   active = replaced.active;
+  context_ = replaced.context_;
   unknown_names_ = replaced.unknown_names_;
 }
 
@@ -23,6 +24,11 @@ void BoosterState::Apply() {
   settings_ = std::move(settings);
 }
 
+ThreadScope BoosterState::BeginCall() const {
+  context_->Configure(settings_.ForExecution());
+  return ThreadScope{threads_()};
+}
+
 Placement const& BoosterState::Where() const {
   static std::atomic<bool> warned{false};
   auto const& placement = settings_.placement;
@@ -33,8 +39,8 @@ Placement const& BoosterState::Where() const {
   return placement;
 }
 
-LockedShards BoosterState::Lock(MatrixView const& matrix) const {
-  return {Limits(), Where(), {matrix.n_values, n_outputs(), max_bin}, matrix};
+LockedShards BoosterState::Lock(Communicator& comm, MatrixView const& matrix) const {
+  return {comm, Context(), Where(), {matrix.n_values, n_outputs(), max_bin}, matrix};
 }
 
 void BoosterState::WarnOfUnknown(char const* kind, std::string const& name) {

@@ -1,5 +1,6 @@
-// What the parts of one booster share: its settings, and the gradients that are still to be made.
-// XGBoost creates the booster, its updater, its objective and its metrics separately.
+// What the parts of one booster share: its settings, its execution context, and the gradients that
+// are still to be made. XGBoost creates the booster, its updater, its objective and its metrics
+// separately.
 #pragma once
 
 #include <cstddef>
@@ -27,11 +28,12 @@ class BoosterState {
   /// Reads `param` and checks it against this machine.
   void Apply();
   [[nodiscard]] Settings const& Current() const { return settings_; }
-  /// Every entry point opens a `LimitScope` with these, or locks some shards.
-  [[nodiscard]] CallLimits Limits() const { return settings_.Limits(threads_()); }
+  [[nodiscard]] ExecutionContext& Context() const { return *context_; }
+  /// Every call into the engine begins with this, and keeps the result until it ends.
+  [[nodiscard]] ThreadScope BeginCall() const;
   /// Warns, once per process, if the default finds no GPU.
   [[nodiscard]] Placement const& Where() const;
-  [[nodiscard]] LockedShards Lock(MatrixView const& matrix) const;
+  [[nodiscard]] LockedShards Lock(Communicator& comm, MatrixView const& matrix) const;
 
   /// Says, once for each name, that XGBoost computes an objective or a metric in our place.
   void WarnOfUnknown(char const* kind, std::string const& name);
@@ -53,6 +55,7 @@ class BoosterState {
  private:
   std::function<int()> threads_;
   Settings settings_ = ShardParam{}.Parse();
+  std::shared_ptr<ExecutionContext> context_ = ExecutionContext::Acquire();
   std::set<std::string> unknown_names_;
 };
 

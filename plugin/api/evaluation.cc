@@ -11,13 +11,14 @@ namespace shardwood::api {
 
 void TransformOnHost(BoosterState const& state, Link link, std::vector<float>* margins) {
   if (link == Link::kIdentity) return;
-  LimitScope const limits{state.Limits()};
+  auto const call_scope = state.BeginCall();
   auto const n_outputs = state.n_outputs();
   auto const n_rows = margins->size() / n_outputs;
   auto const width = PredictionWidth(link, n_outputs);
   std::vector<float> narrower(width != n_outputs ? n_rows * width : 0);
-  StreamScope const scope{Device::Cpu()};
-  Transform(Device::Cpu(), link, margins->data(), n_rows, n_outputs,
+  auto& cpu = state.Context().On(Device::Cpu());
+  StreamScope const scope{cpu};
+  Transform(cpu, link, margins->data(), n_rows, n_outputs,
             width != n_outputs ? narrower.data() : margins->data());
   if (width != n_outputs) *margins = std::move(narrower);
 }
@@ -26,18 +27,19 @@ void TransformForMetrics(BoosterState const& state, Link link, std::vector<float
   auto* const call = DirectCall::Current();
   if (call == nullptr || !call->predictions) return TransformOnHost(state, link, margins);
   if (link == Link::kIdentity) return;
-  LimitScope const limits{state.Limits()};
+  auto const call_scope = state.BeginCall();
   call->predictions = std::make_shared<Column<float> const>(Transform(link, *call->predictions));
 }
 
-std::shared_ptr<Column<float> const> PredictionsOnShards(std::span<float const> host,
+std::shared_ptr<Column<float> const> PredictionsOnShards(Communicator& comm,
+                                                         std::span<float const> host,
                                                          LayoutPtr const& layout) {
   auto const* const call = DirectCall::Current();
   auto direct = call != nullptr ? call->predictions : nullptr;
   auto const n_rows = layout->Rows();
   auto const own_width = direct ? direct->Width() : host.size() / std::max<std::size_t>(n_rows, 1);
-  // A process without rows has no width of its own.
-  std::size_t const width = LargestInWorld(static_cast<std::int64_t>(own_width));
+  // A worker without rows has no width of its own.
+  std::size_t const width = comm.AllReduceMax(static_cast<std::int64_t>(own_width));
   if (direct && *direct->Rows() == *layout && own_width == width) return direct;
 
   auto const moved = direct ? direct->ToHost() : std::vector<float>{};

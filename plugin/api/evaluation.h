@@ -18,9 +18,9 @@ void TransformOnHost(BoosterState const& state, Link link, std::vector<float>* m
 /// shards.
 void TransformForMetrics(BoosterState const& state, Link link, std::vector<float>* margins);
 
-/// The predictions that `host` holds, or stands for in a `DirectCall`, in `layout`. Inside
-/// `RunCollectively`, this is a collective.
-std::shared_ptr<Column<float> const> PredictionsOnShards(std::span<float const> host,
+/// The predictions that `host` holds, or stands for in a `DirectCall`, in `layout`.
+std::shared_ptr<Column<float> const> PredictionsOnShards(Communicator& comm,
+                                                         std::span<float const> host,
                                                          LayoutPtr const& layout);
 
 }  // namespace shardwood::api

@@ -11,27 +11,26 @@
 
 namespace shardwood::api {
 
-LockedShards::LockedShards(CallLimits limits, Placement const& placement, Footprint footprint,
-                           MatrixView matrix)
-    : limits_{limits}, matrix_{std::move(matrix)}, lock_{Matrix()->Mutex()} {
+LockedShards::LockedShards(Communicator& comm, ExecutionContext& context,
+                           Placement const& placement, Footprint footprint, MatrixView matrix)
+    : is_distributed_{comm.IsDistributed()}, matrix_{std::move(matrix)}, lock_{Matrix()->Mutex()} {
   auto& shards = *Matrix();
   auto const& host = matrix_.fields;
   if (!IsDistributed()) shards.StandAlone();
-  auto* const world = Communicator::Current();
-  auto const hashes = world != nullptr ? FieldHashes::Of(host) : FieldHashes{};
-  bool const must_agree = world != nullptr && shards.AgreeOnRows(host.n_rows, hashes);
-  shards.Place(placement, host, matrix_.n_columns, footprint);
+  auto const hashes = is_distributed_ ? FieldHashes::Of(host) : FieldHashes{};
+  bool const must_agree = is_distributed_ && shards.AgreeOnRows(comm, host.n_rows, hashes);
+  shards.Place(context, placement, host, matrix_.n_columns, footprint);
   if (!must_agree) return;
-  world->Agree({{"Shardwood version", Version()},
-                {"XGBoost release", XGBoostRelease()},
-                {"columns", std::to_string(matrix_.n_columns)}});
+  comm.Agree({{"Shardwood version", Version()},
+              {"XGBoost release", XGBoostRelease()},
+              {"columns", std::to_string(matrix_.n_columns)}});
   shards.UpdateFields(host, hashes);
-  shards.AgreeOnFields(hashes);
+  shards.AgreeOnFields(comm, hashes);
 }
 
 Fields const& LockedShards::FreshFields() const {
   auto& shards = *Matrix();
-  if (Communicator::Current() != nullptr) return shards.CurrentFields();  // The constructor checked them.
+  if (is_distributed_) return shards.CurrentFields();  // The constructor checked them.
   auto* const call = DirectCall::Current();
   if (call == nullptr || std::ranges::count(call->fresh, &shards) == 0) {
     shards.UpdateFields(matrix_.fields, FieldHashes::Of(matrix_.fields));

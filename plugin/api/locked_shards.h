@@ -6,16 +6,15 @@
 
 #include "api/matrix_view.h"
 #include "data/layout/placement.h"
-#include "runtime/threads.h"
 
 namespace shardwood::api {
 
-/// Locks the shards, and moves them to where `placement` wants them.
+/// Locks the shards, and moves them to where `placement` wants them, on the streams of `context`.
 class LockedShards {
  public:
-  /// Inside `RunCollectively`, this is a collective: the workers check that their matrices fit together.
-  LockedShards(CallLimits limits, Placement const& placement, Footprint footprint,
-               MatrixView matrix);
+  /// The workers of a distributed job also check that their matrices fit together.
+  LockedShards(Communicator& comm, ExecutionContext& context, Placement const& placement,
+               Footprint footprint, MatrixView matrix);
 
   [[nodiscard]] std::shared_ptr<ShardedMatrix> const& Matrix() const { return matrix_.shards; }
   [[nodiscard]] LayoutPtr const& Rows() const { return Matrix()->Rows(); }
@@ -23,7 +22,7 @@ class LockedShards {
   [[nodiscard]] Fields const& FreshFields() const;
 
  private:
-  LimitScope limits_;
+  bool is_distributed_;
   MatrixView matrix_;
   std::unique_lock<std::recursive_mutex> lock_;
 };

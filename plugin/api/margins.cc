@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "objective/base_margins.h"
+#include "runtime/nvtx.h"
 
 namespace shardwood::api {
 
@@ -26,6 +27,7 @@ void MarginCache::Clear() {
 Margins& MarginCache::UpToDate(LockedShards const& shards, RowSource const& source,
                                ModelView const& model, std::vector<float> const* weights,
                                Predictor const& predictor) {
+  NvtxRange const range{"update margins"};
   auto const& fields = shards.Matrix()->CurrentFields();
   auto base_score = model.BaseScores();
   auto const all_weights = weights != nullptr ? *weights : std::vector<float>{};

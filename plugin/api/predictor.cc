@@ -73,7 +73,7 @@ void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RawMatrix 
 
 void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RowSource const& rows,
                          std::span<float> margins) const {
-  LimitScope const limits{state_->Limits()};
+  auto const call_scope = state_->BeginCall();
   auto const forest = Read(model);
   Run(forest->Margins(RangeOf(model, trees), rows.Rows()), model, rows, margins);
 }
@@ -82,7 +82,7 @@ void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
                                HostFields const& fields, std::size_t n_columns,
                                std::function<void(predict::HostRowPipeline const&)> const& feed,
                                std::vector<float>* out) const {
-  LimitScope const limits{state_->Limits()};
+  auto const call_scope = state_->BeginCall();
   CheckColumns(model, n_columns);
   auto const forest = Read(model);
   auto const job = forest->Margins(RangeOf(model, trees), fields.n_rows);
@@ -92,7 +92,7 @@ void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
 
 void Predictor::PredictOnGpu(ModelView const& model, TreeSelection trees,
                              predict::ResidentCall call) const {
-  LimitScope const limits{state_->Limits()};
+  auto const call_scope = state_->BeginCall();
   CheckColumns(model, call.rows.columns.size());
   if (auto const& given = call.base_margins) {
     CheckBaseMargins(model, call.rows.n_rows, given->n_rows, given->columns.size());
@@ -100,12 +100,12 @@ void Predictor::PredictOnGpu(ModelView const& model, TreeSelection trees,
   call.base_scores = model.BaseScores();
   auto const forest = Read(model);
   auto const job = forest->Margins(RangeOf(model, trees), call.rows.n_rows);
-  predict::PredictResident(job, state_->Where(), call);
+  predict::PredictResident(state_->Context(), job, state_->Where(), call);
 }
 
 void Predictor::PredictLeaves(ModelView const& model, int n_trees, RowSource const& rows,
                               std::vector<float>* out) const {
-  LimitScope const limits{state_->Limits()};
+  auto const call_scope = state_->BeginCall();
   auto const forest = Read(model);
   auto const job = forest->LeafIds(n_trees);
   out->resize(rows.Rows() * job.width);
@@ -115,7 +115,7 @@ void Predictor::PredictLeaves(ModelView const& model, int n_trees, RowSource con
 void Predictor::Explain(ModelView const& model, int n_trees, RowSource const& rows,
                         HostFields const& fields, Explanation kind, bool approximate,
                         std::vector<float>* out) const {
-  LimitScope const limits{state_->Limits()};
+  auto const call_scope = state_->BeginCall();
   auto const forest = Read(model);
   auto const range = RangeOf(model, {0, n_trees, model.TreeWeights()});
   std::vector<float> starts;
@@ -155,13 +155,13 @@ std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) co
   return copy_ = forest;
 }
 
-predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_rows, std::size_t n_columns,
-                                std::span<float> out) const {
+predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_rows,
+                                         std::size_t n_columns, std::span<float> out) const {
   if (out.size() != n_rows * job.width) {
     Fail("There are ", out.size(), " margins for ", n_rows, " rows of ", job.width, " outputs.");
   }
-  return {job, predict::PlaceHostRows(state_->Where(), job, n_rows, n_columns), n_columns,
-          out.data()};
+  return {job, predict::PlaceHostRows(state_->Context(), state_->Where(), job, n_rows, n_columns),
+          n_columns, out.data()};
 }
 
 void Predictor::Run(predict::Job const& job, ModelView const& model, RowSource const& rows,

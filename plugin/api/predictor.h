@@ -39,7 +39,7 @@ class Predictor {
   void AddTrees(ModelView const& model, TreeSelection trees, RowSource const& rows,
                 std::span<float> margins) const;
 
-  /// Gives the margins of the rows that `feed` passes to the stream.
+  /// Gives the margins of the rows that `feed` passes to the pipeline.
   void PredictInPlace(ModelView const& model, TreeSelection trees, HostFields const& fields,
                       std::size_t n_columns,
                       std::function<void(predict::HostRowPipeline const&)> const& feed,
@@ -57,7 +57,7 @@ class Predictor {
  private:
   [[nodiscard]] std::shared_ptr<predict::Model const> Read(ModelView const& model) const;
   [[nodiscard]] predict::HostRowPipeline Open(predict::Job const& job, std::size_t n_rows,
-                                     std::size_t n_columns, std::span<float> out) const;
+                                              std::size_t n_columns, std::span<float> out) const;
   void Run(predict::Job const& job, ModelView const& model, RowSource const& rows,
            std::span<float> out) const;
 

@@ -1,19 +1,21 @@
 #include "api/round.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "collective/communicator.h"
-#include "runtime/worker.h"
+#include "runtime/device_thread.h"
+#include "runtime/nvtx.h"
 
 namespace shardwood::api {
 
-Round::Round(Booster* booster, RoundRequest const& request)
-    : booster_{*booster},
+Round::Round(Communicator& comm, Booster* booster, RoundRequest const& request)
+    : comm_{comm},
+      booster_{*booster},
+      call_scope_{booster->state_->BeginCall()},
       objective_{request.objective},
-      shards_{booster->state_->Lock(request.matrix)} {
+      shards_{booster->state_->Lock(comm, request.matrix)} {
   auto const version = shards_.Matrix()->CurrentFields().version;
-  if (Communicator::Current() != nullptr) {
+  if (comm.IsDistributed()) {
     AgreeOnSettings(request);
   } else if (std::exchange(booster_.trained_version_, 0) == version &&
              GrowUnlessFieldsChanged(request)) {
@@ -42,7 +44,7 @@ void Round::AgreeOnSettings(RoundRequest const& request) const {
   for (auto const flag : request.rows.Categorical()) {
     facts["feature_types"] += flag != 0 ? 'c' : 'q';
   }
-  Communicator::Current()->Agree(facts);
+  comm_.Agree(facts);
 }
 
 /// Only a hash shows whether the labels have changed, and hashing large ones takes as long as a
@@ -55,12 +57,11 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   if (!devices.IsGpu() || request.matrix.fields.n_rows < kLargeRows || fields.version == 0) {
     return false;
   }
-  auto limits = CurrentLimits();
   // The threads that feed the GPUs must not be crowded out.
-  limits.threads = std::max(1, limits.threads - devices.Size() - 1);
+  auto const n_threads = CpuThreads() - devices.Size() - 1;
   FieldHashes hashes;
-  auto hashing = PostTo(Device::Cpu(), [&] {
-    LimitScope const scope{limits};
+  auto hashing = PostTo(devices.GetContext().On(Device::Cpu()), [&] {
+    ThreadScope const threads{n_threads};
     hashes = FieldHashes::Of(request.matrix.fields);
   });
   try {
@@ -75,6 +76,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
 }
 
 void Round::Grow(RoundRequest const& request) {
+  NvtxRange const range{"round"};
   auto const& state = *booster_.state_;
   auto const& layout = shards_.Rows();
   auto const& fields = shards_.Matrix()->CurrentFields();
@@ -92,16 +94,16 @@ void Round::Grow(RoundRequest const& request) {
     if (objective_) {
       gradients.values = {};
       gradients.splits.Reserve(layout, 1, request.model.Outputs());
-      objective_->Gradient(fields, *margins.values, request.trees.key, &gradients.splits);
+      objective_->Gradient(comm_, fields, *margins.values, request.trees.key, &gradients.splits);
     }
   }
   if (!objective_) gradients.Upload(request.gradients, layout);
   log_.EndPhase("gradients", *layout);
-  auto const& bins = shards_.Matrix()->Bins(request.rows, state.max_bin);
+  auto const& bins = shards_.Matrix()->Bins(comm_, request.rows, state.max_bin);
   log_.EndPhase("bins", *layout);
 
   if (margins_ != nullptr) margins_->n_trees = -1;
-  booster_.builder_.Grow(request.trees, state.Current(), bins, fields, gradients,
+  booster_.builder_.Grow(comm_, request.trees, state.Current(), bins, fields, gradients,
                          margins_ != nullptr ? margins_->values.get() : nullptr);
   log_.EndPhase("trees", *layout);
 }

@@ -30,9 +30,8 @@ struct RoundRequest {
 /// Keeps the shards locked until the adapter has put the new trees in the model.
 class Round {
  public:
-  /// Grows the trees. A tree may be written twice, and the second then replaces the first. Inside
-  /// `RunCollectively`, this is a collective.
-  Round(Booster* booster, RoundRequest const& request);
+  /// Grows the trees. A tree may be written twice, and the second then replaces the first.
+  Round(Communicator& comm, Booster* booster, RoundRequest const& request);
 
   /// The trees have become round `index` of the model, which now has `n_trees`.
   void Commit(int index, int n_trees);
@@ -42,7 +41,9 @@ class Round {
   [[nodiscard]] bool GrowUnlessFieldsChanged(RoundRequest const& request);
   void Grow(RoundRequest const& request);
 
+  Communicator& comm_;
   Booster& booster_;
+  ThreadScope call_scope_;
   std::shared_ptr<Objective> objective_;
   RoundLog log_;
   LockedShards shards_;

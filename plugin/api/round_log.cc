@@ -25,9 +25,9 @@ void RoundLog::Print(int round, Layout const& rows) const {
   line << std::fixed << std::setprecision(1) << "Shardwood round " << round << ": "
        << rows.Shards().size() << " shard(s);";
   for (int rank = 0; rank < rows.Devices().Size(); ++rank) {
-    auto const& stream = rows.Devices().At(rank);
-    line << " " << rows.RowsOn(rank) << " rows " << (stream.IsSpill() ? "streamed to " : "on ")
-         << stream.Name() << ";";
+    auto const& device = rows.Devices().At(rank).GetDevice();
+    line << " " << rows.RowsOn(rank) << " rows " << (device.IsSpill() ? "streamed to " : "on ")
+         << device.Name() << ";";
   }
   line << " " << static_cast<double>(GetStat(Stat::kBytesHeld)) / kMegabyte << " MB held, "
        << static_cast<double>(GetStat(Stat::kGpuBytesHeld)) / kMegabyte << " MB of it in GPUs; ms:";

@@ -1,8 +1,9 @@
 // What `api/` needs from the XGBoost that has loaded it. Each adapter defines these functions.
 #pragma once
 
-#include <functional>
 #include <string>
+
+#include "collective/communicator.h"
 
 namespace shardwood::api {
 
@@ -17,9 +18,7 @@ void LogInfo(std::string const& message);
 
 /// Whether this thread is inside one of XGBoost's communicators.
 bool IsDistributed();
-
-/// Runs `work`, in a distributed job as `Communicator::RunCollectively`. It is for the calls that every worker
-/// makes: intercepts, rounds and metrics. Each worker predicts on its own.
-void RunCollectively(std::function<void()> const& work);
+/// That communicator, which belongs to this thread.
+Communicator& XGBoostCommunicator();
 
 }  // namespace shardwood::api

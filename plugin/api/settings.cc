@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/services.h"
+#include "api/test_switches.h"
 #include "runtime/error.h"
 
 namespace shardwood::api {
@@ -57,6 +58,10 @@ std::string Join(std::vector<int> const& ordinals) {
 }
 
 }  // namespace
+
+ExecutionSettings Settings::ForExecution() const {
+  return {timeout_seconds, placement.max_gpu_memory, CurrentTuning()};
+}
 
 ShardParam::ShardParam()
     : text_{{"n_gpus", "-1"},   {"gpu_ids", ""},          {"n_shards", "0"},

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data/layout/placement.h"
-#include "runtime/threads.h"
+#include "runtime/execution_context.h"
 
 namespace shardwood::api {
 
@@ -20,10 +20,11 @@ struct Settings {
   bool bootstrap = false;
   double timeout_seconds = 0;
 
-  [[nodiscard]] CallLimits Limits(int n_threads) const {
-    return {n_threads, timeout_seconds, placement.max_gpu_memory};
-  }
+  [[nodiscard]] ExecutionSettings ForExecution() const;
 };
+}
+}
+;
 
 /// The text of the parameters. It is read only once a booster asks for `shard_hist`, so that other
 /// boosters treat these names as they would without the plugin.

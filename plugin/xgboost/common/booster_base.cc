@@ -90,7 +90,7 @@ xgboost::Args BoosterBase::TakeOwnNames(xgboost::Args args) {
 void BoosterBase::Deactivate() {
   if (!booster_) return;
   booster_.reset();
-  TrimDevices();
+  state_->Context().Trim();
 }
 
 }  // namespace shardwood::adapter

@@ -2,8 +2,8 @@
 #include <optional>
 #include <utility>
 
+#include "api/collective_call.h"
 #include "api/round.h"
-#include "api/services.h"
 #include "runtime/error.h"
 #include "src/data/cat_container.h"
 #include "xgboost/common/booster_base.h"
@@ -33,10 +33,10 @@ bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer cons
 
   xgboost::gbm::TreesOneIter trees;
   std::optional<api::Round> round;
-  api::RunCollectively([&] {
+  api::RunCollectively([&](Communicator& comm) {
     CheckGradientKind(gradients);
     AdoptCategories(matrix);
-    round.emplace(&*booster_,
+    round.emplace(comm, &*booster_,
                   api::RoundRequest{
                       .matrix = ViewOf(matrix->Info()),
                       .rows = Source(matrix),

@@ -7,11 +7,12 @@
 #include <optional>
 #include <string>
 
+#include "api/collective_call.h"
 #include "api/direct_call.h"
+#include "api/test_switches.h"
 #include "api/version.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
-#include "runtime/test_switches.h"
 #include "shardwood/c_api.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"
@@ -142,11 +143,18 @@ XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHa
   });
 }
 
+XGB_DLL int ShardwoodLastErrorCode(int* out_worker) {
+  static_assert(static_cast<int>(ErrorCode::kWorkerLost) == SHARDWOOD_ERROR_WORKER_LOST &&
+                static_cast<int>(ErrorCode::kWorkerFailed) == SHARDWOOD_ERROR_WORKER_FAILED);
+  auto const* const error = api::FindLastError(XGBGetLastError());
+  if (out_worker != nullptr) *out_worker = error != nullptr ? error->worker : -1;
+  return error != nullptr ? static_cast<int>(error->code) : SHARDWOOD_ERROR_OTHER;
+}
+
 XGB_DLL int ShardwoodSetTestSwitch(char const* name, std::int64_t value, std::int64_t* out_old) {
   return Guarded([&] {
-    auto const which = SwitchByName(&Deref(name));
-    if (out_old != nullptr) *out_old = GetSwitch(which);
-    SetSwitch(which, value);
+    auto const old = api::SetTestSwitch(&Deref(name), value);
+    if (out_old != nullptr) *out_old = old;
   });
 }
 

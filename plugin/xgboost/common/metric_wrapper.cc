@@ -6,10 +6,12 @@
 #include <string>
 #include <string_view>
 
+#include "api/collective_call.h"
 #include "api/evaluation.h"
 #include "api/services.h"
 #include "metric/metric.h"
 #include "release.h"
+#include "runtime/nvtx.h"
 #include "runtime/stats.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"
@@ -42,13 +44,16 @@ class MetricWrapper final : public xgboost::Metric {
     auto const state = ActiveState(ctx_);
     std::optional<double> value;
     if (state) {
-      api::RunCollectively([&] {
-        auto const shards = state->Lock(ViewOf(matrix->Info()));
+      api::RunCollectively([&](Communicator& comm) {
+        auto const call_scope = state->BeginCall();
+        NvtxRange const range{"metric"};
+        auto const shards = state->Lock(comm, ViewOf(matrix->Info()));
         // Without rows there is nothing to compute, only each metric's convention to follow.
         if (shards.Rows()->TotalRows() == 0) return;
-        AgreeOnConfig("eval_metric", *this);
-        value = metric_(Parameters(), shards.FreshFields(),
-                        *api::PredictionsOnShards(predictions.ConstHostVector(), shards.Rows()));
+        AgreeOnConfig(comm, "eval_metric", *this);
+        value =
+            metric_(comm, Parameters(), shards.FreshFields(),
+                    *api::PredictionsOnShards(comm, predictions.ConstHostVector(), shards.Rows()));
       });
     }
     if (!value) return upstream_.In(ctx_).Evaluate(predictions, matrix);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "api/collective_call.h"
 #include "api/evaluation.h"
-#include "api/services.h"
 #include "objective/loss.h"
 #include "objective_base.h"
 #include "release.h"
@@ -69,10 +69,11 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
     auto const state = ActiveState(ctx_);
     if (!state) return Own().InitEstimation(info, base_score);
     std::vector<float> scores;
-    api::RunCollectively([&] {
-      auto const shards = state->Lock(ViewOf(info));
-      AgreeOnConfig("objective", *this);
-      scores = CurrentLoss()->Intercept(shards.FreshFields());
+    api::RunCollectively([&](Communicator& comm) {
+      auto const call_scope = state->BeginCall();
+      auto const shards = state->Lock(comm, ViewOf(info));
+      AgreeOnConfig(comm, "objective", *this);
+      scores = CurrentLoss()->Intercept(comm, shards.FreshFields());
     });
     base_score->Reshape(scores.size());
     base_score->Data()->HostVector() = std::move(scores);

@@ -20,7 +20,7 @@ namespace {
 namespace collective = xgboost::collective;
 
 /// XGBoost's communicator, which belongs to the thread that entered it.
-class XGBoostCommunicator final : public Communicator {
+class RabitCommunicator final : public Communicator {
  public:
   [[nodiscard]] int Rank() const override { return collective::GetRank(); }
   [[nodiscard]] int Size() const override { return collective::GetWorldSize(); }
@@ -28,8 +28,9 @@ class XGBoostCommunicator final : public Communicator {
  private:
   void Check(collective::Result const& result) const {
     if (result.OK()) return;
-    Fail("Shardwood lost touch with another worker, which has died or stalled. On ", Name(),
-         ", XGBoost's communicator reports: ", result.Report());
+    throw Error{"Shardwood lost touch with another worker, which has died or stalled. On " +
+                    Name() + ", XGBoost's communicator reports: " + result.Report(),
+                ErrorCode::kWorkerLost};
   }
 
   void Reduce(Op op, std::span<std::int64_t> values) override {
@@ -75,11 +76,10 @@ void LogInfo(std::string const& message) { LOG(INFO) << message; }
 
 bool IsDistributed() { return collective::IsDistributed(); }
 
-void RunCollectively(std::function<void()> const& work) {
-  if (!IsDistributed()) return work();
+Communicator& XGBoostCommunicator() {
   // Never destroyed: NCCL cannot be shut down once CUDA is unloading.
-  thread_local auto* const world = new XGBoostCommunicator;
-  world->RunCollectively(work);
+  thread_local auto* const comm = new RabitCommunicator;
+  return *comm;
 }
 
 }  // namespace shardwood::api

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "api/services.h"
+#include "api/collective_call.h"
 #include "release.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"
@@ -38,12 +38,13 @@ class ShardUpdater final : public xgboost::TreeUpdater {
               xgboost::DMatrix* matrix,
               xgboost::common::Span<xgboost::HostDeviceVector<xgboost::bst_node_t>> out_positions,
               std::vector<xgboost::RegTree*> const& trees) override {
-    api::RunCollectively([&] {
-      auto const shards = state_->Lock(ViewOf(matrix->Info()));
+    api::RunCollectively([&](Communicator& comm) {
+      auto const call_scope = state_->BeginCall();
+      auto const shards = state_->Lock(comm, ViewOf(matrix->Info()));
       auto const& fields = shards.FreshFields();
       api::CheckTrainable(fields);
       auto const& bins =
-          shards.Matrix()->Bins(DMatrixSource{ctx_, matrix, nullptr}, param->max_bin);
+          shards.Matrix()->Bins(comm, DMatrixSource{ctx_, matrix, nullptr}, param->max_bin);
       api::RoundGradients uploaded;
       uploaded.Upload(ViewOf(*gradients), shards.Rows());
       for (std::size_t i = 0; i < trees.size(); ++i) {
@@ -55,7 +56,7 @@ class ShardUpdater final : public xgboost::TreeUpdater {
             .write = [&](std::size_t, std::size_t, Tree const& tree) {
               WriteTree(tree, param->learning_rate, ctx_, trees[i]);
             }};
-        builder_.Grow(request, state_->Current(), bins, fields, uploaded, nullptr);
+        builder_.Grow(comm, request, state_->Current(), bins, fields, uploaded, nullptr);
         if (i < out_positions.size()) out_positions[i].HostVector() = builder_.LastLeaves();
       }
     });

@@ -50,13 +50,14 @@ bool WrapFactories(IsKnown const& is_known) {
   return true;
 }
 
-/// In a distributed job, throws unless all processes have configured `object` alike. They would
+/// In a distributed job, throws unless all workers have configured `object` alike. They would
 /// otherwise wait in different collectives.
-inline void AgreeOnConfig(char const* what, xgboost::Configurable const& object) {
-  if (Communicator::Current() == nullptr) return;
+inline void AgreeOnConfig(Communicator& comm, char const* what,
+                          xgboost::Configurable const& object) {
+  if (!comm.IsDistributed()) return;
   xgboost::Json config{xgboost::Object{}};
   object.SaveConfig(&config);
-  Communicator::Current()->Agree({{what, xgboost::Json::Dump(config)}});
+  comm.Agree({{what, xgboost::Json::Dump(config)}});
 }
 
 }  // namespace shardwood::adapter

@@ -68,7 +68,7 @@ class ShardPredictor final : public xgboost::Predictor {
       xgboost::common::Span<xgboost::HostDeviceVector<xgboost::bst_node_t> const> leaf_ids,
       xgboost::common::Span<xgboost::RegTree const*> trees,
       xgboost::linalg::MatrixView<float> margins) const override {
-    LimitScope const limits{state_->Limits()};
+    auto const call_scope = state_->BeginCall();
     if (!margins.Device().IsCPU()) Fail("shard_predictor adds leaves only to margins on the CPU.");
     CHECK_EQ(leaf_ids.size(), trees.size());
     for (std::size_t index = 0; index < trees.size(); ++index) {
