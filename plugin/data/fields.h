@@ -1,4 +1,5 @@
-// What a matrix holds for each row besides its features.
+// The fields of a matrix: what it holds beside its features, such as labels and weights. XGBoost
+// keeps them in its `MetaInfo`, and the shards have a copy.
 #pragma once
 
 #include <array>
@@ -7,11 +8,12 @@
 #include <span>
 #include <vector>
 
+#include "collective/communicator.h"
 #include "data/layout/column.h"
 
 namespace shardwood {
 
-/// Views of the host's vectors. Each is empty if it was not set.
+/// Views of XGBoost's vectors in host memory. Each is empty if it was not set.
 struct HostFields {
   std::size_t n_rows = 0;
   std::span<float const> labels;   ///< [row][label]
@@ -22,7 +24,8 @@ struct HostFields {
   std::span<std::uint32_t const> queries;  ///< Each query's first row, and then `n_rows`.
 };
 
-/// A hash of each field. The host has no change counter.
+/// A hash of each field. XGBoost does not tell us when a field is set, so comparing hashes is how
+/// we find out.
 struct FieldHashes {
   std::size_t labels = 0;
   std::size_t weights = 0;
@@ -34,7 +37,7 @@ struct FieldHashes {
   bool operator==(FieldHashes const&) const = default;
 };
 
-/// Columns that were not set are absent.
+/// The fields on the shards. The column of a field that was not set is absent.
 struct Fields {
   LayoutPtr layout;
   Column<float> labels;
@@ -42,21 +45,24 @@ struct Fields {
   Column<float> lower_bounds;
   Column<float> upper_bounds;
   Column<float> base_margins;
-  std::vector<std::uint32_t> queries;
-  std::vector<float> query_weights;  ///< Empty unless there are both queries and weights.
-  bool own_weights_zero = false;     ///< In this process.
-  bool all_weights_zero = false;
+  std::vector<std::uint32_t> queries;  ///< As in `HostFields`.
+  std::vector<float> query_weights;    ///< Empty unless there are both queries and weights.
+  bool own_weights_zero = false;       ///< This worker has weights, and all of them are 0.
+  bool all_weights_zero = false;       ///< The same, for the rows of all workers.
 
   FieldHashes hashes;
-  /// Process-wide unique for these values. Moving them to another layout keeps it.
+  /// Changes whenever the values do, and is never used twice in a process, so that caches can be
+  /// keyed on it. A change of layout keeps it. 0: nothing has been uploaded yet.
   std::uint64_t version = 0;
 
   /// Moves the rows to `to`, and uploads those fields of `host` that have changed.
   void Update(LayoutPtr const& to, HostFields const& host, FieldHashes const& host_hashes);
-  /// A collective, after `Update`. Checks that all processes have the same fields, gives one
-  /// without rows empty columns of the others' widths, and starts a new version everywhere.
-  void Agree();
+  /// Call it after `Update` in a distributed job. It checks that all workers have set the same
+  /// fields, and starts a new version on each. A worker without rows gets empty columns of the
+  /// others' widths, so that it takes the same path through the code as they do.
+  void Agree(Communicator& comm);
   void Reshard(LayoutPtr const& to);
+  void HandOver(StreamHandover& handover);
 };
 
 }  // namespace shardwood

@@ -1,3 +1,4 @@
+// The gradients that an objective writes and that tree growth reads.
 #pragma once
 
 #include "data/layout/column.h"
@@ -9,7 +10,7 @@ struct alignas(8) GradientPair {
   float hess;
 };
 
-/// One pair a row in each plane, and one plane an output.
+/// Each output has a plane of its own, with one pair for each row.
 using Gradients = Column<GradientPair>;
 
 }  // namespace shardwood

@@ -1,3 +1,4 @@
+// Hashes an array's bytes, to notice that it has changed.
 #pragma once
 
 #include <cstddef>

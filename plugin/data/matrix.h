@@ -1,3 +1,4 @@
+// Everything that the devices hold of one DMatrix: its bins, its raw values and its fields.
 #pragma once
 
 #include <cstddef>
@@ -5,16 +6,19 @@
 #include <optional>
 #include <vector>
 
+#include "collective/communicator.h"
 #include "data/bins/bins.h"
 #include "data/fields.h"
+#include "data/input/source.h"
 #include "data/layout/placement.h"
 #include "data/raw.h"
-#include "data/input/source.h"
 
 namespace shardwood {
 
-/// All that the devices hold of one DMatrix. Each part is loaded on first need, and then only
-/// moves. Hold `Mutex` while using it: boosters with different layouts take turns.
+/// Each part is loaded on first need. When the layout changes it is moved, and not loaded again.
+///
+/// Hold `Mutex` while using it. Boosters that share a matrix have it one at a time, and each begins
+/// by calling `Place` with its own context and placement.
 class ShardedMatrix {
  public:
   ShardedMatrix() = default;
@@ -24,73 +28,92 @@ class ShardedMatrix {
 
   [[nodiscard]] std::recursive_mutex& Mutex() { return mutex_; }
 
-  /// Null until the first `Reshard`.
+  /// Null until the first `Place` or `Reshard`.
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
-  /// Moves every part. After a failure, the next call moves what is left.
+  /// Moves every part to `layout`. After a failure, the next call moves what is left.
   void Reshard(LayoutPtr const& layout);
 
-  /// Reshards as `placement` asks. The same request keeps the same layout, although the free memory
-  /// that decided it has changed since.
-  void Place(Placement const& placement, HostFields const& host, std::size_t n_columns,
-             Footprint footprint);
+  /// Hands the matrix to the streams of `context`, which copies nothing, and then reshards it as
+  /// `placement` asks. Asking for the same again keeps the rows where they are, even from another
+  /// context, and even if the free memory that decided their layout has changed since.
+  void Place(ExecutionContext& context, Placement const& placement, HostFields const& host,
+             std::size_t n_columns, Footprint footprint);
 
-  /// This process's rows among those of a distributed job. See `GlobalRowMap::Agree`.
-  void DeclareRuns(std::vector<RowRun> runs);
-  /// A collective, before `Place`. Numbers the rows, and says whether any process's rows or fields
-  /// have changed since they last agreed. If so, `AgreeOnFields` must follow.
-  bool AgreeOnRows(std::size_t n_rows, FieldHashes const& hashes);
-  void AgreeOnFields(FieldHashes const& hashes);
-  /// For use outside any distributed job. Forgets what was made together with other processes.
-  void StandAlone();
+  /// Says which rows of a distributed job are this worker's. See `GlobalRowMap::Agree`.
+  void DeclareGlobalRows(std::vector<RowRun> runs);
+  /// In a distributed job, call this before `Place`. It returns whether any worker's rows or fields
+  /// have changed since the workers last agreed. If so, it has numbered the rows anew, and `Place`
+  /// must be followed by `UpdateFields` and `AgreeOnFields`.
+  bool AgreeOnRows(Communicator& comm, std::size_t n_rows, FieldHashes const& hashes);
+  void AgreeOnFields(Communicator& comm, FieldHashes const& hashes);
+  /// Outside a distributed job, call this before `Place`. It drops whatever was made together with
+  /// the workers of an earlier job.
+  void ForgetOtherWorkers();
 
   [[nodiscard]] Fields const& CurrentFields() const { return fields_; }
   void UpdateFields(HostFields const& host, FieldHashes const& hashes);
 
   /// The feature values, for predicting on the shards round after round.
   RawMatrix const& Raw(RowSource const& source);
-  /// Sketches with the current weights on first need, and again only if `max_bin` changes.
-  BinnedMatrix const& Bins(RowSource const& source, int max_bin);
-  /// What `Bins` last made, if that is still there.
+  /// The bins for training. They are sketched with the current weights on first need, and again
+  /// only if `max_bin`, the source's encoding or the job's workers change.
+  BinnedMatrix const& Bins(Communicator& comm, RowSource const& source, int max_bin);
+  /// The bins that `Bins` last made, or null if they have been dropped.
   [[nodiscard]] BinnedMatrix const* LastBins() const { return bins_ ? &*bins_ : nullptr; }
 
-  /// Bins a source that will not be seen again. See `Sketch` for `given`.
-  void Keep(RowSource const& source, int max_bin, Cuts const& given);
-  /// What `Keep` made, or null. It moves, but stays until the end, and its summary never changes.
-  [[nodiscard]] BinnedMatrix const* Kept() const { return kept_ ? &*kept_ : nullptr; }
+  /// For a ShardedDMatrix: bins a source that cannot be read again, so that these bins are all that
+  /// remains of its features. See `Sketch` for `given`.
+  void BinPermanently(Communicator& comm, RowSource const& source, int max_bin, Cuts const& given);
+  /// What `BinPermanently` made, or null. These bins move with the layout, but they are never
+  /// dropped, and their summary never changes.
+  [[nodiscard]] BinnedMatrix const* PermanentBins() const {
+    return permanent_bins_ ? &*permanent_bins_ : nullptr;
+  }
 
  private:
-  [[nodiscard]] bool HoldsMemory() const { return raw_ || bins_ || kept_ || fields_.version != 0; }
-  void CheckFitsKept(RowSource const& source, int max_bin) const;
-  void DropOtherVariant(RowSource const& source);
-
-  std::recursive_mutex mutex_;
-  LayoutPtr layout_;
-  bool settled_ = false;  ///< Whether every part has reached `layout_`.
+  /// The arguments of `Place` that decide a layout, apart from the free memory.
   struct Request {
     Placement placement;
+    AllowedDevices devices;
     Footprint footprint;
     std::vector<std::uint32_t> queries;
     GlobalRowMap global_rows;
-    std::vector<std::int64_t> switches;  ///< Those that change the devices behind a placement.
 
     bool operator==(Request const&) const = default;
   };
-  std::optional<Request> request_;  ///< That `layout_` answers.
-  std::vector<RowRun> declared_;
-  GlobalRowMap global_rows_;
+  /// What the workers of a distributed job last agreed on.
   struct Agreement {
-    std::int64_t id = 0;  ///< The same in all processes that reached it together. 0: none.
-    int rank = 0;
-    int size = 0;
+    std::int64_t id = 0;  ///< From `Communicator::NewSharedId`. 0: there is no agreement.
+    int rank = 0;         ///< This worker's rank at the time.
+    int size = 0;         ///< The number of workers at the time.
     FieldHashes hashes;
-  } agreement_;
+  };
+
+  [[nodiscard]] bool HoldsMemory() const {
+    return raw_ || bins_ || permanent_bins_ || fields_.version != 0;
+  }
+  void HandOver(ExecutionContext& context);
+  /// Hands the memory that the matrix has freed back to the system.
+  void Trim() const noexcept;
+  void CheckPermanentBinsFit(RowSource const& source, int max_bin) const;
+  void DropIfEncodingChanged(RowSource const& source);
+
+  std::recursive_mutex mutex_;
+  LayoutPtr layout_;
+  bool all_moved_ = false;          ///< Whether every part has reached `layout_`.
+  std::optional<Request> request_;  ///< The one for which `Place` chose `layout_`.
+
+  std::vector<RowRun> declared_runs_;
+  GlobalRowMap global_rows_;
+  Agreement agreement_;
+
   Fields fields_;
-  std::size_t variant_ = 0;
+  std::size_t encoding_hash_ = 0;  ///< Of the source from which `raw_` and `bins_` were read.
   std::optional<RawMatrix> raw_;
   std::optional<BinnedMatrix> bins_;
   int max_bin_ = 0;
-  std::optional<BinnedMatrix> kept_;
-  std::int64_t kept_hash_ = 0;  ///< Of its summary.
+  std::optional<BinnedMatrix> permanent_bins_;
+  std::int64_t permanent_hash_ = 0;  ///< Of their summary, for comparing it between workers.
 };
 
 }  // namespace shardwood

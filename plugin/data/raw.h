@@ -1,12 +1,13 @@
-// A matrix's feature values on its shards.
+// A matrix's raw feature values on its shards: floats, as opposed to bins. The sketch and
+// prediction read them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "data/layout/column.h"
-#include "data/layout/ragged.h"
 #include "data/input/source.h"
+#include "data/layout/column.h"
+#include "data/layout/ragged_column.h"
 #include "runtime/math.h"
 
 namespace shardwood {
@@ -21,7 +22,8 @@ struct RawView {
   std::uint64_t const* offsets = nullptr;  ///< Into `entries`: one a row, and then the end.
   Entry const* entries = nullptr;
 
-  /// NaN if missing. A model may ask for columns beyond the matrix's, which are.
+  /// NaN if the value is missing. A model may ask for a column beyond the matrix's last, and that
+  /// counts as missing too.
   [[nodiscard]] SHARDWOOD_HD float At(std::size_t row, std::uint32_t column) const {
     if (offsets == nullptr) return column < n_columns ? dense[row * n_columns + column] : kMissing;
     auto const end = offsets[row + 1];
@@ -45,7 +47,7 @@ struct RawView {
   }
 };
 
-/// Whether a dense array of these values stays in proportion to the values that are present.
+/// Whether to store a matrix as a dense array: only if at least one cell in eight has a value.
 constexpr bool IsWorthDense(std::size_t n_rows, std::size_t n_columns, std::size_t n_values) {
   constexpr std::size_t kMostCellsPerValue = 8;
   return n_rows * n_columns <= n_values * kMostCellsPerValue;
@@ -53,33 +55,36 @@ constexpr bool IsWorthDense(std::size_t n_rows, std::size_t n_columns, std::size
 
 class RawMatrix {
  public:
+  /// Loads all of `source`, densely if that is worth it.
   RawMatrix(LayoutPtr layout, RowSource const& source);
   /// Dense, with room for this many columns, and no values until `Load`.
   RawMatrix(LayoutPtr layout, std::size_t n_columns);
 
-  /// Makes these columns of `source` the matrix's own. `checksum` may be null.
+  /// Replaces the values by these columns of `source`, which must fit in the room that was made.
+  /// Unless `checksum` is null, they are also added to it.
   void Load(RowSource const& source, ColumnRange columns, PassChecksum* checksum);
 
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
   [[nodiscard]] std::size_t Columns() const { return n_columns_; }
-  /// See `RowSource::Resolution`.
-  [[nodiscard]] FeatureSummary const* Resolution() const { return resolution_; }
+  /// See `RowSource::DecodedFrom`.
+  [[nodiscard]] FeatureSummary const* DecodedFrom() const { return decoded_from_; }
   /// Absent if the values are dense.
-  [[nodiscard]] Ragged<Entry> const& Sparse() const { return sparse_; }
-  /// All rows of a rank, whose device must be current.
+  [[nodiscard]] RaggedColumn<Entry> const& Sparse() const { return sparse_; }
+  /// All rows of a rank, whose stream must be current.
   [[nodiscard]] RawView On(int rank) const {
     return {layout_->RowsOn(rank), n_columns_, dense_.On(rank), sparse_.Offsets(rank),
             sparse_.Items(rank)};
   }
 
   void Reshard(LayoutPtr const& layout);
+  void HandOver(StreamHandover& handover);
 
  private:
   LayoutPtr layout_;
   std::size_t n_columns_;
   Column<float> dense_;
-  Ragged<Entry> sparse_;
-  FeatureSummary const* resolution_ = nullptr;
+  RaggedColumn<Entry> sparse_;
+  FeatureSummary const* decoded_from_ = nullptr;
 };
 
 }  // namespace shardwood

@@ -1,27 +1,33 @@
 // A matrix's features as bin numbers, which is all that tree growth reads.
+//
+// Dense bins are stored twice. Histograms read all features of a row, and want them row by row.
+// Partitioning reads one feature of many rows, and wants them feature by feature.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "data/cuts.h"
 #include "data/layout/column.h"
-#include "data/layout/ragged.h"
+#include "data/layout/ragged_column.h"
 #include "data/raw.h"
-#include "data/input/source.h"
 
 namespace shardwood {
 
-/// The bin of a missing value. In narrower storage it is the largest code of that width.
+/// The bin of a missing value. A dense cell stores as many of its bits as it has room for.
 constexpr std::uint32_t kMissingBin = 0xFFFFFFFF;
 
 enum class BinFormat : std::uint8_t {
   kBytes,   ///< Dense, one byte a cell.
   kShorts,  ///< Dense, two bytes a cell.
-  kSparse,  ///< For each row, the ascending matrix-wide bin numbers of the values that it has.
+  /// For each row, the ascending bins of the values that it has. These bins are numbered through
+  /// all features, while a dense cell counts from 0 within its feature.
+  kSparse,
 };
 
 /// One shard's bins. In the dense formats, a code beyond the feature's bins means missing.
@@ -31,11 +37,13 @@ struct BinsView {
   std::size_t pitch;     ///< Cells from one feature to the next in `features`.
   std::uint32_t step;    ///< Cells from one row to the next in `features`.
   void const* rows;      ///< [row][feature], for histograms.
-  void const* features;  ///< For routing rows: [feature][row], or `rows` again if streamed.
-  std::uint64_t const* offsets;
+  /// [feature][row], for partitioning. Spilled rows have no second copy, so this is `rows` again.
+  void const* features;
+  std::uint64_t const* offsets;  ///< Sparse: into `entries`, one a row and then the end.
   std::uint32_t const* entries;
 
-  /// The bin of `row` within `feature`, whose bins start at `first_bin`, or a code beyond them.
+  /// The bin of `row`, counted from 0 within `feature`, whose bins start at `first_bin`. For a
+  /// missing value, it is some number beyond the feature's bins.
   template <BinFormat kFormat>
   [[nodiscard]] SHARDWOOD_HD std::uint32_t CodeAt(std::size_t row, std::uint32_t feature,
                                                   std::uint32_t first_bin) const {
@@ -52,8 +60,9 @@ struct BinsView {
   }
 };
 
-/// The cells in a dense row. The histogram kernel reads 16 a thread, and is quickest on rows of
-/// whole 32-byte sectors, which are worth 16 cells of padding.
+/// The number of cells in a dense row. It is a multiple of 16, because each thread of the histogram
+/// kernel reads that many. That kernel is quickest on rows that fill whole 32-byte memory sectors,
+/// so a row of more than 16 columns is padded to those if that adds at most 16 cells.
 inline std::size_t PaddedColumns(std::size_t n_columns) {
   bool const fills_sectors = n_columns > 16 && RoundUp(n_columns, 32) - n_columns <= 16;
   return RoundUp(n_columns, fills_sectors ? 32 : 16);
@@ -75,7 +84,7 @@ void DispatchFormat(BinFormat format, Work const& work) {
 SHARDWOOD_HD inline std::uint32_t FindBin(float value, float const* cuts, std::uint32_t n_bins,
                                           bool categorical) {
   if (categorical) return static_cast<std::uint32_t>(value);
-  // No branch depends on the data, which matters on the CPU.
+  // A binary search in which no branch depends on the data, so that the CPU mispredicts none.
   std::uint32_t first = 0;
   for (auto size = n_bins; size > 1; size -= size / 2) {
     first += cuts[first + size / 2 - 1] <= value ? size / 2 : 0;
@@ -83,37 +92,34 @@ SHARDWOOD_HD inline std::uint32_t FindBin(float value, float const* cuts, std::u
   return first;
 }
 
-/// What a scan of all values says about each feature.
-struct FeatureSummary {
-  Cuts cuts;
-  std::vector<std::uint8_t> categorical;
-  std::vector<std::uint8_t> has_missing;
-  std::size_t n_values = 0;
-};
-
-/// Takes some of a rank's rows, the first of which is its row `first`, under its device's scope.
+/// Receives consecutive rows of a rank, from its row `first` on. The rank's stream is current.
 using RowsVisit = std::function<void(int rank, Stream&, std::size_t first, RawView const& rows)>;
 
 class BinnedMatrix {
  public:
-  /// `pass` visits each row once. `starts` may be null, unless the bins are to be sparse for sure.
+  /// Each call of `pass` must visit every row once. If `starts` is given, the bins are sparse. If
+  /// it is null, the format follows from `summary`, and sparse bins take one more pass to count
+  /// them.
   BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
                std::function<void(RowsVisit const&)> const& pass,
-               Ragged<std::uint32_t>::Starts starts);
+               RaggedColumn<std::uint32_t>::Starts starts);
 
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
   [[nodiscard]] FeatureSummary const& Summary() const { return summary_; }
   [[nodiscard]] BinFormat Format() const { return format_; }
 
-  /// Process-wide unique, and new after each move. Views of another version are stale.
+  /// Names these bins at these addresses on these streams, and nothing else in the process. A cache
+  /// of views and buffers stays valid as long as the version is the same. Each move starts a new
+  /// version. Going to another context's streams and back again restores the old one.
   [[nodiscard]] std::uint64_t Version() const { return version_; }
-  /// The shard's device must be current.
+  /// The shard's stream must be current.
   [[nodiscard]] BinsView On(Shard const& shard) const;
 
   void Reshard(LayoutPtr const& layout);
+  void HandOver(StreamHandover& handover);
 
  private:
-  /// Makes the second copy of dense bins, on the devices that have not kept theirs.
+  /// Makes the feature-by-feature copy of dense bins on each rank that lacks it.
   void Transpose();
 
   LayoutPtr layout_;
@@ -121,10 +127,13 @@ class BinnedMatrix {
   BinFormat format_;
   std::uint32_t stride_;
   std::uint64_t version_;
+  /// The version on the streams of each context that has had the bins since they last moved.
+  std::map<ExecutionContext const*, std::uint64_t> versions_;
   Column<std::uint8_t> by_row_;
-  std::map<std::pair<Stream const*, void const*>, Buffer<std::uint8_t>>
-      by_feature_;  ///< By their source.
-  Ragged<std::uint32_t> sparse_;
+  /// The transposed copy of each buffer of `by_row_`, keyed by that buffer's device and address. A
+  /// buffer that survives a move thus finds its copy again, even under another rank.
+  std::map<std::pair<Device*, void const*>, Buffer<std::uint8_t>> by_feature_;
+  RaggedColumn<std::uint32_t> sparse_;
 };
 
 }  // namespace shardwood

@@ -1,22 +1,17 @@
-// From a source's values to bins on the shards, and back.
+// Turns a source's values into bins on the shards: first the sketch, and then the binning.
 #pragma once
 
-#include <cstddef>
-#include <functional>
-
+#include "collective/communicator.h"
 #include "data/bins/bins.h"
 
 namespace shardwood {
 
-/// Sketches and bins `source`, in no more memory than the bins and a round's vectors take later:
-/// first it reads a batch of columns at a time, and then a piece of rows. Only a sparse source is
-/// loaded whole. A collective. See `Sketch` for the arguments.
-BinnedMatrix Ingest(LayoutPtr const& layout, RowSource const& source, Column<float> const& weights,
-                    int max_bin, Cuts const& given);
-
-/// Visits all rows with each bin's lower edge for its value, and `recode(column, code)` for each
-/// category. These fall into the same bins again, and on the same side of each cut.
-void Decode(BinnedMatrix const& bins, std::function<float(std::size_t, float)> const& recode,
-            std::function<void(HostPage const&)> const& visit);
+/// Sketches and bins `source`. See `Sketch` for `weights`, `max_bin` and `given`.
+///
+/// A dense source is read twice: a batch of columns at a time for the sketch, and then a piece of
+/// rows at a time for the bins. That needs no more memory than training takes later. A sparse
+/// source is loaded whole.
+BinnedMatrix Ingest(Communicator& comm, LayoutPtr const& layout, RowSource const& source,
+                    Column<float> const& weights, int max_bin, Cuts const& given);
 
 }  // namespace shardwood

@@ -1,4 +1,4 @@
-// Reads the caller's arrays in place: a chunk of a ShardedDMatrix, or rows to predict.
+// The user's arrays for one chunk of a ShardedDMatrix, dense or sparse, which are read in place.
 #pragma once
 
 #include <cstddef>
@@ -7,53 +7,47 @@
 #include <span>
 #include <vector>
 
-#include "data/input/array_block.h"
-#include "data/input/recoding.h"
 #include "data/input/source.h"
+#include "data/input/table.h"
+#include "runtime/execution_context.h"
 
-namespace shardwood::api {
+namespace shardwood {
 
 class ChunkArrays {
  public:
-  /// Matrices and columns side by side, on `owner` or else in host memory. Makes the owner wait for
-  /// their streams.
-  static ChunkArrays Dense(std::vector<ArrayBlock> blocks, Stream* owner, float missing,
-                           Recoding recoding);
+  /// `owner` is the GPU that holds `table`, or null for host memory. A table on a GPU is read on
+  /// `context.On(*owner)`, which this makes wait for the arrays' own CUDA streams.
+  static ChunkArrays Dense(ExecutionContext& context, Table table, Device* owner);
   /// The indptr, indices and values of a CSR matrix in host memory.
   static ChunkArrays Csr(std::vector<ArrayBlock> const& arrays, float missing);
 
-  [[nodiscard]] std::size_t Rows() const { return n_rows_; }
-  /// Of dense arrays.
-  [[nodiscard]] std::size_t Columns() const;
-  /// Throws unless the arrays make up this many columns.
+  [[nodiscard]] std::size_t Rows() const { return IsSparse() ? indptr_.size() - 1 : table_.n_rows; }
+  /// 0 for a CSR matrix, whose arrays do not tell.
+  [[nodiscard]] std::size_t Columns() const { return table_.Columns(); }
+  /// Throws unless dense arrays have this many columns, or each sparse row is valid with this many.
   void CheckColumns(std::size_t n_columns) const;
-  [[nodiscard]] Stream* Owner() const { return owner_; }
+  /// See `Chunk::reader`.
+  [[nodiscard]] Stream* Reader() const { return reader_; }
 
-  /// As `Chunk::read`.
+  /// See `Chunk::read`.
   void Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
-  /// The same, into host memory wherever the arrays lie. Waits for them.
+  /// The same, but into host memory wherever the arrays lie. It waits for the result.
   void ReadToHost(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
+  /// Visits the rows as sparse pages, whose row numbers start at `first_row`.
   void ForEachPage(std::size_t first_row, std::size_t n_columns,
                    std::function<void(HostPage const&)> const& visit) const;
 
  private:
-  explicit ChunkArrays(float missing) : missing_{missing} {}
+  ChunkArrays() = default;
 
   [[nodiscard]] bool IsSparse() const { return !indptr_.empty(); }
-  void ReadOnOwner(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
   void ReadSparse(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;
-  /// Calls `visit(block, column)` for the parts of the blocks that make up `columns`.
-  template <typename Visit>
-  void ForEachBlock(ColumnRange columns, Visit const& visit) const;
 
-  float missing_;
-  Recoding recoding_;
-  std::size_t n_rows_ = 0;
-  Stream* owner_ = nullptr;
-  std::vector<ArrayBlock> blocks_;
+  Table table_;  ///< A CSR matrix uses only its `missing`.
+  Stream* reader_ = nullptr;
   std::span<std::int64_t const> indptr_;
-  std::span<std::uint32_t const> indices_;
+  std::span<std::int32_t const> indices_;
   std::span<float const> values_;
 };
 
-}  // namespace shardwood::api
+}  // namespace shardwood

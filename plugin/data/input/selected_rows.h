@@ -1,4 +1,4 @@
-// Some rows of a ShardedDMatrix, for a slice of it.
+// The source from which a slice of a ShardedDMatrix is binned.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +7,12 @@
 #include <span>
 #include <vector>
 
-#include "data/bins/bins.h"
 #include "data/input/source.h"
 
-namespace shardwood::api {
+namespace shardwood {
 
-/// A copy of `rows` of `all`, which may come in any order and any number of times each.
+/// A copy, in host memory, of some rows of `all`. `rows` may list them in any order, and may repeat
+/// them.
 class SelectedRows final : public RowSource {
  public:
   SelectedRows(RowSource const& all, std::span<std::uint64_t const> rows);
@@ -21,7 +21,7 @@ class SelectedRows final : public RowSource {
   [[nodiscard]] std::size_t Columns() const override { return all_.Columns(); }
   [[nodiscard]] std::size_t Values() const override { return entries_.size(); }
   [[nodiscard]] std::vector<std::uint8_t> Categorical() const override {
-    return all_.Resolution()->categorical;
+    return all_.DecodedFrom()->categorical;
   }
   void ForEachPage(std::function<void(HostPage const&)> const& visit) const override {
     if (Rows() > 0) visit({0, offsets_, entries_.data()});
@@ -33,4 +33,4 @@ class SelectedRows final : public RowSource {
   std::vector<Entry> entries_;
 };
 
-}  // namespace shardwood::api
+}  // namespace shardwood

@@ -1,4 +1,7 @@
-// How feature values reach the engine.
+// `RowSource`, the interface through which the engine reads feature values in any input format.
+//
+// A source offers its rows in two forms. Pages are sparse rows in host memory. Chunks are read as
+// dense floats, a rectangle at a time, and may lie on a GPU.
 #pragma once
 
 #include <cstddef>
@@ -7,17 +10,20 @@
 #include <span>
 #include <vector>
 
+#include "data/cuts.h"
+
 namespace shardwood {
 
 class Stream;
-struct FeatureSummary;
 
+/// One value of a sparse row. It has the memory layout of `xgboost::Entry`.
 struct alignas(4) Entry {
   std::uint32_t column;
   float value;
 };
 
-/// Consecutive rows. A row's entries ascend by column, and leave out its missing values.
+/// Consecutive sparse rows in host memory. A row's entries ascend by column, and leave out its
+/// missing values.
 struct HostPage {
   std::size_t first_row;
   std::span<std::uint64_t const> offsets;  ///< Into `entries`: one a row, and then the end.
@@ -33,18 +39,6 @@ struct HostPage {
 void Densify(HostPage const& page, std::size_t begin, std::size_t end, std::size_t n_columns,
              float* out);
 
-/// Bin boundaries. A value lies in the first bin whose cut is above it, or else in the last.
-/// A categorical feature has one bin for each code, and the codes are its cuts.
-struct Cuts {
-  std::vector<std::uint32_t> starts{0};  ///< Each feature's first bin, and then the total.
-  std::vector<float> values;
-
-  [[nodiscard]] std::size_t Features() const { return starts.size() - 1; }
-  [[nodiscard]] std::uint32_t Bins(std::size_t feature) const {
-    return starts[feature + 1] - starts[feature];
-  }
-};
-
 struct ColumnRange {
   std::size_t first;
   std::size_t count;
@@ -52,21 +46,25 @@ struct ColumnRange {
 
 /// Consecutive rows, of which any rectangle can be read.
 struct Chunk {
-  std::size_t index;  ///< As the user counts them.
+  std::size_t index;  ///< Its place among the chunks that the user gave. Errors name it.
   std::size_t first_row;
   std::size_t n_rows;
-  Stream* owner;  ///< Null for host memory.
+  /// For a chunk on a GPU, the stream that reads it. That stream has already been made to wait for
+  /// the work that writes the chunk, which no other stream has. Null for a chunk in host memory.
+  Stream* reader;
   /// Writes the chunk's rows [begin, end) to `out` as [row][column], with NaN for what is missing.
-  /// With an owner, that is current, holds `out` and queues the work. Without one, several threads
-  /// call it at once.
+  ///
+  /// With a `reader`, this only queues the work: `reader` must be current, and `out` must be on its
+  /// device. Without one, `out` is in host memory, and several threads may call this at once.
   std::function<void(std::size_t begin, std::size_t end, ColumnRange columns, float* out)> read;
 };
 
-/// What can be wrong with a source's values.
-enum class Trust : std::uint8_t {
-  kChecked,    ///< Nothing: they come from a DMatrix.
-  kUnchecked,  ///< They may be infinite.
-  kUnstable,   ///< They may also change from one pass to the next.
+/// What the engine must check while it bins a source.
+enum class SourceChecks : std::uint8_t {
+  kNone,    ///< The values come from a DMatrix, so XGBoost has checked them.
+  kValues,  ///< The user's own arrays may hold infinities and invalid category codes.
+  /// As `kValues`, and the user's iterator may also give other values in each pass.
+  kValuesAndPasses,
 };
 
 class RowSource {
@@ -75,27 +73,31 @@ class RowSource {
 
   [[nodiscard]] virtual std::size_t Rows() const = 0;
   [[nodiscard]] virtual std::size_t Columns() const = 0;
-  /// How many values are not missing.
+  /// How many values are not missing. A source that has not counted them gives an upper bound.
   [[nodiscard]] virtual std::size_t Values() const = 0;
   /// One flag a column.
   [[nodiscard]] virtual std::vector<std::uint8_t> Categorical() const = 0;
   /// Visits the non-empty pages in row order. A page is valid only during its visit.
   virtual void ForEachPage(std::function<void(HostPage const&)> const& visit) const = 0;
-  /// The same rows, in the same way. By default, the pages.
+  /// Visits the same rows as chunks, in row order. By default, each page is a chunk.
   virtual void ForEachChunk(std::function<void(Chunk const&)> const& visit) const;
-  [[nodiscard]] virtual Trust Trusted() const { return Trust::kChecked; }
-  /// Told of the cells that have been read. Binning reads each about twice.
-  virtual void Advance(std::size_t /*n_cells*/) const {}
+  [[nodiscard]] virtual SourceChecks ChecksNeeded() const { return SourceChecks::kNone; }
+  /// Called as cells are read, for a progress bar. Binning reads each cell about twice.
+  virtual void ReportProgress(std::size_t /*n_cells*/) const {}
 
-  /// The cuts of a source that is binned already, whose values are its bins' lower edges.
-  /// Such a source refuses any `max_bin` but its own. Other sources return no features.
-  [[nodiscard]] virtual Cuts OwnCuts(int /*max_bin*/) const { return {}; }
-  /// Sources of one matrix that give different values differ in this.
-  [[nodiscard]] virtual std::size_t Variant() const { return 0; }
-  /// Whether category codes are not those that the matrix was given.
+  /// A source that is binned already, such as a QuantileDMatrix, returns its cuts, and its values
+  /// are the lower edges of its bins. It refuses any `max_bin` but its own. Other sources return
+  /// cuts of no features.
+  [[nodiscard]] virtual Cuts ExistingCuts(int /*max_bin*/) const { return {}; }
+  /// One matrix can be read in several ways, because its category codes are matched to those of a
+  /// model, and its feature types can be changed. This tells those ways apart, so that what was
+  /// computed from one is not reused for another.
+  [[nodiscard]] virtual std::size_t EncodingHash() const { return 0; }
+  /// Whether some category code differs from the one that the matrix was given.
   [[nodiscard]] virtual bool Recodes() const { return false; }
-  /// Set if the values are decoded from these bins, and so must meet no other thresholds.
-  [[nodiscard]] virtual FeatureSummary const* Resolution() const { return nullptr; }
+  /// For a ShardedDMatrix, the bins from which the values are decoded. Otherwise null. Decoded
+  /// values predict correctly only with trees whose thresholds are among these cuts.
+  [[nodiscard]] virtual FeatureSummary const* DecodedFrom() const { return nullptr; }
 };
 
 }  // namespace shardwood

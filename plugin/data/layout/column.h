@@ -1,6 +1,8 @@
-// Values that belong to rows, spread over the devices as a layout says.
+// An array with the same number of values for each row, spread over the devices as a layout says.
+// Labels, gradients, margins and dense bins are all stored in one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -8,11 +10,14 @@
 
 #include "data/layout/layout.h"
 #include "data/layout/reshard.h"
+#include "data/layout/stream_handover.h"
 #include "runtime/buffer.h"
 
 namespace shardwood {
 
-/// A rank's values are laid out [plane][row][width]. A default-made column is absent.
+/// Each rank has one buffer, which holds [plane][row][width] values. A plane is a whole array over
+/// the rows, such as the gradients of one output. A column that was made without arguments is
+/// absent, and converts to false.
 template <typename T>
 class Column {
  public:
@@ -39,7 +44,7 @@ class Column {
   [[nodiscard]] std::size_t Width() const { return width_; }
   [[nodiscard]] std::size_t Planes() const { return planes_; }
 
-  /// All rows of a rank, whose device must be current. Null if the column is absent.
+  /// All rows of a rank, whose stream must be current. Null if the column is absent.
   [[nodiscard]] T* On(int rank, std::size_t plane = 0) const {
     if (!layout_) return nullptr;
     return reinterpret_cast<T*>(parts_[rank].Data()) + plane * layout_->RowsOn(rank) * width_;
@@ -92,11 +97,17 @@ class Column {
     layout_ = layout;
   }
 
+  /// Changes streams without moving the rows. On failure the column stays as it was.
+  void HandOver(StreamHandover& handover) {
+    layout_ = handover.NewLayout(layout_);
+    if (layout_) SetStreams(*layout_, &parts_);
+  }
+
  private:
   LayoutPtr layout_;
   std::size_t width_ = 0;
   std::size_t planes_ = 0;
-  std::vector<Buffer<std::byte>> parts_;
+  std::vector<Buffer<std::byte>> parts_;  ///< One a rank.
 };
 
 }  // namespace shardwood

@@ -1,12 +1,15 @@
-// Where one process's rows stand among those of a distributed job.
+// Numbers the rows of all workers of a distributed job. Random choices, such as row sampling, go by
+// these global numbers, and so do not depend on which worker holds a row.
 #pragma once
 
 #include <cstddef>
 #include <vector>
 
+#include "collective/communicator.h"
+
 namespace shardwood {
 
-/// Rows that follow each other both in this process and globally.
+/// Rows that are consecutive both on this worker and in the global numbering.
 struct RowRun {
   std::size_t global_begin;
   std::size_t size;
@@ -15,12 +18,15 @@ struct RowRun {
 };
 
 struct GlobalRowMap {
-  std::vector<RowRun> runs;  ///< In this process's order. None: it has all rows, or no rows.
-  std::size_t other_rows = 0;
+  /// This worker's rows, as they follow each other here. Empty outside a distributed job, and on a
+  /// worker without rows.
+  std::vector<RowRun> runs;
+  std::size_t other_rows = 0;  ///< How many rows the other workers have together.
 
-  /// A collective. Without `declared` runs in any process, the rows are numbered in rank order.
-  /// Throws unless the runs of all processes cover each global row once.
-  static GlobalRowMap Agree(std::size_t n_rows, std::vector<RowRun> const& declared);
+  /// If no worker has `declared` any runs, the rows are numbered worker after worker. Otherwise
+  /// this throws unless the runs of all workers cover each global row once.
+  static GlobalRowMap Agree(Communicator& comm, std::size_t n_rows,
+                            std::vector<RowRun> const& declared);
 
   bool operator==(GlobalRowMap const&) const = default;
 };

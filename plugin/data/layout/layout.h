@@ -1,4 +1,5 @@
-// Which rows lie where.
+// Which rows of a matrix lie on which device. The rows are cut into shards, and each shard belongs
+// to one rank of a device group.
 #pragma once
 
 #include <cstddef>
@@ -17,41 +18,47 @@ constexpr std::size_t kMaxShardRows = (std::size_t{1} << 31) - 1;
 /// Kernels give each shard one index of a grid dimension.
 constexpr int kMaxShards = 65535;
 
-/// A range of this process's rows. It may be empty, and never cuts a query group.
+/// A range of this process's rows. It may be empty, and never cuts a query in two.
 struct Shard {
-  int rank;
+  int rank;  ///< In the layout's device group.
   std::size_t begin;
   std::size_t end;
-  std::size_t offset;        ///< Of its first row among the rank's rows.
-  std::size_t global_begin;  ///< Of its first row among the rows of all processes.
+  std::size_t offset;        ///< The place of its first row among the rank's rows.
+  std::size_t global_begin;  ///< The place of its first row among the rows of all workers.
 
   [[nodiscard]] std::size_t Size() const { return end - begin; }
   bool operator==(Shard const&) const = default;
 };
 
-/// The rows up to `end` go to `rank`.
+/// In a list of these, the rows from the previous `end` up to this one go to `rank`.
 struct RowAssignment {
   int rank;
   std::size_t end;
 };
 
-/// `n_shards` near-equal shards, dealt round-robin.
+/// `n_shards` shards of near-equal size, assigned to the ranks round-robin.
 std::vector<RowAssignment> AssignEvenly(int n_ranks, int n_shards, std::size_t n_rows);
 
-/// A rank keeps the rows of its shards back to back, in their order. Immutable.
+/// A rank stores the rows of its shards back to back, in row order. A layout never changes. Two are
+/// equal if they have the same shards on the same streams.
 class Layout {
  public:
-  /// Each deal's end moves up to a query's. `queries` holds each query's first row and then the
-  /// number of rows, or nothing. A shard is also cut where its global numbers jump.
-  Layout(DeviceGroup& group, std::vector<RowAssignment> const& assignments, std::span<std::uint32_t const> queries = {},
-         GlobalRowMap global_rows = {});
+  /// Makes a shard of each assignment, with two corrections. An end that falls inside a query moves
+  /// up to that query's end. And a shard is cut in two wherever its global row numbers jump.
+  ///
+  /// `queries` holds each query's first row and then the number of rows, or else nothing.
+  Layout(DeviceGroup& group, std::vector<RowAssignment> const& assignments,
+         std::span<std::uint32_t const> queries = {}, GlobalRowMap global_rows = {});
   Layout(DeviceGroup& group, int n_shards, std::size_t n_rows)
       : Layout{group, AssignEvenly(group.Size(), n_shards, n_rows)} {}
+
+  /// The same shards on the same devices, with the streams of `context`. See `StreamHandover`.
+  [[nodiscard]] Layout WithContext(ExecutionContext& context) const;
 
   [[nodiscard]] DeviceGroup& Devices() const { return *group_; }
   /// In this process.
   [[nodiscard]] std::size_t Rows() const { return shards_.back().end; }
-  /// In all processes.
+  /// On all workers together.
   [[nodiscard]] std::size_t TotalRows() const { return Rows() + global_rows_.other_rows; }
   [[nodiscard]] std::size_t RowsOn(int rank) const;
   [[nodiscard]] GlobalRowMap const& GlobalRows() const { return global_rows_; }

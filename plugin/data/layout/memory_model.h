@@ -1,29 +1,50 @@
-// Which rows fit in their GPU's memory, and which are streamed from the host.
+// Every estimate of how much device memory a matrix needs, and how a budget is shared out.
+//
+// From these follow which rows spill to host memory, and how much is loaded at a time while a
+// matrix is binned. None of this changes a model. A budget is `max_gpu_memory`, and 0 means that
+// none is set.
 #pragma once
 
 #include <cstddef>
 #include <vector>
 
+#include "collective/communicator.h"
 #include "data/layout/layout.h"
 
 namespace shardwood {
 
-/// What decides how much memory a matrix takes on the devices.
+/// What decides, beside its shape, how much memory a matrix takes on the devices.
 struct Footprint {
-  std::size_t n_values = 0;  ///< That are not missing. 0: all of them.
+  std::size_t n_values = 0;  ///< How many values are not missing. 0: all of them.
   std::size_t n_outputs = 1;
   int max_bin = 256;
-  Layout const* current = nullptr;  ///< Where the matrix is now. That memory will come free.
+  /// Where the matrix is now, if it has bins. That memory counts as free, since a move gives it
+  /// back.
+  Layout const* current = nullptr;
 
   bool operator==(Footprint const&) const = default;
 };
 
-/// Of a memory budget, the part that histograms may take.
-constexpr std::size_t kHistogramShare = 8;
+/// What the stored histograms of one device may take of a `budget` that is not 0.
+std::size_t HistogramBytesWithin(std::size_t budget);
 
-/// Leaves the rows that fit where `assignments` puts them. The others are cut into pages, and dealt to
-/// their devices' overflow twins, which are appended to `devices`. A `budget` of 0 is what is free.
+/// Leaves the rows that fit where `assignments` puts them. The others are cut into pages, each of
+/// which becomes a shard on the spill device of its GPU. Those devices are appended to `devices`.
+/// Without a `budget`, the limit is what each GPU has free.
 void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std::size_t budget,
-                         std::vector<Stream*>* devices, std::vector<RowAssignment>* assignments);
+                         std::vector<Device*>* devices, std::vector<RowAssignment>* assignments);
+
+/// How many columns of all rows the sketch has on the devices at a time.
+struct SketchWidths {
+  std::size_t loaded;  ///< As floats.
+  std::size_t sorted;  ///< Those of the loaded ones that are being sorted.
+};
+
+/// The widths are the same on all workers, since each batch of columns needs collectives.
+SketchWidths ChooseSketchWidths(Communicator& comm, Layout const& layout, std::size_t n_columns,
+                                bool weighted);
+
+/// How many rows of `n_columns` floats are brought to a device at a time. See `ForEachPiece`.
+std::size_t PieceRows(Layout const& layout, std::size_t n_columns);
 
 }  // namespace shardwood

@@ -1,4 +1,4 @@
-// From the user's settings to devices and shards.
+// Turns the user's settings, such as n_gpus and n_shards, into the layout of a matrix.
 #pragma once
 
 #include <cstddef>
@@ -9,9 +9,11 @@
 
 #include "data/layout/layout.h"
 #include "data/layout/memory_model.h"
+#include "runtime/execution_context.h"
 
 namespace shardwood {
 
+/// Where the user wants the work to run.
 struct Placement {
   int n_gpus = -1;                 ///< -1: as many as pay off. 0: the CPU.
   std::vector<int> gpu_ids;        ///< Empty: the first `n_gpus`.
@@ -21,19 +23,35 @@ struct Placement {
   bool operator==(Placement const&) const = default;
 };
 
-/// The count of at most `n_available` GPUs that the cost model of docs/gpus.md finds quickest.
-int GpusThatPayOff(std::size_t n_rows, std::size_t n_columns, int n_available);
-
-/// The layout of a matrix of this shape. Throws if the machine lacks what `placement` asks for.
-/// With a `footprint` the rows are to stay, and those that do not fit are streamed.
-LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_columns,
-                std::span<std::uint32_t const> queries = {},
-                std::optional<Footprint> const& footprint = {}, GlobalRowMap const& global_rows = {});
-
-/// The GPUs that `placement` allows, in order: none for the CPU. Creates no context.
+/// The ordinals of the GPUs that `placement` allows: none for the CPU. Throws if the machine lacks
+/// what it asks for. Creates no CUDA context.
 std::vector<int> AllowedGpus(Placement const& placement);
 
-/// Cuts `placement` down to what this machine has, and says whether that changed it.
+/// The devices from which `Place` chooses. They are named and not opened, because opening a GPU
+/// creates a CUDA context there, and `Place` may leave some of them unused.
+struct AllowedDevices {
+  std::vector<int> gpus;  ///< From `AllowedGpus`.
+  int n_cpus = 0;         ///< The number of CPU devices. It is 0 if there are `gpus`.
+  bool can_spill = true;  ///< Whether their memory has a limit, beyond which rows spill.
+
+  static AllowedDevices Of(Placement const& placement);
+  bool operator==(AllowedDevices const&) const = default;
+};
+
+/// How many of `n_available` GPUs are quickest, by the cost model of docs/gpus.md.
+int GpusThatPayOff(std::size_t n_rows, std::size_t n_columns, int n_available);
+
+/// The layout, on the streams of `context`, of a matrix of this shape. Throws if the machine lacks
+/// what `placement` asks for.
+///
+/// Give a `footprint` for rows that are to stay on the devices, as in training. Those that do not
+/// fit then spill to host memory. Give none for rows that only pass through.
+LayoutPtr Place(ExecutionContext& context, Placement const& placement, std::size_t n_rows,
+                std::size_t n_columns, std::span<std::uint32_t const> queries = {},
+                std::optional<Footprint> const& footprint = {},
+                GlobalRowMap const& global_rows = {});
+
+/// Cuts `placement` down to the GPUs that this machine has, and says whether that changed it.
 bool ShrinkToFit(Placement* placement);
 
 }  // namespace shardwood

@@ -1,9 +1,11 @@
-// Sample weights as integers, whose sums are the same in any order.
+// Turns sample weights into integers, called units, because sums of integers are the same in any
+// order and sums of floats are not.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
+#include "collective/communicator.h"
 #include "data/layout/column.h"
 #include "runtime/portable.h"
 
@@ -11,8 +13,9 @@ namespace shardwood {
 
 class WeightUnits {
  public:
-  /// The units of all rows add up to less than 2^63. `weights` may be absent.
-  explicit WeightUnits(Column<float> const& weights);
+  /// Chooses a scale at which the units of all workers' rows add up to less than 2^63. `weights`
+  /// may be absent.
+  WeightUnits(Communicator& comm, Column<float> const& weights);
 
   /// A positive weight gets at least one unit.
   [[nodiscard]] SHARDWOOD_HD std::int64_t operator()(float weight) const {
@@ -25,8 +28,9 @@ class WeightUnits {
   double scale_ = 1;
 };
 
-/// The units of items [begin, end), from their exclusive sums, which may have wrapped around.
-/// Without sums, each item is one unit.
+/// The units of items [begin, end), from their exclusive prefix sums. Sums that run on through many
+/// features may have wrapped around, which the unsigned difference undoes. If `sums` is null, each
+/// item is one unit.
 SHARDWOOD_HD inline std::int64_t UnitsBetween(std::int64_t const* sums, std::size_t begin,
                                               std::size_t end) {
   if (sums == nullptr) return static_cast<std::int64_t>(end - begin);

@@ -1,5 +1,8 @@
+// An array with a different number of items for each row, as a CSR matrix has, spread over the
+// devices as a layout says. Sparse values and sparse bins are stored in one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,20 +12,23 @@
 
 #include "data/layout/layout.h"
 #include "data/layout/reshard.h"
+#include "data/layout/stream_handover.h"
 #include "runtime/buffer.h"
 
 namespace shardwood {
 
-/// Like `Column`, for rows that each hold their own number of items.
+/// Each rank has the items of its rows back to back, and the offset of each row's first item. Like
+/// a `Column`, it is absent if it was made without arguments.
 template <typename T>
-class Ragged {
+class RaggedColumn {
  public:
-  /// The items before each global row, and then their total.
+  /// For each row of this process, how many items precede it, and then their total: CSR's indptr.
+  /// It stays in host memory, and does not depend on the layout.
   using Starts = std::shared_ptr<std::vector<std::uint64_t> const>;
 
-  Ragged() = default;
+  RaggedColumn() = default;
   /// Uninitialised.
-  Ragged(LayoutPtr layout, Starts starts)
+  RaggedColumn(LayoutPtr layout, Starts starts)
       : layout_{std::move(layout)}, starts_{std::move(starts)}, offsets_{MakeOffsets(*layout_)} {
     for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
       items_.emplace_back(layout_->Devices().At(rank), SizeOn(rank) * sizeof(T), Contents::kRows);
@@ -30,13 +36,15 @@ class Ragged {
   }
 
   explicit operator bool() const { return layout_ != nullptr; }
-  [[nodiscard]] Starts const& GlobalStarts() const { return starts_; }
+  [[nodiscard]] Starts const& RowStarts() const { return starts_; }
+  /// How many items the rank has.
   [[nodiscard]] std::size_t SizeOn(int rank) const {
     std::size_t size = 0;
     for (auto const& shard : layout_->ShardsOn(rank)) size += SizeOf(shard);
     return size;
   }
-  /// The rank's row r holds `Items(rank)[Offsets(rank)[r]]` up to the next row's. Null if absent.
+  /// The rank's row r has its items from `Offsets(rank)[r]` up to `Offsets(rank)[r + 1]`. The
+  /// rank's stream must be current. Both functions return null if the column is absent.
   [[nodiscard]] std::uint64_t const* Offsets(int rank) const {
     return layout_ ? offsets_[rank].Data() : nullptr;
   }
@@ -44,7 +52,7 @@ class Ragged {
     return layout_ ? reinterpret_cast<T*>(items_[rank].Data()) : nullptr;
   }
 
-  /// `items` holds the global items from number `first` on.
+  /// `items` holds consecutive items of this process, from number `first` on.
   void Upload(std::span<T const> items, std::size_t first) {
     layout_->Devices().Run([&](int rank, Stream& stream) {
       std::size_t local = 0;
@@ -70,6 +78,14 @@ class Ragged {
         &items_);
     offsets_ = std::move(offsets);
     layout_ = layout;
+  }
+
+  /// Changes streams without moving the rows. On failure they stay as they were.
+  void HandOver(StreamHandover& handover) {
+    layout_ = handover.NewLayout(layout_);
+    if (!layout_) return;
+    SetStreams(*layout_, &offsets_);
+    SetStreams(*layout_, &items_);
   }
 
  private:
