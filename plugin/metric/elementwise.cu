@@ -1,14 +1,18 @@
-// Metrics that average a score of each row's labels and predictions.
+// Metrics that give each row a score from its own labels and predictions, and take the weighted
+// mean of the scores.
 #include <cmath>
 #include <vector>
 
-#include "objective/catalogue.h"
-#include "objective/functions.h"
+#include "metric/catalogue.h"
 #include "metric/row_mean.h"
+#include "objective/aft.h"
+#include "objective/functions.h"
+#include "objective/normal.h"
 
 namespace shardwood {
 namespace {
 
+/// The scores that compare one label with one prediction.
 enum class Kind : std::uint8_t {
   kSquared,
   kSquaredLog,
@@ -25,9 +29,12 @@ enum class Kind : std::uint8_t {
   kExpectile,
 };
 
-SHARDWOOD_HD double Surprise(float probability) { return -Log(AtLeast(probability, kVanishing)); }
+/// Finite even for a probability of 0.
+SHARDWOOD_HD double NegativeLog(float probability) {
+  return -Log(AtLeast(probability, kVanishing));
+}
 
-/// `parameter` is the slope, threshold, power or alpha.
+/// `parameter` is the pseudo-Huber slope, the error's threshold, the Tweedie power or an alpha.
 template <Kind kKind>
 SHARDWOOD_HD double Score(float label, float prediction, double parameter) {
   double const y = label;
@@ -44,13 +51,14 @@ SHARDWOOD_HD double Score(float label, float prediction, double parameter) {
     case Kind::kPseudoHuber:
       return Square(y - p) / (std::sqrt(1 + Square((y - p) / parameter)) + 1);
     case Kind::kLogLoss:
-      if (y * (1 - y) == 0) return Surprise(Choose(y == 1, prediction, 1 - prediction));
-      return y * Surprise(prediction) + (1 - y) * Surprise(1 - prediction);
+      // A label of 0 or 1 needs only one logarithm.
+      if (y * (1 - y) == 0) return NegativeLog(Choose(y == 1, prediction, 1 - prediction));
+      return y * NegativeLog(prediction) + (1 - y) * NegativeLog(1 - prediction);
     case Kind::kError:
       return p > parameter ? 1 - y : y;
     case Kind::kPoisson:
       if (p == kInfinity) return p;
-      return LogGamma(y + 1) + AtLeast(prediction, kVanishing) + y * Surprise(prediction);
+      return LogGamma(y + 1) + AtLeast(prediction, kVanishing) + y * NegativeLog(prediction);
     case Kind::kGammaDeviance: {
       double const ratio = (y + kTiny) / (p + kTiny);
       return 2 * (ratio - 1 - Log(ratio));
@@ -77,7 +85,7 @@ struct ScoreOfValue {
   LabelledRows rows;
   float const* predictions;
   std::size_t width;
-  std::size_t first;
+  std::size_t first;  ///< The output that is compared with the first label.
   float parameter;
 
   SHARDWOOD_HD double operator()(std::size_t row, std::size_t k) const {
@@ -85,9 +93,10 @@ struct ScoreOfValue {
   }
 };
 
-/// A row's predictions are laid out [parameter][label].
+/// The mean score over all rows, labels and `parameters`. Only quantile and expectile have several
+/// parameters, their alphas. A row's predictions are laid out [parameter][label].
 template <Kind kKind>
-double MeanScore(Fields const& fields, Column<float> const& predictions,
+double MeanScore(Communicator& comm, Fields const& fields, Column<float> const& predictions,
                  std::vector<float> const& parameters = {0}) {
   RequireLabels(fields);
   auto const n_labels = fields.labels.Width();
@@ -100,7 +109,7 @@ double MeanScore(Fields const& fields, Column<float> const& predictions,
   }
   double total = 0;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    total += MeanOverRows(fields, n_labels, [&](int rank) {
+    total += MeanOverRows(comm, fields, n_labels, [&](int rank) {
       return ScoreOfValue<kKind>{
           {fields, rank}, predictions.On(rank), predictions.Width(), i * n_labels, parameters[i]};
     });
@@ -108,6 +117,7 @@ double MeanScore(Fields const& fields, Column<float> const& predictions,
   return total / static_cast<double>(parameters.size());
 }
 
+/// The score of merror or mlogloss. NaN if the label is no class.
 struct ScoreOfClass {
   LabelledRows rows;
   float const* probabilities;
@@ -119,90 +129,159 @@ struct ScoreOfClass {
     if (!(label > -1 && label < static_cast<float>(n_classes))) return kMissing;
     auto const k = static_cast<std::size_t>(static_cast<int>(label));
     auto const* own = probabilities + row * n_classes;
-    if (log_loss) return Surprise(own[k] > kVanishing ? own[k] : 0);
+    if (log_loss) return NegativeLog(own[k] > kVanishing ? own[k] : 0);
     return ArgMax(own, n_classes) == k ? 0 : 1;
   }
 };
 
-double MeanClassScore(Fields const& fields, Column<float> const& predictions, bool log_loss) {
+double MeanClassScore(Communicator& comm, Fields const& fields, Column<float> const& predictions,
+                      bool log_loss) {
   RequireOneLabel(fields, log_loss ? "mlogloss" : "merror");
   auto const n_classes = predictions.Width();
-  auto const mean = MeanOverRows(fields, 1, [&](int rank) {
+  auto const mean = MeanOverRows(comm, fields, 1, [&](int rank) {
     return ScoreOfClass{{fields, rank}, predictions.On(rank), n_classes, log_loss};
   });
+  // The labels get a pass of their own only if the mean shows that one may be wrong.
   if (IsNan(mean)) {
-    CheckLabels(fields, {"MultiClassEvaluation: label must be in [0, num_class).", 0,
-                         static_cast<float>(n_classes) - 1});
+    CheckLabels(comm, fields,
+                {"MultiClassEvaluation: label must be in [0, num_class).", 0,
+                 static_cast<float>(n_classes) - 1});
   }
   return mean;
 }
 
+struct NormalScore {
+  LabelledRows rows;
+  float const* predictions;
+
+  SHARDWOOD_HD double operator()(std::size_t row, std::size_t) const {
+    constexpr double kLogOfTwoPi = 1.8378770664093455;
+    auto const* own = predictions + row * kNormalOutputs;
+    double const residual = double{own[0]} - rows.Label(row);
+    // A residual of 0 counts as 0 even where the variance is so small that Exp overflows.
+    double const ratio = residual == 0 ? 0 : Square(residual) * Exp(-own[1]);
+    return (kLogOfTwoPi + own[1] + ratio) / 2;
+  }
+};
+
+/// The score of interval-regression-accuracy or aft-nloglik.
+struct AftScore {
+  AftRows rows;
+  bool accuracy;
+
+  SHARDWOOD_HD double operator()(std::size_t row, std::size_t) const {
+    if (accuracy) return rows.Covers(row) ? 1 : 0;
+    double const value = rows.At(row).value;
+    return -Log(value > 1e-12 ? value : 1e-12);
+  }
+};
+
+double MeanAftScore(Communicator& comm, LossParameters const& parameters, Fields const& fields,
+                    Column<float> const& margins, bool accuracy) {
+  RequireBounds(fields);
+  RequireOnePrediction(margins, "a survival metric");
+  return MeanOverRows(comm, fields, 1, [&](int rank) {
+    return AftScore{{parameters, fields, margins, rank}, accuracy};
+  });
+}
+
 }  // namespace
 
-double Rmse(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return std::sqrt(MeanScore<Kind::kSquared>(fields, predictions));
+double Rmse(Communicator& comm, LossParameters const&, Fields const& fields,
+            Column<float> const& predictions) {
+  return std::sqrt(MeanScore<Kind::kSquared>(comm, fields, predictions));
 }
 
-double Rmsle(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return std::sqrt(MeanScore<Kind::kSquaredLog>(fields, predictions));
+double Rmsle(Communicator& comm, LossParameters const&, Fields const& fields,
+             Column<float> const& predictions) {
+  return std::sqrt(MeanScore<Kind::kSquaredLog>(comm, fields, predictions));
 }
 
-double Mae(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanScore<Kind::kAbsolute>(fields, predictions);
+double Mae(Communicator& comm, LossParameters const&, Fields const& fields,
+           Column<float> const& predictions) {
+  return MeanScore<Kind::kAbsolute>(comm, fields, predictions);
 }
 
-double Mape(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanScore<Kind::kRelative>(fields, predictions);
+double Mape(Communicator& comm, LossParameters const&, Fields const& fields,
+            Column<float> const& predictions) {
+  return MeanScore<Kind::kRelative>(comm, fields, predictions);
 }
 
-double Mphe(LossParameters const& given, Fields const& fields, Column<float> const& predictions) {
-  if (given.huber_slope == 0) Fail("mphe: the slope for pseudo huber cannot be 0.");
-  return MeanScore<Kind::kPseudoHuber>(fields, predictions, {given.huber_slope});
+double Mphe(Communicator& comm, LossParameters const& parameters, Fields const& fields,
+            Column<float> const& predictions) {
+  if (parameters.huber_slope == 0) Fail("mphe: the slope for pseudo huber cannot be 0.");
+  return MeanScore<Kind::kPseudoHuber>(comm, fields, predictions, {parameters.huber_slope});
 }
 
-double LogLoss(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanScore<Kind::kLogLoss>(fields, predictions);
+double LogLoss(Communicator& comm, LossParameters const&, Fields const& fields,
+               Column<float> const& predictions) {
+  return MeanScore<Kind::kLogLoss>(comm, fields, predictions);
 }
 
-double BinaryError(LossParameters const& given, Fields const& fields,
+double BinaryError(Communicator& comm, LossParameters const& parameters, Fields const& fields,
                    Column<float> const& predictions) {
-  return MeanScore<Kind::kError>(fields, predictions, {given.suffix});
+  return MeanScore<Kind::kError>(comm, fields, predictions, {parameters.suffix});
 }
 
-double PoissonNll(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanScore<Kind::kPoisson>(fields, predictions);
-}
-
-double GammaDeviance(LossParameters const&, Fields const& fields,
-                     Column<float> const& predictions) {
-  return MeanScore<Kind::kGammaDeviance>(fields, predictions);
-}
-
-double GammaNll(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanScore<Kind::kGamma>(fields, predictions);
-}
-
-double TweedieNll(LossParameters const& given, Fields const& fields,
+double PoissonNll(Communicator& comm, LossParameters const&, Fields const& fields,
                   Column<float> const& predictions) {
-  return MeanScore<Kind::kTweedie>(fields, predictions, {given.suffix});
+  return MeanScore<Kind::kPoisson>(comm, fields, predictions);
 }
 
-double QuantileError(LossParameters const& given, Fields const& fields,
+double GammaDeviance(Communicator& comm, LossParameters const&, Fields const& fields,
                      Column<float> const& predictions) {
-  return MeanScore<Kind::kQuantile>(fields, predictions, given.alphas);
+  return MeanScore<Kind::kGammaDeviance>(comm, fields, predictions);
 }
 
-double ExpectileError(LossParameters const& given, Fields const& fields,
+double GammaNll(Communicator& comm, LossParameters const&, Fields const& fields,
+                Column<float> const& predictions) {
+  return MeanScore<Kind::kGamma>(comm, fields, predictions);
+}
+
+double TweedieNll(Communicator& comm, LossParameters const& parameters, Fields const& fields,
+                  Column<float> const& predictions) {
+  return MeanScore<Kind::kTweedie>(comm, fields, predictions, {parameters.suffix});
+}
+
+double QuantileError(Communicator& comm, LossParameters const& parameters, Fields const& fields,
+                     Column<float> const& predictions) {
+  return MeanScore<Kind::kQuantile>(comm, fields, predictions, parameters.alphas);
+}
+
+double ExpectileError(Communicator& comm, LossParameters const& parameters, Fields const& fields,
                       Column<float> const& predictions) {
-  return MeanScore<Kind::kExpectile>(fields, predictions, given.alphas);
+  return MeanScore<Kind::kExpectile>(comm, fields, predictions, parameters.alphas);
 }
 
-double MultiError(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanClassScore(fields, predictions, false);
+double MultiError(Communicator& comm, LossParameters const&, Fields const& fields,
+                  Column<float> const& predictions) {
+  return MeanClassScore(comm, fields, predictions, false);
 }
 
-double MultiLogLoss(LossParameters const&, Fields const& fields, Column<float> const& predictions) {
-  return MeanClassScore(fields, predictions, true);
+double MultiLogLoss(Communicator& comm, LossParameters const&, Fields const& fields,
+                    Column<float> const& predictions) {
+  return MeanClassScore(comm, fields, predictions, true);
+}
+
+double NormalNll(Communicator& comm, LossParameters const&, Fields const& fields,
+                 Column<float> const& predictions) {
+  RequireOneLabel(fields, "normal-nloglik");
+  if (predictions.Width() != kNormalOutputs) {
+    Fail("normal-nloglik requires two predictions per row, a mean and a log variance, not ",
+         predictions.Width(), ". The objective reg:normal makes them.");
+  }
+  return MeanOverRows(comm, fields, 1,
+                      [&](int rank) { return NormalScore{{fields, rank}, predictions.On(rank)}; });
+}
+
+double AftNll(Communicator& comm, LossParameters const& parameters, Fields const& fields,
+              Column<float> const& margins) {
+  return MeanAftScore(comm, parameters, fields, margins, false);
+}
+
+double IntervalAccuracy(Communicator& comm, LossParameters const& parameters, Fields const& fields,
+                        Column<float> const& margins) {
+  return MeanAftScore(comm, parameters, fields, margins, true);
 }
 
 }  // namespace shardwood

@@ -1,4 +1,4 @@
-// The weighted mean of a score of each row. Only `.cu` files may include this.
+// Averages a score that each row gets on its own. Only `.cu` files may include this.
 #pragma once
 
 #include <cstddef>
@@ -6,6 +6,7 @@
 #include "objective/labels.h"
 #include "objective/sum.h"
 #include "runtime/error.h"
+#include "runtime/nvtx.h"
 
 namespace shardwood {
 namespace detail {
@@ -24,12 +25,14 @@ struct WeightedScore {
 
 }  // namespace detail
 
-/// The mean of `score(row, column)`, where `score_of(rank)` makes the score of that rank's rows.
-/// Zero if no row has weight.
+/// The weighted mean of `score(row, column)` over all rows and columns, or 0 if no row has weight.
+/// `score_of(rank)` makes the functor `score` for that rank's rows.
 template <typename ScoreOf>
-double MeanOverRows(Fields const& fields, std::size_t n_columns, ScoreOf const& score_of) {
+double MeanOverRows(Communicator& comm, Fields const& fields, std::size_t n_columns,
+                    ScoreOf const& score_of) {
+  NvtxRange const range{"elementwise metric"};
   RequireRowWeights(fields);
-  auto const sums = SumOverRows<2>(*fields.layout, n_columns, [&](int rank) {
+  auto const sums = SumOverRows<2>(comm, *fields.layout, n_columns, [&](int rank) {
     return detail::WeightedScore<decltype(score_of(rank))>{score_of(rank),
                                                            {fields.weights.On(rank)}};
   });

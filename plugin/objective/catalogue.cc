@@ -12,8 +12,8 @@ namespace {
 struct NamedLoss {
   std::string_view name;
   LossFactory* make;
-  Link link = Link::kIdentity;
-  Link metric_link = link;
+  Link link = Link::kIdentity;  ///< See `LinkOf`.
+  Link metric_link = link;      ///< See `MetricLinkOf`.
 };
 
 constexpr NamedLoss kLosses[] = {
@@ -42,68 +42,30 @@ constexpr NamedLoss kLosses[] = {
     {"survival:cox", MakeCox, Link::kExp},
 };
 
-struct NamedMetric {
-  std::string_view name;
-  Metric* evaluate;
-};
-
-constexpr NamedMetric kMetrics[] = {
-    {"rmse", Rmse},
-    {"rmsle", Rmsle},
-    {"mae", Mae},
-    {"mape", Mape},
-    {"mphe", Mphe},
-    {"logloss", LogLoss},
-    {"error", BinaryError},
-    {"poisson-nloglik", PoissonNll},
-    {"gamma-deviance", GammaDeviance},
-    {"gamma-nloglik", GammaNll},
-    {"tweedie-nloglik", TweedieNll},
-    {"normal-nloglik", NormalNll},
-    {"quantile", QuantileError},
-    {"expectile", ExpectileError},
-    {"merror", MultiError},
-    {"mlogloss", MultiLogLoss},
-    {"auc", RocAuc},
-    {"aucpr", PrAuc},
-    {"ndcg", Ndcg},
-    {"map", Map},
-    {"pre", Precision},
-    {"aft-nloglik", AftNll},
-    {"interval-regression-accuracy", IntervalAccuracy},
-    {"cox-nloglik", CoxNll},
-    {"ams", Ams},
-};
-
-template <typename Named, std::size_t kSize>
-Named const* Find(Named const (&table)[kSize], std::string_view name) {
-  auto const* found = std::ranges::find(table, name, &Named::name);
-  return found == std::end(table) ? nullptr : found;
+/// Null if there is none of that name.
+NamedLoss const* FindLoss(std::string_view name) {
+  auto const* found = std::ranges::find(kLosses, name, &NamedLoss::name);
+  return found == std::end(kLosses) ? nullptr : found;
 }
 
-NamedLoss const& LossCalled(std::string_view name) {
-  auto const* loss = Find(kLosses, name);
+NamedLoss const& RequireLoss(std::string_view name) {
+  auto const* loss = FindLoss(name);
   if (loss == nullptr) Fail("Shardwood knows no objective called ", name, ".");
   return *loss;
 }
 
 }  // namespace
 
-bool IsKnownLoss(std::string_view name) { return Find(kLosses, name) != nullptr; }
+bool IsKnownLoss(std::string_view name) { return FindLoss(name) != nullptr; }
 
 std::unique_ptr<Loss> MakeLoss(std::string_view name, LossParameters const& parameters) {
-  return LossCalled(name).make(parameters);
+  return RequireLoss(name).make(parameters);
 }
 
-Link LinkOf(std::string_view objective_name) { return LossCalled(objective_name).link; }
+Link LinkOf(std::string_view objective_name) { return RequireLoss(objective_name).link; }
 
 Link MetricLinkOf(std::string_view objective_name) {
-  return LossCalled(objective_name).metric_link;
-}
-
-Metric* FindMetric(std::string_view name) {
-  auto const* metric = Find(kMetrics, name);
-  return metric != nullptr ? metric->evaluate : nullptr;
+  return RequireLoss(objective_name).metric_link;
 }
 
 }  // namespace shardwood

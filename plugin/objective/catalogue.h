@@ -1,13 +1,13 @@
-// Every objective and metric. catalogue.cc gives them XGBoost's names.
+// Declares the factory of every built-in objective. catalogue.cc maps XGBoost's names to them.
 #pragma once
 
 #include <memory>
 
 #include "objective/loss.h"
-#include "metric/metric.h"
 
 namespace shardwood {
 
+/// A function type, so each name below declares a function.
 using LossFactory = std::unique_ptr<Loss>(LossParameters const&);
 
 // regression.cu
@@ -19,17 +19,7 @@ LossFactory MakeSoftmax, MakeNormal;
 LossFactory MakeAbsoluteError, MakeQuantileError, MakeExpectileError;
 // ranking.cu
 LossFactory MakePairwiseRanking, MakeNdcgRanking, MakeMapRanking;
-// aft.cu and gathered.cc
+// aft.cu and cox.cc
 LossFactory MakeAft, MakeCox;
-
-// row_metrics.cu
-Metric Rmse, Rmsle, Mae, Mape, Mphe, LogLoss, BinaryError, PoissonNll, GammaDeviance, GammaNll,
-    TweedieNll, QuantileError, ExpectileError, MultiError, MultiLogLoss;
-// normal.cu
-Metric NormalNll;
-// auc.cu and rank_metrics.cu
-Metric RocAuc, PrAuc, Ndcg, Map, Precision;
-// aft.cu and gathered.cc
-Metric AftNll, IntervalAccuracy, CoxNll, Ams;
 
 }  // namespace shardwood

@@ -1,4 +1,7 @@
-// The functions that losses need beyond runtime/math.h, likewise made of IEEE operations alone.
+// The mathematical functions that objectives and metrics need beyond runtime/math.h.
+//
+// Like those, they use only IEEE operations, which round alike on the CPU and the GPU. The
+// functions of the C library and of CUDA would differ in their last bits.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +35,7 @@ SHARDWOOD_HD inline float Choose(bool condition, float a, float b) {
 #endif
 }
 
-/// Both pass a NaN `value` on.
+/// Both return NaN if `value` is NaN.
 SHARDWOOD_HD inline float AtLeast(float value, float least) {
   return Choose(value < least, least, value);
 }
@@ -45,20 +48,23 @@ SHARDWOOD_HD constexpr T Square(T value) {
   return value * value;
 }
 
-/// Within 1 unit in the last place, and free of branches.
+/// e^x, within 1 unit in the last place. It has no branches, so that loops over it vectorise.
 SHARDWOOD_INLINE float QuickExp(float x) {
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
   x = AtMost(AtLeast(x, -105), 89);
+  // e^x = 2^k * e^r, where k is the integer nearest to x / ln(2) and r = x - k * ln(2). There
+  // ln(2) comes in two parts. The first has so few bits that its product with k is exact.
   float const shifted = x * std::numbers::log2e_v<float> + kRounder;
   float const k = shifted - kRounder;
   float const r = (x - k * 0x1.62e4p-1F) - k * 0x1.7f7d1cp-20F;
-  float series = 1.0F / 5040;  // Taylor's, on |r| <= ln(2) / 2.
+  float series = 1.0F / 5040;  // The Taylor series of (e^r - 1 - r) / r^2.
   series = series * r + 1.0F / 720;
   series = series * r + 1.0F / 120;
   series = series * r + 1.0F / 24;
   series = series * r + 1.0F / 6;
   series = series * r + 0.5F;
-  // 2^k in two factors, so that the ends of the range round like any product.
+  // 2^k is built from exponent bits, as two factors of about 2^(k / 2). Each is a normal float even
+  // where the result overflows or is subnormal. `biased` is the sum of their biased exponents.
   auto const biased =
       std::bit_cast<std::uint32_t>(shifted) - std::bit_cast<std::uint32_t>(kRounder) + 2 * 127;
   return (1 + (r + r * r * series)) * std::bit_cast<float>(biased / 2 << 23) *
@@ -68,17 +74,18 @@ SHARDWOOD_INLINE float QuickExp(float x) {
 /// Never zero, as in XGBoost.
 SHARDWOOD_INLINE float Sigmoid(float x) { return 1 / (QuickExp(AtMost(-x, 88.7F)) + 1); }
 
+/// log(1 + x), accurate also for a tiny x.
 SHARDWOOD_HD inline double Log1p(double x) {
   double const sum = 1 + x;
-  // The quotient undoes the rounding of the sum.
+  // `sum - 1` is the part of x that survived the addition. The quotient corrects for the rest.
   return sum == 1 || sum == kInfinity ? x : Log(sum) * (x / (sum - 1));
 }
 
 /// The least float that has a finite `Log1p`.
 constexpr float kJustAboveMinusOne = -1 + 0x1p-24F;
 
-/// e^x - 1, kept among the floats that have a finite `Log1p`.
-SHARDWOOD_HD inline float LabelOfLog1p(float x) {
+/// e^x - 1, clamped to the floats that have a finite `Log1p`.
+SHARDWOOD_HD inline float ClampedExpm1(float x) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   // Near zero the subtraction would cancel, and three terms of the series are enough.
   double const label = std::fabs(x) < 1e-5F ? x + Square<double>(x) * (0.5 + x / 6.0) : Exp(x) - 1;
@@ -104,6 +111,7 @@ SHARDWOOD_HD inline float Tanh(float x) {
 /// log(Gamma(x)) for x > 0, to about 1e-13.
 SHARDWOOD_HD inline double LogGamma(double x) {
   if (!(x > 0)) return x == 0 ? kInfinity : std::numeric_limits<double>::quiet_NaN();
+  // Stirling's series needs a large x, so first use Gamma(x) = Gamma(x + 1) / x.
   double product = 1;
   for (; x < 12; ++x) product *= x;
   double const s = 1 / (x * x);
@@ -116,7 +124,7 @@ SHARDWOOD_HD inline double NormalDensity(double z) {
   return Exp(-z * z / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
-/// The chance that a standard normal variable exceeds `z`, to a relative 1e-12.
+/// The probability that a standard normal variable exceeds `z`, to a relative 1e-12.
 SHARDWOOD_HD inline double NormalTail(double z) {
   double const distance = std::fabs(z);
   if (distance < 3) {
@@ -137,7 +145,7 @@ SHARDWOOD_HD inline double NormalTail(double z) {
   return z > 0 ? tail : 1 - tail;
 }
 
-/// The first of the largest values.
+/// The index of the largest value, or of the first if there are several.
 SHARDWOOD_HD inline std::size_t ArgMax(float const* values, std::size_t n) {
   std::size_t best = 0;
   for (std::size_t k = 1; k < n; ++k) best = values[k] > values[best] ? k : best;
@@ -161,7 +169,8 @@ class Softmax {
   float total_;
 };
 
-/// The distance from one expectile to the next, which has this margin.
+/// Of several expectiles, each after the first lies this far above the one before it, where
+/// `margin` is its own output. The gap is positive, so expectiles never cross.
 SHARDWOOD_HD inline float ExpectileGap(float margin) { return kTiny + SoftPlus(margin); }
 
 }  // namespace shardwood

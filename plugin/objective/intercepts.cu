@@ -26,13 +26,13 @@ struct WeightedLogLabel {
   }
 };
 
-/// `body_of(rank)` gives the weighted value and the weight of each label. A column without weight
-/// has a mean of 0.
+/// `body_of(rank)` makes a functor that returns two terms for each label: a value times its weight,
+/// and that weight. A column whose weights add up to 0 has a mean of 0.
 template <typename BodyOf>
-std::vector<float> ColumnMeans(Fields const& fields, BodyOf const& body_of) {
+std::vector<float> ColumnMeans(Communicator& comm, Fields const& fields, BodyOf const& body_of) {
   std::vector<float> means;
   for (auto const& [total, weight] :
-       SumOverRows<2>(*fields.layout, fields.labels.Width(), body_of)) {
+       SumOverRows<2>(comm, *fields.layout, fields.labels.Width(), body_of)) {
     means.push_back(weight > 0 ? static_cast<float>(total / weight) : 0);
   }
   return means;
@@ -40,19 +40,20 @@ std::vector<float> ColumnMeans(Fields const& fields, BodyOf const& body_of) {
 
 }  // namespace
 
-std::vector<float> MeanLabels(Fields const& fields, float scale_pos_weight) {
-  return ColumnMeans(fields,
+std::vector<float> MeanLabels(Communicator& comm, Fields const& fields, float scale_pos_weight) {
+  return ColumnMeans(comm, fields,
                      [&](int rank) { return WeightedLabel{{fields, rank}, scale_pos_weight}; });
 }
 
-std::vector<float> LogMeanLabels(Fields const& fields) {
-  auto labels = ColumnMeans(fields, [&](int rank) { return WeightedLogLabel{{fields, rank}}; });
-  for (auto& label : labels) label = LabelOfLog1p(label);
+std::vector<float> LogMeanLabels(Communicator& comm, Fields const& fields) {
+  auto labels =
+      ColumnMeans(comm, fields, [&](int rank) { return WeightedLogLabel{{fields, rank}}; });
+  for (auto& label : labels) label = ClampedExpm1(label);
   return labels;
 }
 
-std::vector<float> MajoritySigns(Fields const& fields) {
-  auto signs = MeanLabels(fields);
+std::vector<float> MajoritySigns(Communicator& comm, Fields const& fields) {
+  auto signs = MeanLabels(comm, fields);
   for (auto& share : signs) share = share == 0.5F ? 0 : std::copysign(1.0F, share - 0.5F);
   return signs;
 }

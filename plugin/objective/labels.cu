@@ -22,10 +22,11 @@ struct KeyIfOutside {
 
 }  // namespace
 
-std::optional<float> FindOutside(Column<float> const& values, LabelRange const& range) {
+std::optional<float> FindOutside(Communicator& comm, Column<float> const& values,
+                                 LabelRange const& range) {
   auto const& layout = *values.Rows();
   auto const key =
-      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+      layout.Devices().Reduce(comm, Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
         Accumulate<Op::kMax, 1>(stream, layout.RowsOn(rank) * values.Width(),
                                 KeyIfOutside{values.On(rank), range}, out);
       })[0];
@@ -66,9 +67,9 @@ void RequireSortable(std::size_t n_rows) {
   }
 }
 
-void CheckLabels(Fields const& fields, LabelRange const& range) {
+void CheckLabels(Communicator& comm, Fields const& fields, LabelRange const& range) {
   RequireLabels(fields);
-  if (auto const label = FindOutside(fields.labels, range)) {
+  if (auto const label = FindOutside(comm, fields.labels, range)) {
     Fail(std::isfinite(*label) ? range.requirement
                                : "Label contains NaN, infinity or a value too large.",
          " Found the label ", *label, ".");

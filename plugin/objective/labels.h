@@ -1,10 +1,11 @@
-// Reading and checking labels and weights.
+// How kernels read labels and weights, and the checks on them that objectives and metrics share.
 #pragma once
 
 #include <cstddef>
 #include <limits>
 #include <optional>
 
+#include "collective/communicator.h"
 #include "data/fields.h"
 #include "runtime/portable.h"
 
@@ -17,7 +18,7 @@ struct Weights {
   SHARDWOOD_HD float operator[](std::size_t i) const { return values != nullptr ? values[i] : 1; }
 };
 
-/// One rank's labels and weights. A single label a row serves every output.
+/// One device's labels and weights. If a row has only one label, every output uses it.
 class LabelledRows {
  public:
   LabelledRows(Fields const& fields, int rank)
@@ -45,18 +46,20 @@ struct LabelRange {
 };
 
 /// The largest value outside `range`, if there is one. NaN is outside. Waits for the devices.
-std::optional<float> FindOutside(Column<float> const& values, LabelRange const& range);
+std::optional<float> FindOutside(Communicator& comm, Column<float> const& values,
+                                 LabelRange const& range);
 
 /// Throws unless there are labels.
 void RequireLabels(Fields const& fields);
-/// Throws unless there is one label a row. `user` names the loss.
+/// Throws unless each row has one label. `user` names the objective or metric in the message.
 void RequireOneLabel(Fields const& fields, char const* user);
 /// Throws if the weights belong to queries.
 void RequireRowWeights(Fields const& fields);
+/// Throws unless each row has one prediction.
 void RequireOnePrediction(Column<float> const& predictions, char const* user);
-/// Throws unless 32 bits can number that many rows.
+/// Throws if there are too many rows for the 32-bit row numbers that sorting uses.
 void RequireSortable(std::size_t n_rows);
 /// Throws unless there are labels, and all are in `range`. Waits for the devices.
-void CheckLabels(Fields const& fields, LabelRange const& range = {});
+void CheckLabels(Communicator& comm, Fields const& fields, LabelRange const& range = {});
 
 }  // namespace shardwood

@@ -3,6 +3,7 @@
 #include "objective/loss.h"
 #include "objective/sum.h"
 #include "runtime/error.h"
+#include "runtime/nvtx.h"
 #include "runtime/stats.h"
 
 namespace shardwood {
@@ -20,9 +21,10 @@ struct ReadPair {
 
 }  // namespace
 
-void Loss::PrepareOnce(Fields const& fields) {
+void Loss::PrepareOnce(Communicator& comm, Fields const& fields) {
   bool const stale = fields.version == 0 || fields.version != prepared_version_;
-  if (LargestInWorld(stale ? 1 : 0) == 0) return;
+  if (!comm.Any(stale)) return;
+  NvtxRange const range{"prepare objective"};
   if (fields.layout->TotalRows() == 0) Fail("The training matrix is empty: it has no rows.");
   if (fields.all_weights_zero) {
     Fail("All weights are zero: weights must contain at least one non-zero value.");
@@ -32,33 +34,36 @@ void Loss::PrepareOnce(Fields const& fields) {
     Fail("Number of weights should be equal to number of data points. Only a ranking objective ",
          "takes one weight a query group.");
   }
-  prepared_version_ = 0;
-  n_outputs_ = Prepare(fields);
+  prepared_version_ = 0;  // If `Prepare` throws, it may leave the old state half replaced.
+  n_outputs_ = Prepare(comm, fields);
   prepared_version_ = fields.version;
 }
 
-void Loss::Gradient(Fields const& fields, Column<float> const& margins, RandomKey round,
-                    Gradients* out) {
-  PrepareOnce(fields);
+void Loss::Gradient(Communicator& comm, Fields const& fields, Column<float> const& margins,
+                    RandomKey round, Gradients* out) {
+  NvtxRange const range{"gradient"};
+  PrepareOnce(comm, fields);
   if (margins.Width() != n_outputs_) {
     Fail("Invalid shape of labels: the model has ", margins.Width(),
          " output(s), but this objective and these labels need ", n_outputs_, ".");
   }
-  Queue(fields, margins, round, out);
+  QueueGradient(comm, fields, margins, round, out);
   AddStat(Stat::kGradients);
 }
 
-std::vector<float> Loss::Intercept(Fields const& fields) {
-  PrepareOnce(fields);
-  return Estimate(fields);
+std::vector<float> Loss::Intercept(Communicator& comm, Fields const& fields) {
+  NvtxRange const range{"intercept"};
+  PrepareOnce(comm, fields);
+  return EstimateIntercept(comm, fields);
 }
 
-std::vector<float> Loss::NewtonStep(Fields const& fields, std::vector<float> const& from) {
+std::vector<float> Loss::NewtonStep(Communicator& comm, Fields const& fields,
+                                    std::vector<float> const& from) {
   Fields rows_only;  // An intercept takes no notice of base margins.
   rows_only.layout = fields.layout;
   Gradients gradients{fields.layout, 1, from.size()};
-  Queue(fields, BaseMargins(rows_only, from), RandomKey{}, &gradients);
-  auto const sums = SumOverRows<2>(*fields.layout, from.size(), [&](int rank) {
+  QueueGradient(comm, fields, BaseMargins(rows_only, from), RandomKey{}, &gradients);
+  auto const sums = SumOverRows<2>(comm, *fields.layout, from.size(), [&](int rank) {
     return ReadPair{gradients.On(rank), fields.layout->RowsOn(rank)};
   });
   auto to = from;

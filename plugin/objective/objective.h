@@ -1,8 +1,13 @@
+// What a boosting round needs from an objective: gradients, computed on the shards.
+//
+// The round knows only this interface. `Loss`, in loss.h, implements it for each of XGBoost's
+// built-in objectives, and adds what is needed outside a round, such as the intercept.
 #pragma once
 
-#include "data/layout/column.h"
+#include "collective/communicator.h"
 #include "data/fields.h"
 #include "data/gradient.h"
+#include "data/layout/column.h"
 #include "runtime/random.h"
 
 namespace shardwood {
@@ -11,12 +16,14 @@ class Objective {
  public:
   virtual ~Objective() = default;
 
-  /// Queues the gradients of `margins`, [row][output], into `out`, which has one plane an output.
-  /// All three share a layout. It may be called again for the same round, and then gives the same.
-  virtual void Gradient(Fields const& fields, Column<float> const& margins, RandomKey round,
-                        Gradients* out) = 0;
+  /// Queues computing the gradients of [row][output] `margins` into `out`, which has one plane for
+  /// each output. `fields`, `margins` and `out` must share a layout. `round` seeds random draws.
+  /// Calling it again before `CommitRound` gives the same gradients, so a round can be retried.
+  virtual void Gradient(Communicator& comm, Fields const& fields, Column<float> const& margins,
+                        RandomKey round, Gradients* out) = 0;
 
-  /// The last `Gradient` call made it into the model.
+  /// Says that the trees of the last `Gradient` call are now in the model. An objective that learns
+  /// from round to round, as unbiased ranking does, keeps what that call has learnt.
   virtual void CommitRound() {}
 };
 

@@ -1,3 +1,4 @@
+// The parameters of objectives and metrics. The adapter reads them from XGBoost's configuration.
 #pragma once
 
 #include <cstddef>
@@ -12,9 +13,10 @@ namespace shardwood {
 /// The distribution of the noise in an accelerated failure time model.
 enum class Noise : std::uint8_t { kNormal, kLogistic, kExtreme };
 
-/// The parameters of all objectives and metrics, with XGBoost's names, meanings and defaults.
-/// Each reads only its own.
+/// The fields have XGBoost's meanings and defaults. All objectives and metrics get this one struct,
+/// and each reads only its own fields.
 struct LossParameters {
+  /// The `TopK` that leaves no row out.
   static constexpr std::uint32_t kWholeQuery = std::numeric_limits<std::uint32_t>::max();
 
   float scale_pos_weight = 1;
@@ -26,6 +28,7 @@ struct LossParameters {
   Noise aft_loss_distribution = Noise::kNormal;
   float aft_loss_distribution_scale = 1;
 
+  // Ranking. XGBoost's names begin with "lambdarank_", except for the last.
   bool sampled_pairs = false;  ///< `lambdarank_pair_method` is "mean".
   std::uint32_t num_pair_per_sample = 32;
   bool normalization = true;
@@ -35,8 +38,8 @@ struct LossParameters {
   bool ndcg_exp_gain = true;
 
   // What follows a metric's name.
-  float suffix = 0.5F;  ///< Of "error@", "tweedie-nloglik@" and "ams@".
-  bool minus = false;   ///< A query without relevant rows scores 0, not 1.
+  float suffix = 0.5F;  ///< The number after "error@", "tweedie-nloglik@" or "ams@".
+  bool minus = false;   ///< A final "-": a query without relevant rows scores 0, not 1.
 
   LossRules rules;
 

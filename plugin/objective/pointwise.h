@@ -11,6 +11,7 @@
 namespace shardwood {
 namespace detail {
 
+/// `kWeighted` is a template parameter so that the CPU's loop has no branch, and vectorises.
 template <typename Rule, bool kWeighted>
 struct PointwiseGradient {
   Rule rule;
@@ -29,8 +30,8 @@ struct PointwiseGradient {
 
 }  // namespace detail
 
-/// Queues `rule(margin, label, weight)` for every row and output, with `rule_of(output)` as the
-/// rule. A single label a row serves every output.
+/// Queues computing `rule(margin, label, weight)`, a `GradientPair`, for every row and output.
+/// `rule_of(output)` makes the rule. If a row has only one label, every output uses it.
 template <typename RuleOf>
 void QueuePointwise(Fields const& fields, Column<float> const& margins, RuleOf const& rule_of,
                     Gradients* out) {

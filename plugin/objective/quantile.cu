@@ -1,4 +1,7 @@
-// Absolute, quantile and expectile errors.
+// reg:absoluteerror, reg:quantileerror and reg:expectileerror.
+//
+// The first two losses have a kink at a residual of 0, and no curvature elsewhere. As in XGBoost,
+// each round smooths the kink over a width that follows the size of the current residuals.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -25,9 +28,10 @@ struct RootResidual {
   }
 };
 
-/// A typical residual of each output. It sets the width over which the loss's kink is smoothed.
-std::vector<float> ResidualScales(Fields const& fields, Column<float> const& margins) {
-  auto const sums = SumOverRows<2>(*fields.layout, margins.Width(), [&](int rank) {
+/// A typical residual of each output: the square of the weighted mean of sqrt(|residual|).
+std::vector<float> ResidualScales(Communicator& comm, Fields const& fields,
+                                  Column<float> const& margins) {
+  auto const sums = SumOverRows<2>(comm, *fields.layout, margins.Width(), [&](int rank) {
     return RootResidual{{fields, rank}, margins.On(rank), margins.Width()};
   });
   std::vector<float> scales;
@@ -55,25 +59,26 @@ class AbsoluteLoss final : public Loss {
   explicit AbsoluteLoss(bool median_intercept) : median_intercept_{median_intercept} {}
 
  private:
-  std::size_t Prepare(Fields const& fields) override {
-    CheckLabels(fields);
+  std::size_t Prepare(Communicator& comm, Fields const& fields) override {
+    CheckLabels(comm, fields);
     return fields.labels.Width();
   }
 
-  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
-             Gradients* out) override {
-    auto const scales = ResidualScales(fields, margins);
+  void QueueGradient(Communicator& comm, Fields const& fields, Column<float> const& margins,
+                     RandomKey, Gradients* out) override {
+    auto const scales = ResidualScales(comm, fields, margins);
     QueuePointwise(fields, margins, [&](std::size_t k) { return AbsoluteRule{scales[k]}; }, out);
   }
 
-  std::vector<float> Estimate(Fields const& fields) override {
-    if (!median_intercept_) return NewtonStep(fields, MeanLabels(fields));
-    return StepwiseQuantiles(fields, std::vector<float>(fields.labels.Width(), 0.5F));
+  std::vector<float> EstimateIntercept(Communicator& comm, Fields const& fields) override {
+    if (!median_intercept_) return NewtonStep(comm, fields, MeanLabels(comm, fields));
+    return StepwiseQuantiles(comm, fields, std::vector<float>(fields.labels.Width(), 0.5F));
   }
 
   bool median_intercept_;
 };
 
+/// The pinball loss, with tanh in place of the sign of the residual.
 struct QuantileRule {
   float alpha;
   float scale;
@@ -90,7 +95,7 @@ struct QuantileRule {
   }
 };
 
-/// A loss with one label a row, and one output for each alpha.
+/// A loss with one label for each row, and one output for each alpha.
 class AlphaLoss : public Loss {
  public:
   explicit AlphaLoss(std::vector<float> alphas) : alphas_{std::move(alphas)} {}
@@ -99,9 +104,9 @@ class AlphaLoss : public Loss {
   std::vector<float> alphas_;
 
  private:
-  std::size_t Prepare(Fields const& fields) final {
+  std::size_t Prepare(Communicator& comm, Fields const& fields) final {
     RequireOneLabel(fields, "quantile or expectile regression");
-    CheckLabels(fields);
+    CheckLabels(comm, fields);
     return alphas_.size();
   }
 };
@@ -112,17 +117,17 @@ class QuantileLoss final : public AlphaLoss {
       : AlphaLoss{std::move(alphas)}, stepwise_intercept_{stepwise_intercept} {}
 
  private:
-  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
-             Gradients* out) override {
-    auto const scales = ResidualScales(fields, margins);
+  void QueueGradient(Communicator& comm, Fields const& fields, Column<float> const& margins,
+                     RandomKey, Gradients* out) override {
+    auto const scales = ResidualScales(comm, fields, margins);
     QueuePointwise(
         fields, margins, [&](std::size_t k) { return QuantileRule{alphas_[k], scales[k]}; }, out);
   }
 
-  std::vector<float> Estimate(Fields const& fields) override {
-    if (stepwise_intercept_) return StepwiseQuantiles(fields, alphas_);
-    return fields.weights ? WeightedQuantiles(fields, alphas_)
-                          : InterpolatedQuantiles(fields, alphas_);
+  std::vector<float> EstimateIntercept(Communicator& comm, Fields const& fields) override {
+    if (stepwise_intercept_) return StepwiseQuantiles(comm, fields, alphas_);
+    return fields.weights ? WeightedQuantiles(comm, fields, alphas_)
+                          : InterpolatedQuantiles(comm, fields, alphas_);
   }
 
   bool stepwise_intercept_;
@@ -133,7 +138,9 @@ SHARDWOOD_HD GradientPair ExpectilePair(float residual, float alpha, float weigh
   return {side * residual * weight, side * weight};
 }
 
-/// A margin moves its own expectile and all later ones, so their gradients add up in it.
+/// Each expectile is the one before it plus a gap, so margin k moves expectile k and all later
+/// ones. The first loop finds the gradient of each expectile. The second adds them up from the
+/// last, and applies the chain rule: the derivative of `ExpectileGap` is the sigmoid.
 struct ExpectileGradient {
   LabelledRows rows;
   float const* margins;
@@ -174,8 +181,8 @@ struct ExpectileAtMean {
 class ExpectileLoss final : public AlphaLoss {
   using AlphaLoss::AlphaLoss;
 
-  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
-             Gradients* out) override {
+  void QueueGradient(Communicator&, Fields const& fields, Column<float> const& margins, RandomKey,
+                     Gradients* out) override {
     fields.layout->Devices().Run([&](int rank, Stream& stream) {
       auto const n_rows = fields.layout->RowsOn(rank);
       Buffer<float> const alphas{stream, alphas_};
@@ -189,14 +196,15 @@ class ExpectileLoss final : public AlphaLoss {
     });
   }
 
-  /// For each expectile a Newton step from the mean, and then made ascending.
-  std::vector<float> Estimate(Fields const& fields) override {
-    auto const mean = MeanLabels(fields)[0];
+  /// Takes one Newton step from the mean label for each expectile, and keeps the results ascending.
+  std::vector<float> EstimateIntercept(Communicator& comm, Fields const& fields) override {
+    auto const mean = MeanLabels(comm, fields)[0];
     auto const& layout = *fields.layout;
-    auto const sums = Sum<2>(layout.Devices(), alphas_.size(), [&](int rank, auto const& sum) {
-      Buffer<float> const alphas{sum.device, alphas_};
-      sum.Add(layout.RowsOn(rank), ExpectileAtMean{{fields, rank}, alphas.Data(), mean});
-    });
+    auto const sums =
+        SumOverDevices<2>(comm, layout.Devices(), alphas_.size(), [&](int rank, auto const& sum) {
+          Buffer<float> const alphas{sum.stream, alphas_};
+          sum.Add(layout.RowsOn(rank), ExpectileAtMean{{fields, rank}, alphas.Data(), mean});
+        });
     std::vector<float> scores;
     for (auto const& [grad, hess] : sums) {
       float const score = mean - static_cast<float>(hess > 0 ? grad / hess : 0);

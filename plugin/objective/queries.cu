@@ -1,7 +1,7 @@
 #include <bit>
 #include <string>
 
-#include "objective/all_rows.h"
+#include "objective/all_gather.h"
 #include "objective/labels.h"
 #include "objective/queries.h"
 #include "objective/sum.h"
@@ -31,6 +31,8 @@ struct QueryWeight {
   }
 };
 
+/// The query goes in a key's upper half. The value's bits are inverted, so that an ascending sort
+/// puts the largest value first.
 struct MakeKey {
   float const* values;
   std::size_t stride;
@@ -90,16 +92,16 @@ SortedRows SortedRows::Of(Stream& stream, std::size_t n_rows, float const* value
   return sorted;
 }
 
-Buffer<std::int64_t> LocalQueries::CountHits(Stream& stream, SortedRows const& sorted,
-                                             float const* labels) const {
+Buffer<std::int64_t> DeviceQueries::CountHits(Stream& stream, SortedRows const& sorted,
+                                              float const* labels) const {
   Buffer<std::int64_t> hits{stream, Rows() + 1};
   ForEach(stream, hits.Size(), MarkHit{sorted.rows.Data(), Rows(), labels, hits.Data()});
   ExclusiveSum(stream, hits.Span());
   return hits;
 }
 
-Buffer<double> LocalQueries::Dcg(Stream& stream, SortedRows const& sorted, float const* labels,
-                                 std::uint32_t top_k, bool exp_gain) const {
+Buffer<double> DeviceQueries::Dcg(Stream& stream, SortedRows const& sorted, float const* labels,
+                                  std::uint32_t top_k, bool exp_gain) const {
   Buffer<double> dcg{stream, queries.Size()};
   ForEachTeam(stream, dcg.Size(),
               QueryDcg{queries.Data(), sorted.rows.Data(), labels, top_k, exp_gain, dcg.Data()},
@@ -107,7 +109,7 @@ Buffer<double> LocalQueries::Dcg(Stream& stream, SortedRows const& sorted, float
   return dcg;
 }
 
-Queries::Queries(Fields const& fields)
+Queries::Queries(Communicator& comm, Fields const& fields)
     : layout_{fields.layout}, local_(fields.layout->Devices().Size()) {
   auto const n_rows = fields.queries.empty() ? layout_->TotalRows() : layout_->Rows();
   RequireSortable(n_rows);
@@ -119,11 +121,11 @@ Queries::Queries(Fields const& fields)
            "This matrix has a weight for each row, and no query groups.");
     }
     layout_ = std::make_shared<Layout const>(layout_->Devices(), 1, n_rows);
-    auto const* const world = Communicator::Current();
-    gathers_ = world != nullptr || layout_->Devices().Size() > 1;
-    counts_ = world == nullptr || world->Rank() == 0;
+    is_gathered_ = comm.IsDistributed() || layout_->Devices().Size() > 1;
+    adds_to_sums_ = comm.Rank() == 0;
   }
 
+  // `starts` counts this worker's rows. A `Query` counts those of the device that holds its shard.
   auto shard = layout_->Shards().begin();
   for (std::uint32_t id = 0; id + 1 < starts.size(); ++id) {
     while (starts[id + 1] > shard->end) ++shard;
@@ -134,11 +136,12 @@ Queries::Queries(Fields const& fields)
     local_[shard->rank].on_host.push_back(query);
     longest_ = std::max(longest_, query.Size());
   }
-  longest_ = static_cast<std::uint32_t>(LargestInWorld(longest_));
+  longest_ = static_cast<std::uint32_t>(comm.AllReduceMax(longest_));
 
+  // One step uploads the queries and adds up their weights.
   auto const [weight, count] =
-      Sum<2>(layout_->Devices(), 1, [&](int rank, Summation<2> const& sum) {
-        auto& stream = sum.device;
+      SumOverDevices<2>(comm, layout_->Devices(), 1, [&](int rank, Summation<2> const& sum) {
+        auto& stream = sum.stream;
         auto& local = local_[rank];
         local.queries = {stream, local.on_host};
         local.query_of = {stream, layout_->RowsOn(rank)};
@@ -149,25 +152,26 @@ Queries::Queries(Fields const& fields)
   mean_weight_ = weight / count;
 }
 
-std::shared_ptr<Column<float> const> Queries::Whole(Column<float> const& column) const {
-  if (!gathers_) return {std::shared_ptr<void>{}, &column};
+std::shared_ptr<Column<float> const> Queries::InLayout(Communicator& comm,
+                                                       Column<float> const& column) const {
+  if (!is_gathered_) return {std::shared_ptr<void>{}, &column};
   return std::make_shared<Column<float> const>(
-      Column<float>::FromHost(layout_, AllRows(column), 1));
+      Column<float>::FromHost(layout_, AllGatherRows(comm, column), 1));
 }
 
-void CheckGainLabels(Fields const& fields, bool exp_gain) {
+void CheckGainLabels(Communicator& comm, Fields const& fields, bool exp_gain) {
   constexpr LabelRange kDegrees{
       "With the exponential NDCG gain, a label must be either 0 or positive integer, and lesser "
       "than or equal to 31. Set `ndcg_exp_gain` to false to use other labels as their own gain.",
       0, 31, true};
   RequireOneLabel(fields, "ranking");
-  CheckLabels(fields, exp_gain ? kDegrees : LabelRange{});
+  CheckLabels(comm, fields, exp_gain ? kDegrees : LabelRange{});
 }
 
-void CheckBinaryLabels(Fields const& fields, char const* user) {
+void CheckBinaryLabels(Communicator& comm, Fields const& fields, char const* user) {
   RequireOneLabel(fields, "ranking");
   auto const requirement = std::string{user} + " can only be used with binary labels.";
-  CheckLabels(fields, {requirement.c_str(), 0, 1, true});
+  CheckLabels(comm, fields, {requirement.c_str(), 0, 1, true});
 }
 
 }  // namespace shardwood

@@ -1,14 +1,19 @@
-// rank:pairwise, rank:ndcg and rank:map.
+// rank:pairwise, rank:ndcg and rank:map, which are LambdaMART with three ways to weight a pair.
+//
+// In each round, each device sorts its queries by margin (pairs.h), adds up each row's pairs
+// (pair_gradients.h), and scales the sums by a factor for each query. With `lambdarank_unbiased`,
+// the round also estimates the position bias for the next one.
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "objective/all_rows.h"
+#include "objective/all_gather.h"
 #include "objective/catalogue.h"
 #include "objective/labels.h"
 #include "objective/pair_gradients.h"
 #include "objective/sum.h"
 #include "objective/team_sum.h"
+#include "runtime/nvtx.h"
 
 namespace shardwood {
 namespace {
@@ -19,63 +24,74 @@ struct FillDiscount {
   SHARDWOOD_HD void operator()(std::size_t i) const { discounts[i] = Discount(i); }
 };
 
-struct FindPeers {
+struct FindSameLabel {
   std::uint64_t const* keys;
   std::uint32_t const* rows;
   std::uint32_t n_rows;
-  Peers* peers;
+  SameLabelRange* same_label;
 
   SHARDWOOD_HD void operator()(std::size_t i) const {
     auto const key = keys[i];
-    peers[rows[i]] = {PartitionPoint(0U, n_rows, [&](std::uint32_t j) { return keys[j] < key; }),
-                      PartitionPoint(0U, n_rows, [&](std::uint32_t j) { return keys[j] <= key; })};
+    same_label[rows[i]] = {
+        PartitionPoint(0U, n_rows, [&](std::uint32_t j) { return keys[j] < key; }),
+        PartitionPoint(0U, n_rows, [&](std::uint32_t j) { return keys[j] <= key; })};
   }
 };
 
-/// What one rank keeps from round to round.
-struct Prepared {
-  Buffer<std::uint32_t> top_places;
+/// What one device keeps from round to round, because it does not depend on the margins.
+struct DeviceCache {
+  // For `SumTopPairs`.
+  Buffer<std::uint32_t> top_indices;
+  // For `PairSampler`.
   Buffer<std::uint32_t> by_label;
-  Buffer<Peers> peers;
+  Buffer<SameLabelRange> same_label;
+  // For NDCG's `PairWeighting`.
   Buffer<double> discounts;
   Buffer<double> ideal_dcg;
 };
 
+/// The factor for all gradients of a query: its weight, times a factor that all queries have in
+/// common. With `by_abs_grad`, it is also multiplied by log2(1 + s) / s, where s is the sum of the
+/// query's absolute gradients. That is XGBoost's `lambdarank_normalization` for "topk".
 struct FindQueryFactor {
   Query const* queries;
-  Pull const* pulls;
+  PairGradient const* pair_sums;
   double common;
-  bool by_strength;
+  bool by_abs_grad;
   double* factors;
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t q) const {
     auto const query = queries[q];
-    auto const strength = TeamSum(team, by_strength ? query.Size() : 0,
-                                  [&](std::size_t i) { return pulls[query.begin + i][kStrength]; });
-    double const damping = strength > 0 ? Log1p(strength) * std::numbers::log2e / strength : 1;
+    auto const abs_grad = TeamSum(team, by_abs_grad ? query.Size() : 0, [&](std::size_t i) {
+      return pair_sums[query.begin + i][kAbsGrad];
+    });
+    double const damping = abs_grad > 0 ? Log1p(abs_grad) * std::numbers::log2e / abs_grad : 1;
     if (team.Lane() == 0) factors[q] = common * query.weight * damping;
   }
 };
 
+/// Scales the sums, and brings them from sorted order back into the order of the rows.
 struct WriteGradient {
-  Pairs pairs;
-  Pull const* pulls;
+  PairView pairs;
+  PairGradient const* pair_sums;
   double const* factors;
   GradientPair* out;
 
   SHARDWOOD_HD void operator()(std::size_t row) const {
-    auto const& pull = pulls[pairs.place_of[row]];
+    auto const& gradient = pair_sums[pairs.sorted_index[row]];
     double const factor = factors[pairs.query_of[row]];
-    out[row] = {static_cast<float>(pull[kGrad] * factor), static_cast<float>(pull[kHess] * factor)};
+    out[row] = {static_cast<float>(gradient[kGrad] * factor),
+                static_cast<float>(gradient[kHess] * factor)};
   }
 };
 
-/// The loss of the pairs in which one position of a query is the better row, and the worse, each
-/// over the other position's bias: equations 30 and 31 of Unbiased LambdaMART (Hu et al., 2019).
+/// Two terms for the row at one input position of a query: the loss of the pairs in which it is the
+/// more relevant row, and of those in which it is the less relevant. Each pair's loss is divided by
+/// the other row's bias. These are equations 30 and 31 of Unbiased LambdaMART (Hu et al., 2019).
 struct LossAtPosition {
-  Pairs pairs;
-  PartnerDraws draws;  ///< None a row: the pairs are the top rows'.
+  PairView pairs;
+  PairSampler sampler;  ///< Its `per_row` is 0 for the pair method "topk".
   std::uint32_t top_k;
   std::uint32_t n_positions;
 
@@ -85,27 +101,30 @@ struct LossAtPosition {
     Terms<2> losses{};
     if (position >= n) return losses;
     auto const own = static_cast<std::uint32_t>(position);
-    auto const a = pairs.place_of[query.begin + own];
+    auto const a = pairs.sorted_index[query.begin + own];
     for (std::uint32_t other = 0; other < n; ++other) {
-      auto const b = pairs.place_of[query.begin + other];
+      auto const b = pairs.sorted_index[query.begin + other];
       bool const better = pairs.gains[a] > pairs.gains[b];
       float const bias = (better ? pairs.irrelevant_bias : pairs.relevant_bias)[b];
       if (pairs.gains[a] == pairs.gains[b] || bias == 0) continue;
       bool const at_top = std::min(a, b) - query.begin < top_k;
-      double const times = draws.per_row == 0 ? (at_top ? 1 : 0)
-                                              : Draws(query, own, other) + Draws(query, other, own);
+      double const times = sampler.per_row == 0
+                               ? (at_top ? 1 : 0)
+                               : Draws(query, own, other) + Draws(query, other, own);
       if (times == 0) continue;
       float const gap = pairs.margins[a] - pairs.margins[b];
-      (better ? losses[0] : losses[1]) +=
-          times * SoftPlus(better ? gap : -gap) * pairs.Weight(pairs.ByGap(query), a, b) / bias;
+      (better ? losses[0] : losses[1]) += times * SoftPlus(better ? gap : -gap) *
+                                          pairs.Weight(pairs.DividesByGap(query), a, b) / bias;
     }
     return losses;
   }
 
+  /// How often the row at input position `from` draws the row at `to`.
   [[nodiscard]] SHARDWOOD_HD double Draws(Query const& query, std::uint32_t from,
                                           std::uint32_t to) const {
     double count = 0;
-    draws.Of(query, from, [&](std::uint32_t row) { count += row == query.begin + to ? 1 : 0; });
+    sampler.ForEachPartner(query, from,
+                           [&](std::uint32_t row) { count += row == query.begin + to ? 1 : 0; });
     return count;
   }
 };
@@ -130,119 +149,125 @@ class RankingLoss final : public Loss {
     return static_cast<std::uint32_t>(next_bias_.relevant.size());
   }
 
-  std::size_t Prepare(Fields const& fields) override {
+  std::size_t Prepare(Communicator& comm, Fields const& fields) override {
     if (metric_ == SwapMetric::kMap) {
-      CheckBinaryLabels(fields, "map");
+      CheckBinaryLabels(comm, fields, "map");
     } else {
-      CheckGainLabels(fields, ExpGain());
+      CheckGainLabels(comm, fields, ExpGain());
     }
-    arranged_for_ = nullptr;
+    cached_layout_ = nullptr;
     return 1;
   }
 
   /// The gradients of a pair cancel, so a Newton step from zero stays there.
-  std::vector<float> Estimate(Fields const&) override { return {0}; }
+  std::vector<float> EstimateIntercept(Communicator&, Fields const&) override { return {0}; }
 
-  void Queue(Fields const& fields, Column<float> const& margins, RandomKey round,
-             Gradients* out) override {
-    bool const moved = !arranged_for_ || *arranged_for_ != *fields.layout;
-    if (LargestInWorld(moved ? 1 : 0) != 0) Arrange(fields);
+  void QueueGradient(Communicator& comm, Fields const& fields, Column<float> const& margins,
+                     RandomKey round, Gradients* out) override {
+    // Layouts also differ if they have other streams on the same devices. The cache is rebuilt then
+    // too, because its buffers belong to their streams.
+    bool const stale = !cached_layout_ || *cached_layout_ != *fields.layout;
+    if (comm.Any(stale)) BuildCache(comm, fields);
     auto& devices = fields.layout->Devices();
-    bool const gathers = queries_->Gathers();
-    auto gathered = gathers ? Gradients{queries_->Rows(), 1} : Gradients{};
-    auto const whole_labels = queries_->Whole(fields.labels);
-    auto const whole_margins = queries_->Whole(margins);
+    bool const gathers = queries_->IsGathered();
+    auto gathered = gathers ? Gradients{queries_->GetLayout(), 1} : Gradients{};
+    auto const query_labels = queries_->InLayout(comm, fields.labels);
+    auto const query_margins = queries_->InLayout(comm, margins);
     if (parameters_.unbiased) StartBias();
     auto const step = [&](int rank, Stream& stream, Summation<2> const* losses) {
-      QueueOn(rank, stream, whole_margins->On(rank), whole_labels->On(rank),
+      QueueOn(rank, stream, query_margins->On(rank), query_labels->On(rank),
               round.For(Purpose::kRankingPairs), (gathers ? gathered : *out).On(rank), losses);
     };
     if (parameters_.unbiased) {
-      Learn(Sum<2>(devices, std::min(BiasedPositions(), queries_->Longest()),
-                   [&](int rank, Summation<2> const& sum) { step(rank, sum.device, &sum); }));
+      UpdateBias(SumOverDevices<2>(
+          comm, devices, std::min(BiasedPositions(), queries_->Longest()),
+          [&](int rank, Summation<2> const& sum) { step(rank, sum.stream, &sum); }));
     } else {
       devices.Run([&](int rank, Stream& stream) { step(rank, stream, nullptr); });
     }
     if (gathers) UploadOwnRows(gathered.ToHost(), out);
   }
 
-  void Arrange(Fields const& fields) {
-    arranged_for_ = nullptr;
-    prepared_.clear();
-    prepared_.resize(fields.layout->Devices().Size());
-    queries_.emplace(fields);
-    auto const labels = queries_->Whole(fields.labels);
+  void BuildCache(Communicator& comm, Fields const& fields) {
+    NvtxRange const range{"prepare queries"};
+    cached_layout_ = nullptr;  // It stays null if anything below throws.
+    caches_.clear();
+    caches_.resize(fields.layout->Devices().Size());
+    queries_.emplace(comm, fields);
+    auto const labels = queries_->InLayout(comm, fields.labels);
     fields.layout->Devices().Run([&](int rank, Stream& stream) {
-      prepared_[rank] = PrepareOn(rank, stream, labels->On(rank));
+      caches_[rank] = BuildCacheOn(rank, stream, labels->On(rank));
     });
-    arranged_for_ = fields.layout;
+    cached_layout_ = fields.layout;
   }
 
-  [[nodiscard]] Prepared PrepareOn(int rank, Stream& stream, float const* labels) const {
+  [[nodiscard]] DeviceCache BuildCacheOn(int rank, Stream& stream, float const* labels) const {
     auto const& local = queries_->On(rank);
     auto by_label = local.Sort(stream, labels);
-    Prepared prepared;
+    DeviceCache cache;
     if (metric_ == SwapMetric::kNdcg) {
-      prepared.discounts = {stream, queries_->Longest()};
-      ForEach(stream, prepared.discounts.Size(), FillDiscount{prepared.discounts.Data()});
-      prepared.ideal_dcg =
+      cache.discounts = {stream, queries_->Longest()};
+      ForEach(stream, cache.discounts.Size(), FillDiscount{cache.discounts.Data()});
+      cache.ideal_dcg =
           local.Dcg(stream, by_label, labels, parameters_.TopK(), parameters_.ndcg_exp_gain);
     }
     if (parameters_.sampled_pairs) {
-      prepared.peers = {stream, local.Rows()};
+      cache.same_label = {stream, local.Rows()};
       ForEach(stream, local.Rows(),
-              FindPeers{by_label.keys.Data(), by_label.rows.Data(),
-                        static_cast<std::uint32_t>(local.Rows()), prepared.peers.Data()});
-      prepared.by_label = std::move(by_label.rows);
-      return prepared;
+              FindSameLabel{by_label.keys.Data(), by_label.rows.Data(),
+                            static_cast<std::uint32_t>(local.Rows()), cache.same_label.Data()});
+      cache.by_label = std::move(by_label.rows);
+      return cache;
     }
-    std::vector<std::uint32_t> top_places;
+    std::vector<std::uint32_t> top_indices;
     for (auto const& query : local.on_host) {
       for (std::uint32_t i = 0; i < std::min(query.Size(), parameters_.TopK()); ++i) {
-        top_places.push_back(query.begin + i);
+        top_indices.push_back(query.begin + i);
       }
     }
-    prepared.top_places = {stream, top_places};
-    return prepared;
+    cache.top_indices = {stream, top_indices};
+    return cache;
   }
 
+  /// Queues one device's gradients. If `losses` is set, it also gets the terms for `UpdateBias`.
   void QueueOn(int rank, Stream& stream, float const* margins, float const* labels, RandomKey key,
                GradientPair* out, Summation<2> const* losses) const {
     auto const& local = queries_->On(rank);
-    auto const& prepared = prepared_[rank];
+    auto const& cache = caches_[rank];
     auto const n_rows = local.Rows();
     PairTable const table{stream,
                           local,
                           margins,
                           labels,
                           {metric_, ExpGain(), parameters_.score_normalization,
-                           prepared.discounts.Data(), prepared.ideal_dcg.Data()},
+                           cache.discounts.Data(), cache.ideal_dcg.Data()},
                           next_bias_};
     auto const& pairs = table.View();
-    PartnerDraws const draws{key, parameters_.sampled_pairs ? parameters_.num_pair_per_sample : 0,
-                             prepared.by_label.Data(), prepared.peers.Data()};
-    Buffer<Pull> const pulls{stream, n_rows};
+    PairSampler const sampler{key, parameters_.sampled_pairs ? parameters_.num_pair_per_sample : 0,
+                              cache.by_label.Data(), cache.same_label.Data()};
+    Buffer<PairGradient> const pair_sums{stream, n_rows};
     if (parameters_.sampled_pairs) {
-      SumDrawnPairs(stream, pairs, draws, pulls.Span());
+      SumSampledPairs(stream, pairs, sampler, pair_sums.Span());
     } else {
-      SumTopPairs(stream, pairs, parameters_.TopK(), prepared.top_places.Span(), pulls.Span());
+      SumTopPairs(stream, pairs, parameters_.TopK(), cache.top_indices.Span(), pair_sums.Span());
     }
 
     Buffer<double> const factors{stream, local.queries.Size()};
     bool const by_draws = parameters_.normalization && parameters_.sampled_pairs;
-    double const common = 1 / (queries_->MeanWeight() * (by_draws ? draws.per_row : 1));
+    double const common = 1 / (queries_->MeanWeight() * (by_draws ? sampler.per_row : 1));
     ForEachTeam(stream, factors.Size(),
-                FindQueryFactor{pairs.queries, pulls.Data(), common,
+                FindQueryFactor{pairs.queries, pair_sums.Data(), common,
                                 parameters_.normalization && !by_draws, factors.Data()},
                 local.Grain());
-    ForEach(stream, n_rows, WriteGradient{pairs, pulls.Data(), factors.Data(), out});
-    if (losses != nullptr && queries_->Counts()) {
+    ForEach(stream, n_rows, WriteGradient{pairs, pair_sums.Data(), factors.Data(), out});
+    if (losses != nullptr && queries_->AddsToSums()) {
       losses->Add(factors.Size(),
-                  LossAtPosition{pairs, draws, parameters_.TopK(), BiasedPositions()});
+                  LossAtPosition{pairs, sampler, parameters_.TopK(), BiasedPositions()});
     }
   }
 
-  /// The round works on `next_bias_`, so that it can be repeated or dropped.
+  /// A round changes only `next_bias_`, so that it can be repeated or dropped until `CommitRound`.
+  /// In the first round, every position has a bias of 1.
   void StartBias() {
     constexpr std::uint32_t kSampledPositions = 32;
     next_bias_ = bias_;
@@ -252,7 +277,9 @@ class RankingLoss final : public Loss {
     next_bias_.irrelevant.resize(next_bias_.relevant.size(), 1);
   }
 
-  void Learn(std::vector<Terms<2>> losses) {
+  /// A position's new bias is its loss over that of the first position, to the power
+  /// 1 / (1 + `lambdarank_bias_norm`).
+  void UpdateBias(std::vector<Terms<2>> losses) {
     losses.resize(next_bias_.relevant.size());
     for (std::size_t side = 0; side < 2; ++side) {
       if (losses[0][side] < kVanishing) continue;
@@ -266,9 +293,9 @@ class RankingLoss final : public Loss {
 
   SwapMetric metric_;
   LossParameters parameters_;
-  LayoutPtr arranged_for_;  ///< The layout of the fields behind the next two.
+  LayoutPtr cached_layout_;  ///< What `queries_` and `caches_` were built for. Null: stale.
   std::optional<Queries> queries_;
-  std::vector<Prepared> prepared_;
+  std::vector<DeviceCache> caches_;
   PositionBias bias_;
   PositionBias next_bias_;
 };

@@ -1,4 +1,8 @@
-// Objectives with one output for each label, and a gradient that needs no other row.
+// The objectives whose gradient needs only one margin, its label and its weight: most of reg:*, and
+// binary:* and count:poisson. They have one output for each column of labels.
+//
+// Each is a `PointwiseLoss` of three parts: a rule that computes the gradient, a method for the
+// intercept, and the range of labels that it accepts.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -38,6 +42,7 @@ struct GammaRule {
   }
 };
 
+/// Applies `scale_pos_weight` to a rule.
 template <typename Rule>
 struct ScalePositives {
   float factor;
@@ -108,29 +113,31 @@ struct TweedieRule {
   }
 };
 
-/// How the intercept is found: by `from_labels`, or without that by a Newton step from zero and
-/// then `link`.
-struct Start {
-  std::function<std::vector<float>(Fields const&)> from_labels;
+/// If `from_labels` is set, it computes the intercept. Otherwise the loss takes one Newton step
+/// from a margin of 0, and applies `link` to the result.
+struct InterceptMethod {
+  std::function<std::vector<float>(Communicator&, Fields const&)> from_labels;
   Link link = Link::kIdentity;
 };
 
-Start FromMean(float scale_pos_weight = 1) {
-  return {[=](Fields const& fields) { return MeanLabels(fields, scale_pos_weight); }};
+InterceptMethod FromMean(float scale_pos_weight = 1) {
+  return {[=](Communicator& comm, Fields const& fields) {
+    return MeanLabels(comm, fields, scale_pos_weight);
+  }};
 }
 
-Start FromNewtonStep(Link link = Link::kIdentity) { return {nullptr, link}; }
+InterceptMethod FromNewtonStep(Link link = Link::kIdentity) { return {nullptr, link}; }
 
-/// For a loss that takes `scale_pos_weight`.
-Start ScaledStart(LossParameters const& parameters, Link link) {
+/// The method for a loss that takes `scale_pos_weight`.
+InterceptMethod ScaledIntercept(LossParameters const& parameters, Link link) {
   auto const factor = parameters.scale_pos_weight;
   if (std::fabs(factor - 1) <= kTiny) return FromMean();
   return parameters.rules.scaled_mean_intercept ? FromMean(factor) : FromNewtonStep(link);
 }
 
-Start FromLogitOfMean(float scale_pos_weight) {
-  return {[=](Fields const& fields) {
-    auto scores = MeanLabels(fields, scale_pos_weight);
+InterceptMethod FromLogitOfMean(float scale_pos_weight) {
+  return {[=](Communicator& comm, Fields const& fields) {
+    auto scores = MeanLabels(comm, fields, scale_pos_weight);
     for (auto& score : scores) {
       score = static_cast<float>(-Log(1 / std::clamp(score, kTiny, 1 - kTiny) - 1));
     }
@@ -141,42 +148,43 @@ Start FromLogitOfMean(float scale_pos_weight) {
 template <typename Rule>
 class PointwiseLoss final : public Loss {
  public:
-  PointwiseLoss(Rule rule, Start start, LabelRange range)
-      : rule_{rule}, start_{std::move(start)}, range_{range} {}
+  PointwiseLoss(Rule rule, InterceptMethod intercept, LabelRange range)
+      : rule_{rule}, intercept_{std::move(intercept)}, range_{range} {}
 
  private:
-  std::size_t Prepare(Fields const& fields) override {
-    CheckLabels(fields, range_);
+  std::size_t Prepare(Communicator& comm, Fields const& fields) override {
+    CheckLabels(comm, fields, range_);
     return fields.labels.Width();
   }
 
-  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
-             Gradients* out) override {
+  void QueueGradient(Communicator&, Fields const& fields, Column<float> const& margins, RandomKey,
+                     Gradients* out) override {
     QueuePointwise(fields, margins, [&](std::size_t) { return rule_; }, out);
   }
 
-  std::vector<float> Estimate(Fields const& fields) override {
-    if (start_.from_labels) return start_.from_labels(fields);
-    auto scores = NewtonStep(fields, std::vector<float>(fields.labels.Width()));
-    StreamScope const scope{Device::Cpu()};
-    Transform(Device::Cpu(), start_.link, scores.data(), 1, scores.size(), scores.data());
+  std::vector<float> EstimateIntercept(Communicator& comm, Fields const& fields) override {
+    if (intercept_.from_labels) return intercept_.from_labels(comm, fields);
+    auto scores = NewtonStep(comm, fields, std::vector<float>(fields.labels.Width()));
+    auto& cpu = fields.layout->Devices().GetContext().On(Device::Cpu());
+    StreamScope const scope{cpu};
+    Transform(cpu, intercept_.link, scores.data(), 1, scores.size(), scores.data());
     return scores;
   }
 
   Rule rule_;
-  Start start_;
+  InterceptMethod intercept_;
   LabelRange range_;
 };
 
 template <typename Rule>
-std::unique_ptr<Loss> Make(Rule rule, Start start, LabelRange range = {}) {
-  return std::make_unique<PointwiseLoss<Rule>>(rule, std::move(start), range);
+std::unique_ptr<Loss> Make(Rule rule, InterceptMethod intercept, LabelRange range = {}) {
+  return std::make_unique<PointwiseLoss<Rule>>(rule, std::move(intercept), range);
 }
 
 template <typename Rule>
 std::unique_ptr<Loss> MakeScaled(LossParameters const& parameters, Link link,
                                  LabelRange range = {}) {
-  return Make(ScalePositives<Rule>{parameters.scale_pos_weight}, ScaledStart(parameters, link),
+  return Make(ScalePositives<Rule>{parameters.scale_pos_weight}, ScaledIntercept(parameters, link),
               range);
 }
 
@@ -201,7 +209,7 @@ std::unique_ptr<Loss> MakeRawLogistic(LossParameters const& parameters) {
   auto const factor = parameters.scale_pos_weight;
   return Make(ScalePositives<LogisticRule>{factor},
               parameters.rules.logit_raw_intercept ? FromLogitOfMean(factor)
-                                                   : ScaledStart(parameters, Link::kIdentity),
+                                                   : ScaledIntercept(parameters, Link::kIdentity),
               kProbabilities);
 }
 
@@ -212,13 +220,14 @@ std::unique_ptr<Loss> MakeGamma(LossParameters const& parameters) {
 }
 
 std::unique_ptr<Loss> MakeSquaredLogError(LossParameters const& parameters) {
-  return Make(SquaredLogErrorRule{},
-              parameters.rules.log_mean_intercept ? Start{LogMeanLabels} : FromNewtonStep(),
-              kAboveMinusOne);
+  return Make(
+      SquaredLogErrorRule{},
+      parameters.rules.log_mean_intercept ? InterceptMethod{LogMeanLabels} : FromNewtonStep(),
+      kAboveMinusOne);
 }
 
 std::unique_ptr<Loss> MakeSquaredLog1pError(LossParameters const&) {
-  return Make(SquaredLog1pErrorRule{}, Start{LogMeanLabels}, kAboveMinusOne);
+  return Make(SquaredLog1pErrorRule{}, InterceptMethod{LogMeanLabels}, kAboveMinusOne);
 }
 
 std::unique_ptr<Loss> MakePseudoHuber(LossParameters const& parameters) {
@@ -229,9 +238,10 @@ std::unique_ptr<Loss> MakePseudoHuber(LossParameters const& parameters) {
 
 std::unique_ptr<Loss> MakeHinge(LossParameters const& parameters) {
   auto const& rules = parameters.rules;
-  return Make(HingeRule{},
-              rules.majority_hinge_intercept ? Start{MajoritySigns} : FromNewtonStep(Link::kStep),
-              rules.binary_hinge_labels ? kZeroOrOne : LabelRange{});
+  return Make(
+      HingeRule{},
+      rules.majority_hinge_intercept ? InterceptMethod{MajoritySigns} : FromNewtonStep(Link::kStep),
+      rules.binary_hinge_labels ? kZeroOrOne : LabelRange{});
 }
 
 std::unique_ptr<Loss> MakePoisson(LossParameters const& parameters) {

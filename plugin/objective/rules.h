@@ -24,7 +24,7 @@ struct LossRules {
   bool logit_raw_intercept = false;
   /// binary:hinge starts from 1 or -1, for the class with more weight, or from 0 in a tie.
   bool majority_hinge_intercept = false;
-  /// reg:squaredlogerror starts from the label whose log(1 + label) is the mean one.
+  /// reg:squaredlogerror starts from exp(m) - 1, where m is the mean of log(1 + label).
   bool log_mean_intercept = false;
   /// survival:cox starts from a hazard ratio of 1.
   bool unit_cox_intercept = false;

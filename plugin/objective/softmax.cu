@@ -47,15 +47,16 @@ class SoftmaxLoss final : public Loss {
       : n_classes_{n_classes}, residual_hessian_{residual_hessian} {}
 
  private:
-  std::size_t Prepare(Fields const& fields) override {
+  std::size_t Prepare(Communicator& comm, Fields const& fields) override {
     RequireOneLabel(fields, "multi-class classification");
-    CheckLabels(fields, {"label must be discrete values in the range of [0, num_class).", 0,
-                         static_cast<float>(n_classes_) - 1, true});
+    CheckLabels(comm, fields,
+                {"label must be discrete values in the range of [0, num_class).", 0,
+                 static_cast<float>(n_classes_) - 1, true});
     return n_classes_;
   }
 
-  void Queue(Fields const& fields, Column<float> const& margins, RandomKey,
-             Gradients* out) override {
+  void QueueGradient(Communicator&, Fields const& fields, Column<float> const& margins, RandomKey,
+                     Gradients* out) override {
     fields.layout->Devices().Run([&](int rank, Stream& stream) {
       auto const n_rows = fields.layout->RowsOn(rank);
       ForEach(stream, n_rows,
@@ -69,9 +70,9 @@ class SoftmaxLoss final : public Loss {
     });
   }
 
-  /// The logarithms of the classes' shares, centred.
-  std::vector<float> Estimate(Fields const& fields) override {
-    auto const weights = SumOverRows<1>(*fields.layout, n_classes_,
+  /// The logarithm of each class's share of the weight, minus the mean of those logarithms.
+  std::vector<float> EstimateIntercept(Communicator& comm, Fields const& fields) override {
+    auto const weights = SumOverRows<1>(comm, *fields.layout, n_classes_,
                                         [&](int rank) { return ClassWeight{{fields, rank}}; });
     double total = 0;
     for (auto const& [weight] : weights) total += weight;

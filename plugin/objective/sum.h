@@ -1,10 +1,14 @@
-// Sums of real numbers that do not depend on the order of their terms. Only `.cu` files may
-// include this.
+// Reproducible sums of doubles over rows, devices and workers: the result has the same bits in
+// whatever order the terms are added. Only `.cu` files may include this.
 //
-// A term is cut into 30-bit digits at fixed places, and digits are added as integers, without
-// carries. Only the three places from the largest term's leading digit down count, so each thread
-// needs only the three from its own largest term. That keeps at least 60 bits below the largest
-// term, whatever the scale, and takes one pass. It holds for up to 2^33 terms.
+// Floating-point addition depends on that order, and integer addition does not. So a term is
+// written as a number in base 2^30, with the digits at fixed places, and each place is summed as a
+// 64-bit integer of its own. Nothing is ever carried from one place to the next.
+//
+// The result uses only three places: that of the largest term's leading digit, and the two below.
+// A thread therefore needs only the three places from its own largest term down, since any lower
+// one would be dropped in the end. This keeps at least 60 bits below the largest term, whatever its
+// size, in a single pass. The integers cannot overflow with up to 2^33 terms.
 #pragma once
 
 #include <algorithm>
@@ -20,22 +24,26 @@
 
 namespace shardwood {
 
+/// One term for each of `kSize` sums that are taken side by side, or their results.
 template <std::size_t kSize>
 using Terms = std::array<double, kSize>;
 
-class OrderFreeSum {
-  static constexpr int kPlaces = 68;
+/// A running sum. Kernels do not use it directly, but through `SumOverDevices` or `SumOverRows`.
+class ReproducibleSum {
+  static constexpr int kPlaces = 68;  ///< Enough to reach the largest double.
   static constexpr int kKept = 3;
   static constexpr int kDigitBits = 30;
-  static constexpr int kLowestExponent = -990;
+  static constexpr int kLowestExponent = -990;  ///< A digit at place 0 counts in units of 2^-990.
   enum Special : std::uint8_t { kNan, kPlusInfinity, kMinusInfinity, kSpecials };
 
  public:
-  /// Integers that `AddTo` uses: the digits, how many sums lead at each place, and the specials.
+  /// How many integers `AddTo` needs. First comes the sum of the digits at each place, then a count
+  /// of the partial sums that lead at each place, and then a count for each `Special` value.
   static constexpr std::size_t kSlots = 2 * kPlaces + kSpecials;
 
   SHARDWOOD_HD void Add(double term) {
     double scaled = term * PowerOfTwo(-UnitExponent(top_));
+    // The rare case: the term is too large for the leading place, or it is not finite.
     if (!(std::fabs(scaled) < 1 << kDigitBits)) {
       if (!(std::fabs(term) < kInfinity)) {
         specials_ |= 1U << (IsNan(term) ? kNan : (term > 0 ? kPlusInfinity : kMinusInfinity));
@@ -51,7 +59,7 @@ class OrderFreeSum {
     }
   }
 
-  SHARDWOOD_HD friend OrderFreeSum operator+(OrderFreeSum a, OrderFreeSum b) {
+  SHARDWOOD_HD friend ReproducibleSum operator+(ReproducibleSum a, ReproducibleSum b) {
     a.RaiseTo(b.top_);
     b.RaiseTo(a.top_);
     for (int k = 0; k < kKept; ++k) a.digits_[k] += b.digits_[k];
@@ -70,8 +78,9 @@ class OrderFreeSum {
     }
   }
 
-  [[nodiscard]] static OrderFreeSum FromSlots(std::int64_t const* slots) {
-    OrderFreeSum sum;
+  /// The total of all that `AddTo` has added to these integers.
+  [[nodiscard]] static ReproducibleSum FromSlots(std::int64_t const* slots) {
+    ReproducibleSum sum;
     for (int place = kKept; place < kPlaces; ++place) {
       if (slots[kPlaces + place] != 0) sum.top_ = place;
     }
@@ -94,6 +103,7 @@ class OrderFreeSum {
  private:
   SHARDWOOD_HD static int UnitExponent(int place) { return kLowestExponent + place * kDigitBits; }
 
+  /// Makes `place` the leading place if it is higher, and drops the digits that fall off the end.
   SHARDWOOD_HD void RaiseTo(int place) {
     if (place - top_ > kKept) top_ = place - kKept;
     for (; top_ < place; ++top_) {
@@ -104,7 +114,7 @@ class OrderFreeSum {
 
   std::int64_t digits_[kKept] = {};  ///< From place `top_` down.
   int top_ = kKept - 1;
-  std::uint32_t specials_ = 0;
+  std::uint32_t specials_ = 0;  ///< One bit for each `Special` that has been added.
 };
 
 /// A combiner for `Team::Reduce`.
@@ -117,20 +127,21 @@ struct Plus {
 
 namespace detail {
 
+/// Each team adds up `tile_size` consecutive items of one column.
 template <std::size_t kSize, typename Body>
-struct SumStretch {
+struct SumTile {
   Body body;
   std::size_t n;
   std::size_t n_columns;
-  std::size_t stretch;
+  std::size_t tile_size;
   std::int64_t* out;
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t item) const {
     auto const column = item % n_columns;
-    auto const begin = item / n_columns * stretch;
-    auto const end = std::min(n, begin + stretch);
-    OrderFreeSum sums[kSize];
+    auto const begin = item / n_columns * tile_size;
+    auto const end = std::min(n, begin + tile_size);
+    ReproducibleSum sums[kSize];
     for (auto i = begin + team.Lane(); i < end; i += Team::kSize) {
       Terms<kSize> const terms = body(i, column);
 #pragma unroll
@@ -139,14 +150,15 @@ struct SumStretch {
 #pragma unroll
     for (std::size_t k = 0; k < kSize; ++k) {
       auto const sum = team.Reduce(sums[k], Plus{});
-      if (team.Lane() == 0) sum.AddTo(out + (column * kSize + k) * OrderFreeSum::kSlots);
+      if (team.Lane() == 0) sum.AddTo(out + (column * kSize + k) * ReproducibleSum::kSlots);
     }
   }
 };
 
 }  // namespace detail
 
-/// Where the terms of one device go.
+/// One device's part in `SumOverDevices`. There are `kSize` sums for each of `n_columns` columns,
+/// which usually stand for a model's outputs.
 template <std::size_t kSize>
 struct Summation {
   Stream& stream;
@@ -157,34 +169,38 @@ struct Summation {
   template <typename Body>
   void Add(std::size_t n, Body const& body) const {
     constexpr std::size_t kGpuTeams = 8192;
-    auto const stretch =
+    auto const tile_size =
         stream.IsGpu() ? RoundUp(n * n_columns / kGpuTeams + 1, 256) : kDefaultGrain / 2;
-    ForEachTeam(stream, DivRoundUp(n, stretch) * n_columns,
-                detail::SumStretch<kSize, Body>{body, n, n_columns, stretch, slots});
+    ForEachTeam(stream, DivRoundUp(n, tile_size) * n_columns,
+                detail::SumTile<kSize, Body>{body, n, n_columns, tile_size, slots});
   }
 };
 
-/// Calls `step(rank, summation)` on each device, and returns each column's sums over all of them.
+/// Calls `step(rank, summation)` on each device, to queue that device's terms. Returns each
+/// column's sums over all devices of all workers. Waits for the devices.
 template <std::size_t kSize, typename Step>
-std::vector<Terms<kSize>> Sum(DeviceGroup& devices, std::size_t n_columns, Step const& step) {
-  auto const slots = devices.Reduce(Op::kSum, n_columns * kSize * OrderFreeSum::kSlots,
+std::vector<Terms<kSize>> SumOverDevices(Communicator& comm, DeviceGroup& devices,
+                                         std::size_t n_columns, Step const& step) {
+  auto const slots = devices.Reduce(comm, Op::kSum, n_columns * kSize * ReproducibleSum::kSlots,
                                     [&](int rank, Stream& stream, std::int64_t* out) {
                                       step(rank, Summation<kSize>{stream, n_columns, out});
                                     });
   std::vector<Terms<kSize>> sums(n_columns);
   for (std::size_t i = 0; i < n_columns * kSize; ++i) {
-    sums[i / kSize][i % kSize] = OrderFreeSum::FromSlots(&slots[i * OrderFreeSum::kSlots]).Value();
+    sums[i / kSize][i % kSize] =
+        ReproducibleSum::FromSlots(&slots[i * ReproducibleSum::kSlots]).Value();
   }
   return sums;
 }
 
-/// `Sum` over all rows. `body_of(rank)` makes the body for that rank's rows.
+/// `SumOverDevices` with one item for each row. `body_of(rank)` makes the functor that returns the
+/// terms of that rank's rows, as `body(row, column)`.
 template <std::size_t kSize, typename BodyOf>
-std::vector<Terms<kSize>> SumOverRows(Layout const& layout, std::size_t n_columns,
-                                      BodyOf const& body_of) {
-  return Sum<kSize>(layout.Devices(), n_columns, [&](int rank, Summation<kSize> const& sum) {
-    sum.Add(layout.RowsOn(rank), body_of(rank));
-  });
+std::vector<Terms<kSize>> SumOverRows(Communicator& comm, Layout const& layout,
+                                      std::size_t n_columns, BodyOf const& body_of) {
+  return SumOverDevices<kSize>(
+      comm, layout.Devices(), n_columns,
+      [&](int rank, Summation<kSize> const& sum) { sum.Add(layout.RowsOn(rank), body_of(rank)); });
 }
 
 }  // namespace shardwood

@@ -5,6 +5,7 @@
 namespace shardwood {
 namespace {
 
+/// For the links that take one value at a time.
 template <Link kLink>
 struct TransformValue {
   float const* margins;
@@ -13,11 +14,12 @@ struct TransformValue {
   SHARDWOOD_HD void operator()(std::size_t i) const {
     if constexpr (kLink == Link::kSigmoid) out[i] = Sigmoid(margins[i]);
     if constexpr (kLink == Link::kExp) out[i] = QuickExp(margins[i]);
-    if constexpr (kLink == Link::kExpm1) out[i] = LabelOfLog1p(margins[i]);
+    if constexpr (kLink == Link::kExpm1) out[i] = ClampedExpm1(margins[i]);
     if constexpr (kLink == Link::kStep) out[i] = margins[i] > 0 ? 1 : 0;
   }
 };
 
+/// For the links that need all outputs of a row.
 struct TransformRow {
   Link link;
   float const* margins;
@@ -38,11 +40,11 @@ struct TransformRow {
       to[0] = from[0];
       for (std::size_t k = 1; k < width; ++k) to[k] = to[k - 1] + ExpectileGap(from[k]);
     } else {
-      for (std::size_t k = 0; k < width; ++k) {  // By insertion: quantiles seldom cross.
+      for (std::size_t k = 0; k < width; ++k) {  // Insertion sort: quantiles seldom cross.
         float const value = from[k];
-        auto place = k;
-        for (; place > 0 && value < to[place - 1]; --place) to[place] = to[place - 1];
-        to[place] = value;
+        auto index = k;
+        for (; index > 0 && value < to[index - 1]; --index) to[index] = to[index - 1];
+        to[index] = value;
       }
     }
   }

@@ -1,3 +1,4 @@
+// The sums of objective/sum.h are accurate, and have the same bits in any order and placement.
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -17,17 +18,18 @@ struct ReadTerm {
 
 double SumIn(LayoutPtr const& layout, std::vector<double> const& values) {
   auto const column = Column<double>::FromHost(layout, values, 1);
-  return SumOverRows<1>(*layout, 1, [&](int rank) { return ReadTerm{column.On(rank)}; })[0][0];
+  return SumOverRows<1>(Comm(), *layout, 1,
+                        [&](int rank) { return ReadTerm{column.On(rank)}; })[0][0];
 }
 
-class OrderFreeSumTest : public OnEachPlacement {
+class ReproducibleSumTest : public OnEachPlacement {
  protected:
   static double SumOf(std::vector<double> const& values) {
     return SumIn(Lay(values.size()), values);
   }
 };
 
-TEST_P(OrderFreeSumTest, IsPreciseAndTheSameInAnyOrder) {
+TEST_P(ReproducibleSumTest, IsPreciseAndTheSameInAnyOrder) {
   std::mt19937_64 random{3};  // NOLINT(bugprone-random-generator-seed)
   for (int const spread : {1, 40, 500}) {
     std::vector<double> values(20'000);
@@ -48,21 +50,21 @@ TEST_P(OrderFreeSumTest, IsPreciseAndTheSameInAnyOrder) {
   }
 }
 
-TEST_P(OrderFreeSumTest, KeepsWhatLargeTermsWouldRoundAway) {
+TEST_P(ReproducibleSumTest, KeepsWhatLargeTermsWouldRoundAway) {
   EXPECT_EQ(SumOf({0x1p60, 1, -0x1p60}), 1);
   EXPECT_EQ(SumOf({1.5e308, -1e308}), 1.5e308 - 1e308);
   EXPECT_EQ(SumOf({1e-280, 1e-280}), 2e-280);
   EXPECT_EQ(SumOf({}), 0);
 }
 
-TEST_P(OrderFreeSumTest, FollowsIeeeBeyondTheFiniteNumbers) {
+TEST_P(ReproducibleSumTest, FollowsIeeeBeyondTheFiniteNumbers) {
   EXPECT_EQ(SumOf({1, kInfinity, 2}), kInfinity);
   EXPECT_EQ(SumOf({-kInfinity, 1, -kInfinity}), -kInfinity);
   EXPECT_TRUE(std::isnan(SumOf({kInfinity, 1, -kInfinity})));
   EXPECT_TRUE(std::isnan(SumOf({1, 2, kMissing})));
 }
 
-SHARDWOOD_TEST_ON_EACH_PLACEMENT(OrderFreeSumTest);
+SHARDWOOD_TEST_ON_EACH_PLACEMENT(ReproducibleSumTest);
 
 }  // namespace
 }  // namespace shardwood::test

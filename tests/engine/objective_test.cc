@@ -1,11 +1,14 @@
+// Objectives, metrics and links give the bits of one CPU shard on every placement, and cope with
+// extreme input. The Python tests compare their values with XGBoost's.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <random>
 #include <string>
+#include <utility>
 
-#include "objective/loss.h"
 #include "metric/metric.h"
+#include "objective/loss.h"
 #include "objective/transform.h"
 #include "runtime/error.h"
 #include "support.h"
@@ -59,7 +62,7 @@ struct Problem {
   [[nodiscard]] Fields FieldsOn(Placement const& placement) const {
     HostFields const host{kRows, labels, weights, labels, upper_bounds, {}, queries};
     Fields fields;
-    fields.Update(Place(placement, kRows, 1, queries), host, FieldHashes::Of(host));
+    fields.Update(Place(Context(), placement, kRows, 1, queries), host, FieldHashes::Of(host));
     return fields;
   }
 
@@ -68,13 +71,13 @@ struct Problem {
   }
 
   /// The gradient and hessian of each row, output after output.
-  [[nodiscard]] std::vector<float> Derive(Loss& loss, Placement const& placement) const {
+  [[nodiscard]] std::vector<float> GradientsOf(Loss& loss, Placement const& placement) const {
     auto const fields = FieldsOn(placement);
-    return Derive(loss, fields, MarginsOn(fields));
+    return GradientsOf(loss, fields, MarginsOn(fields));
   }
-  static std::vector<float> Derive(Loss& loss, Fields const& fields, Column<float> const& at) {
+  static std::vector<float> GradientsOf(Loss& loss, Fields const& fields, Column<float> const& at) {
     Gradients gradients{fields.layout, 1, at.Width()};
-    loss.Gradient(fields, at, RandomKey::ForRound(1, 2), &gradients);
+    loss.Gradient(Comm(), fields, at, RandomKey::ForRound(1, 2), &gradients);
     std::vector<float> values;
     for (std::size_t output = 0; output < gradients.Planes(); ++output) {
       for (auto const pair : gradients.ToHost(output))
@@ -95,12 +98,13 @@ class ObjectiveTest : public OnEachPlacement {
     if (name == "reg:gamma") problem.labels.assign(kRows, 2);
     auto const reference = MakeLoss(name, parameters);
     auto const loss = MakeLoss(name, parameters);
-    EXPECT_EQ(loss->Intercept(problem.FieldsOn(GetParam())),
-              reference->Intercept(problem.FieldsOn(OneCpuShard())));
+    EXPECT_EQ(loss->Intercept(Comm(), problem.FieldsOn(GetParam())),
+              reference->Intercept(Comm(), problem.FieldsOn(OneCpuShard())));
     for (int round = 0; round < (parameters.unbiased ? 2 : 1); ++round) {
-      auto const expected = problem.Derive(*reference, OneCpuShard());
-      EXPECT_TRUE(problem.Derive(*loss, GetParam()) == expected);
-      EXPECT_TRUE(problem.Derive(*loss, GetParam()) == expected) << "when the round is repeated";
+      auto const expected = problem.GradientsOf(*reference, OneCpuShard());
+      EXPECT_TRUE(problem.GradientsOf(*loss, GetParam()) == expected);
+      EXPECT_TRUE(problem.GradientsOf(*loss, GetParam()) == expected)
+          << "when the round is repeated";
       reference->CommitRound();
       loss->CommitRound();
     }
@@ -112,7 +116,8 @@ class ObjectiveTest : public OnEachPlacement {
     auto const problem = Problem::Make(n_outputs, grouped);
     auto const score = [&](Placement const& placement) {
       auto const fields = problem.FieldsOn(placement);
-      return FindMetric(name)(parameters, fields, Transform(link, problem.MarginsOn(fields)));
+      return FindMetric(name)(Comm(), parameters, fields,
+                              Transform(link, problem.MarginsOn(fields)));
     };
     EXPECT_EQ(score(GetParam()), score(OneCpuShard())) << name;
   }
@@ -151,14 +156,14 @@ TEST_P(ObjectiveTest, TheOtherRulesHaveTheReferenceBitsToo) {
   ExpectReferenceBits("reg:quantileerror", {.alphas = {0.8F, 1}, .rules = kOtherRules}, 2);
 }
 
-// Of a single row, so -grad / hess is the step that a leaf would take.
+// -grad / hess is the step that a leaf of this one row would take.
 TEST_P(ObjectiveTest, BoundedStepsStayBoundedFarFromTheLabel) {
   auto problem = Problem::Make(1, false);
   problem.weights.assign(kRows, 1);
   for (auto& label : problem.labels) label += 0.5F;
   for (auto& margin : problem.margins) margin *= 10;
   for (auto const* name : {"count:poisson", "reg:gamma", "reg:tweedie"}) {
-    auto const pairs = problem.Derive(*MakeLoss(name, {.rules = kOtherRules}), GetParam());
+    auto const pairs = problem.GradientsOf(*MakeLoss(name, {.rules = kOtherRules}), GetParam());
     for (std::size_t i = 0; i < pairs.size(); i += 2) {
       ASSERT_LE(std::fabs(pairs[i] / pairs[i + 1]), 3.00001F) << name << " at row " << i / 2;
     }
@@ -170,7 +175,7 @@ TEST_P(ObjectiveTest, NormalGradientsCanBeSquaredAtAnyMargin) {
   for (std::size_t i = 0; i < problem.margins.size(); ++i) {
     problem.margins[i] = std::ldexp(problem.margins[i], static_cast<int>(i % 125));
   }
-  for (float const value : problem.Derive(*MakeLoss("reg:normal", {}), GetParam())) {
+  for (float const value : problem.GradientsOf(*MakeLoss("reg:normal", {}), GetParam())) {
     ASSERT_TRUE(std::isfinite(value * value)) << value;
   }
 }
@@ -200,7 +205,7 @@ TEST_P(ObjectiveTest, RefusesLabelsThatAreNotFinite) {
          {"reg:squarederror", "binary:hinge", "reg:absoluteerror", "survival:cox", "rank:pairwise",
           "reg:normal", "reg:squaredlog1perror"}) {
       try {
-        (void)problem.Derive(*MakeLoss(name, {}), GetParam());
+        (void)problem.GradientsOf(*MakeLoss(name, {}), GetParam());
         ADD_FAILURE() << name << " took " << label;
       } catch (Error const& error) {
         EXPECT_TRUE(std::string{error.what()}.starts_with("Label contains NaN")) << error.what();
@@ -212,7 +217,7 @@ TEST_P(ObjectiveTest, RefusesLabelsThatAreNotFinite) {
 TEST_P(ObjectiveTest, ARankingRoundSurvivesAFaultAtAnyPoint) {
   auto const problem = Problem::Make(1, true);
   LossParameters const parameters{.num_pair_per_sample = 1, .unbiased = true};
-  auto const expected = problem.Derive(*MakeLoss("rank:map", parameters), GetParam());
+  auto const expected = problem.GradientsOf(*MakeLoss("rank:map", parameters), GetParam());
   int n_faults = 0;
   for (std::int64_t point = 1;; point += 3) {
     auto const loss = MakeLoss("rank:map", parameters);
@@ -220,24 +225,47 @@ TEST_P(ObjectiveTest, ARankingRoundSurvivesAFaultAtAnyPoint) {
     auto const margins = problem.MarginsOn(fields);
     SetSwitch(Switch::kFailAfter, point);
     try {
-      (void)Problem::Derive(*loss, fields, margins);
+      (void)Problem::GradientsOf(*loss, fields, margins);
       SetSwitch(Switch::kFailAfter, 0);
       break;
     } catch (Error const&) {
       ++n_faults;
     }
-    ASSERT_TRUE(Problem::Derive(*loss, fields, margins) == expected) << point;
+    ASSERT_TRUE(Problem::GradientsOf(*loss, fields, margins) == expected) << point;
   }
   EXPECT_GT(n_faults, 5);
+}
+
+// This happens to a matrix when another booster uses it. A buffer that a loss had kept from the old
+// streams would throw.
+TEST_P(ObjectiveTest, GradientsStayTheSameWhenTheFieldsMoveToOtherStreamsAndBack) {
+  auto const other = ExecutionContext::Acquire();
+  for (auto const& [name, grouped] :
+       {std::pair{"rank:ndcg", true}, {"rank:ndcg", false}, {"survival:cox", false}}) {
+    auto problem = Problem::Make(1, grouped);
+    problem.weights.clear();  // Ranking without queries takes none.
+    auto const loss = MakeLoss(name, {.num_pair_per_sample = 4});
+    auto fields = problem.FieldsOn(GetParam());
+    auto const version = fields.version;
+    auto const expected = Problem::GradientsOf(*loss, fields, problem.MarginsOn(fields));
+    for (auto* context : {other.get(), &Context()}) {
+      StreamHandover handover{*context};
+      fields.HandOver(handover);
+      ASSERT_EQ(&fields.layout->Devices().GetContext(), context);
+      ASSERT_EQ(fields.version, version);
+      EXPECT_TRUE(Problem::GradientsOf(*loss, fields, problem.MarginsOn(fields)) == expected)
+          << name;
+    }
+  }
 }
 
 TEST_P(ObjectiveTest, SoftmaxDependsOnlyOnDifferences) {
   auto problem = Problem::Make(3, false);
   for (auto& margin : problem.margins) margin = std::round(margin);
   auto const loss = MakeLoss("multi:softprob", {.num_class = 3});
-  auto const expected = problem.Derive(*loss, GetParam());
+  auto const expected = problem.GradientsOf(*loss, GetParam());
   for (auto& margin : problem.margins) margin -= 1000;
-  EXPECT_TRUE(problem.Derive(*loss, GetParam()) == expected);
+  EXPECT_TRUE(problem.GradientsOf(*loss, GetParam()) == expected);
 }
 
 TEST_P(ObjectiveTest, LinksWorkRowByRow) {
