@@ -169,14 +169,14 @@ class ResidentTable {
       cells[i % n_columns * n_rows + i / n_columns] = IsNan(rows[i]) ? -999 : rows[i];
     }
     cells_ = {owner_, std::span<double const>{cells}};
-    call_ = {
-        &owner_.GetDevice(), {.n_rows = n_rows, .missing = -999}, {}, std::vector(width, kStart)};
-    call_.out = out_.Address();
-    for (std::size_t column = 0; column < n_columns; ++column) {
-      call_.rows.columns.push_back(
-          {reinterpret_cast<std::byte*>(cells_.Address() + column * n_rows), sizeof(double),
-           ValueType::kFloat64});
-    }
+    ArrayColumn const first{reinterpret_cast<std::byte*>(cells_.Address()), sizeof(double),
+                            ValueType::kFloat64};
+    ArrayBlock const block{first, static_cast<std::int64_t>(n_rows * sizeof(double)), n_rows,
+                           n_columns};
+    call_ = {.owner = &owner_.GetDevice(),
+             .rows = Table{"The data", {block}, -999},
+             .base_scores = std::vector(width, kStart),
+             .out = out_.Address()};
   }
 
   std::vector<float> Run(predict::Job const& job, Placement const& placement) {
@@ -210,11 +210,11 @@ TEST_P(Predict, GatherDecodesHalvesMasksAndCodes) {
   Buffer<std::uint16_t> const cells{stream, std::span{bits}};
   auto const* bytes = reinterpret_cast<std::byte const*>(cells.Data());
   using enum ValueType;
-  Table const table{
-      4,
-      {{bytes, 2, kFloat16},
-       {bytes + 6, -2, kUint8, reinterpret_cast<std::uint8_t const*>(bytes + 8), 1, 2}},
-      {9, 7, 8}};
+  ArrayBlock const halves{{bytes, 2, kFloat16}, 0, 4, 1};
+  ArrayBlock const codes{
+      {bytes + 6, -2, kUint8, reinterpret_cast<std::uint8_t const*>(bytes + 8)}, 0, 4, 1};
+  Recoding const recoding{.starts = {1, 1, 3}, .codes = {9, 7, 8}};
+  Table const table{"The data", {halves, codes}, kMissing, recoding};
   Buffer<float> const out{stream, 8};
   Gather(stream, table, 0, 4, out.Data());
   EXPECT_TRUE(SameBits(out.ToHost(), {1, 7, -2.5, kMissing, 0x1p-24, 7, INFINITY, 7}));

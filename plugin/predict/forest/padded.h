@@ -88,10 +88,10 @@ struct PaddedView {
   [[nodiscard]] SHARDWOOD_HD static std::uint32_t Child(std::uint32_t const* tree,
                                                         std::uint32_t node,
                                                         std::uint32_t const* bins) {
-    using Half [[gnu::may_alias]] = std::uint16_t;
+    using HalfWord [[gnu::may_alias]] = std::uint16_t;
     auto const split = tree[node];
     std::uint32_t const bin =
-        *reinterpret_cast<Half const*>(reinterpret_cast<char const*>(bins) + (split & 0xFFFF));
+        *reinterpret_cast<HalfWord const*>(reinterpret_cast<char const*>(bins) + (split & 0xFFFF));
     // The difference is negative exactly if the bin is greater than the threshold's position,
     // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
     return 2 * node + ((split - (bin << 16)) >> 31);

@@ -56,7 +56,7 @@ class RowDistributor {
 
   /// Gives rows [begin, end) to the next device. Runs the wave once every device has a chunk.
   void AddChunk(std::size_t begin, std::size_t end) {
-    auto const n_columns = rows_.columns.size();
+    auto const n_columns = rows_.Columns();
     auto const n_cells = (end - begin) * n_columns;
     auto* const owner_margins = margins_ + begin * job_.width;
     auto& chunk = chunks_.emplace_back(DeviceChunk{
@@ -117,7 +117,7 @@ void PredictResident(ExecutionContext& context, Job const& margins, Placement pl
   NvtxRange const nvtx{"predict device rows"};
   auto& owner = context.On(*call.owner);
   auto const n_rows = call.rows.n_rows;
-  auto const n_columns = call.rows.columns.size();
+  auto const n_columns = call.rows.Columns();
   if (placement.n_gpus < 0 && placement.gpu_ids.empty()) placement.gpu_ids = {owner.Ordinal()};
   auto const layout = Place(context, placement, n_rows, n_columns);
   if (n_rows == 0) return;

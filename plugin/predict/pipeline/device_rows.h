@@ -28,7 +28,7 @@ struct ResidentCall {
 /// Returns when `call.out` is complete.
 ///
 /// The arrays are read on `context.On(*call.owner)`. The caller must already have made that stream
-/// wait for the streams that write them.
+/// wait for the streams that write them, with `WaitForTables`.
 void PredictResident(ExecutionContext& context, Job const& margins, Placement placement,
                      ResidentCall const& call);
 
