@@ -91,7 +91,7 @@ class Buffer {
 
  private:
   void Swap(Buffer& other) noexcept {
-    std::swap(stream_, other.device_);
+    std::swap(stream_, other.stream_);
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
   }
