@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/booster_state.h"
-#include "api/margins.h"
+#include "api/margin_cache.h"
 #include "api/prediction_cache.h"
 #include "api/predictor.h"
 #include "api/tree_builder.h"

@@ -16,7 +16,7 @@ LockedShards::LockedShards(Communicator& comm, ExecutionContext& context,
     : is_distributed_{comm.IsDistributed()}, matrix_{std::move(matrix)}, lock_{Matrix()->Mutex()} {
   auto& shards = *Matrix();
   auto const& host = matrix_.fields;
-  if (!IsDistributed()) shards.StandAlone();
+  if (!IsDistributed()) shards.ForgetOtherWorkers();
   auto const hashes = is_distributed_ ? FieldHashes::Of(host) : FieldHashes{};
   bool const must_agree = is_distributed_ && shards.AgreeOnRows(comm, host.n_rows, hashes);
   shards.Place(context, placement, host, matrix_.n_columns, footprint);

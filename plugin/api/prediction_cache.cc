@@ -16,8 +16,8 @@ void PredictionCache::Predict(MatrixView const& matrix, RowSource const& rows,
   auto entry = Take(matrix.shards);
   auto base_scores = model.BaseScores();
   if (entry.n_trees > trees.end || entry.base_scores != base_scores ||
-      entry.variant != rows.Variant()) {
-    entry = {.base_scores = std::move(base_scores), .variant = rows.Variant()};
+      entry.encoding_hash != rows.EncodingHash()) {
+    entry = {.base_scores = std::move(base_scores), .encoding_hash = rows.EncodingHash()};
     StartMargins(model, matrix.fields, &entry.margins);
   }
   if (entry.n_trees < trees.end) {

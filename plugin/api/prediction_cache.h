@@ -26,7 +26,7 @@ class PredictionCache {
     std::vector<float> margins;
     int n_trees = 0;  ///< They hold the model's first so many trees.
     std::vector<float> base_scores;
-    std::size_t variant = 0;
+    std::size_t encoding_hash = 0;
   };
 
   /// Removes the entry, so that neither a failure nor another thread can see it half done.

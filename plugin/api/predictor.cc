@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/resolution.h"
+#include "api/cut_check.h"
 #include "runtime/error.h"
 
 namespace shardwood::api {
@@ -61,7 +61,7 @@ void Predictor::ForgetModel() {
 void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RawMatrix const& rows,
                          Column<float>* margins) const {
   auto const forest = Read(model);
-  CheckResolves(rows.Resolution(), model, trees.begin, trees.end);
+  CheckSplitsLieOnCuts(rows.DecodedFrom(), model, trees.begin, trees.end);
   auto const& layout = *rows.Rows();
   auto const job = forest->Margins(RangeOf(model, trees), layout.Rows());
   layout.Devices().Run([&](int rank, Stream& stream) {
@@ -93,9 +93,9 @@ void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
 void Predictor::PredictOnGpu(ModelView const& model, TreeSelection trees,
                              predict::ResidentCall call) const {
   auto const call_scope = state_->BeginCall();
-  CheckColumns(model, call.rows.columns.size());
+  CheckColumns(model, call.rows.Columns());
   if (auto const& given = call.base_margins) {
-    CheckBaseMargins(model, call.rows.n_rows, given->n_rows, given->columns.size());
+    CheckBaseMargins(model, call.rows.n_rows, given->n_rows, given->Columns());
   }
   call.base_scores = model.BaseScores();
   auto const forest = Read(model);
@@ -166,7 +166,7 @@ predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_
 
 void Predictor::Run(predict::Job const& job, ModelView const& model, RowSource const& rows,
                     std::span<float> out) const {
-  CheckResolves(rows.Resolution(), model, 0, model.Trees());
+  CheckSplitsLieOnCuts(rows.DecodedFrom(), model, 0, model.Trees());
   auto const pipeline = Open(job, rows.Rows(), rows.Columns(), out);
   if (job.width > 0) rows.ForEachPage([&](HostPage const& page) { pipeline.Run(page); });
 }

@@ -126,7 +126,7 @@ XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* be
       runs.push_back({(&Deref(begins))[i], (&Deref(sizes))[i]});
     auto const shards = ShardsOfHandle(matrix);
     std::scoped_lock const lock{shards->Mutex()};
-    shards->DeclareRuns(std::move(runs));
+    shards->DeclareGlobalRows(std::move(runs));
   });
 }
 

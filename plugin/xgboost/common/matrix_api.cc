@@ -45,8 +45,9 @@ ChunkPlan const& PlanOf(Handle const& matrix, char const* function) {
 Handle Create(Json const& config) {
   ChunkPlan plan{{},
                  get<xgboost::Number const>(Required(config, "missing")),
-                 get<xgboost::Boolean const>(Required(config, "unstable")) ? Trust::kUnstable
-                                                                           : Trust::kUnchecked};
+                 get<xgboost::Boolean const>(Required(config, "unstable"))
+                     ? SourceChecks::kValuesAndPasses
+                     : SourceChecks::kValues};
   std::size_t n_rows = 0;
   for (auto const& rows : get<xgboost::Array const>(Required(config, "chunk_rows"))) {
     n_rows += plan.rows.emplace_back(AsCount(rows));
@@ -115,9 +116,10 @@ XGB_DLL int ShardwoodDMatrixFill(DMatrixHandle matrix, DMatrixHandle ref,
     CheckNotNull(matrix, chunks);
     auto const& handle = *static_cast<Handle*>(matrix);
     auto const& plan = PlanOf(handle, "ShardwoodDMatrixFill");
-    static_cast<ShardedDMatrix&>(*handle).Fill(
-        ChunkSource{handle.get(), plan, {chunks, progress, user}},
-        ref != nullptr ? static_cast<Handle*>(ref)->get() : nullptr);
+    auto& sharded = static_cast<ShardedDMatrix&>(*handle);
+    auto const context = sharded.AcquireContext();
+    sharded.Fill(*context, ChunkSource{*context, handle.get(), plan, {chunks, progress, user}},
+                 ref != nullptr ? static_cast<Handle*>(ref)->get() : nullptr);
   });
 }
 
@@ -126,8 +128,9 @@ XGB_DLL int ShardwoodDMatrixSetLabels(DMatrixHandle matrix, char const* labels) 
     CheckNotNull(matrix, labels);
     auto const& handle = *static_cast<Handle*>(matrix);
     (void)PlanOf(handle, "ShardwoodDMatrixSetLabels");
-    static_cast<ShardedDMatrix&>(*handle).SetLabels(
-        ParseChunk(Json::Load(xgboost::StringView{labels}), kMissing, {}));
+    auto& sharded = static_cast<ShardedDMatrix&>(*handle);
+    auto const context = sharded.AcquireContext();
+    sharded.SetLabels(ParseChunk(*context, Json::Load(xgboost::StringView{labels}), kMissing, {}));
   });
 }
 
@@ -139,7 +142,7 @@ XGB_DLL int ShardwoodDMatrixGetQuantileCut(DMatrixHandle matrix, char const* con
     auto const* const source = static_cast<Handle*>(matrix)->get();
     auto const shards = ShardsOf(source->Info());
     std::scoped_lock const lock{shards->Mutex()};
-    if (auto const* kept = shards->Kept()) {
+    if (auto const* kept = shards->PermanentBins()) {
       ExportCuts(static_cast<ShardedDMatrix const*>(source)->PublicCuts(),
                  kept->Summary().categorical, out_indptr, out_data);
       is_ours = true;

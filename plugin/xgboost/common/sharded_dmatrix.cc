@@ -5,9 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "api/collective_call.h"
 #include "api/host_labels.h"
-#include "data/input/selected_rows.h"
 #include "api/services.h"
+#include "data/input/selected_rows.h"
 #include "runtime/error.h"
 #include "src/data/cat_container.h"
 #include "xgboost/common/dmatrix.h"
@@ -37,12 +38,13 @@ void ShardedDMatrix::RefusePages() {
        "tree_method=shard_hist on the booster and no other updater, or use a DMatrix.");
 }
 
-api::LockedShards ShardedDMatrix::Lock(xgboost::MetaInfo const& info,
+api::LockedShards ShardedDMatrix::Lock(Communicator& comm, ExecutionContext& context,
+                                       xgboost::MetaInfo const& info,
                                        RowSource const& source) const {
-  return {Limits(), settings_.placement, {source.Values(), 1, max_bin_}, ViewOf(info)};
+  return {comm, context, settings_.placement, {source.Values(), 1, max_bin_}, ViewOf(info)};
 }
 
-Cuts ShardedDMatrix::CutsOf(xgboost::DMatrix* ref) {
+Cuts ShardedDMatrix::CutsOf(Communicator& comm, ExecutionContext& context, xgboost::DMatrix* ref) {
   auto const* const sharded = dynamic_cast<ShardedDMatrix const*>(ref);
   if (max_bin_ == 0) max_bin_ = sharded != nullptr ? sharded->max_bin_ : Footprint{}.max_bin;
   if (ref == nullptr) return {};
@@ -59,45 +61,47 @@ Cuts ShardedDMatrix::CutsOf(xgboost::DMatrix* ref) {
     if (sharded->max_bin_ == max_bin_) return sharded->cuts_;
     Fail("max_bin is ", max_bin_, ", but ref has max_bin=", sharded->max_bin_, ". Leave it out.");
   }
-  if (auto cuts = source.OwnCuts(max_bin_); cuts.Features() > 0) return cuts;
-  auto const shards = Lock(ref->Info(), source);
+  if (auto cuts = source.ExistingCuts(max_bin_); cuts.Features() > 0) return cuts;
+  auto const shards = Lock(comm, context, ref->Info(), source);
   (void)shards.FreshFields();
-  return shards.Matrix()->Bins(source, max_bin_).Summary().cuts;
+  return shards.Matrix()->Bins(comm, source, max_bin_).Summary().cuts;
 }
 
-void ShardedDMatrix::Bin(RowSource const& source, Cuts const& given) {
-  auto const shards = Lock(info_, source);
+void ShardedDMatrix::Bin(Communicator& comm, ExecutionContext& context, RowSource const& source,
+                         Cuts const& given) {
+  auto const shards = Lock(comm, context, info_, source);
   if (!info_.weights_.Empty() && given.Features() == 0) (void)shards.FreshFields();
-  // They may be set while the features are binned.
+  // The labels may be set on another thread while the features are binned.
   if (info_.labels.Empty())
     api::ReserveHugePages(&info_.labels.Data()->HostVector(), info_.num_row_);
-  shards.Matrix()->Keep(source, max_bin_, given);
-  auto const& summary = shards.Matrix()->Kept()->Summary();
+  shards.Matrix()->BinPermanently(comm, source, max_bin_, given);
+  auto const& summary = shards.Matrix()->PermanentBins()->Summary();
   // A distributed job has only the count of all its workers.
   info_.num_nonzero_ = std::min(summary.n_values, source.Values());
   cuts_ = WithNumericCuts(summary, given);
 }
 
-void ShardedDMatrix::Fill(RowSource const& source, xgboost::DMatrix* ref) {
-  if (ShardsOf(info_)->Kept() != nullptr) Fail("This ShardedDMatrix is filled already.");
+void ShardedDMatrix::Fill(ExecutionContext& context, RowSource const& source,
+                          xgboost::DMatrix* ref) {
+  if (ShardsOf(info_)->PermanentBins() != nullptr) Fail("This ShardedDMatrix is filled already.");
+  ThreadScope const threads{ctx_.Threads()};
   try {
-    api::RunCollectively([&] { Bin(source, CutsOf(ref)); });
+    api::RunCollectively(
+        [&](Communicator& comm) { Bin(comm, context, source, CutsOf(comm, context, ref)); });
   } catch (std::exception const&) {
-    TrimDevices();
+    context.Trim();
     throw;
   }
 }
 
-void ShardedDMatrix::SetLabels(api::ChunkArrays const& arrays) {
+void ShardedDMatrix::SetLabels(ChunkArrays const& arrays) {
   auto const n_rows = arrays.Rows();
   auto const width = arrays.Columns();
   if (n_rows != info_.num_row_ || width == 0) {
     Fail("The data has ", info_.num_row_, " rows, but its label has the shape (", n_rows, ", ",
          width, ").");
   }
-  auto limits = Limits();
-  limits.threads = 1;
-  LimitScope const scope{limits};
+  ThreadScope const threads{1};
   info_.labels.Data()->HostVector() = api::ReadLabels(arrays);
   info_.labels.Reshape(n_rows, width);
 }
@@ -109,13 +113,13 @@ xgboost::DMatrix* ShardedDMatrix::Slice(xgboost::common::Span<std::int32_t const
     if (row < info_.num_row_) continue;
     Fail("Cannot slice row ", static_cast<std::int64_t>(row), " of ", info_.num_row_, " rows.");
   }
-  LimitScope const limits{Limits()};
+  ThreadScope const threads{ctx_.Threads()};
   DMatrixSource const all{&ctx_, this, nullptr};
-  api::SelectedRows const selected{all, picked};
+  SelectedRows const selected{all, picked};
   auto slice = std::make_unique<ShardedDMatrix>(ctx_, settings_, max_bin_);
   slice->info_ = info_.Slice(&ctx_, picked, selected.Values());
   slice->info_.Cats()->Copy(&ctx_, *info_.Cats());
-  slice->Bin(selected, all.Resolution()->cuts);
+  slice->Bin(Communicator::Local(), *AcquireContext(), selected, all.DecodedFrom()->cuts);
   slice->cuts_ = cuts_;
   return slice.release();
 }

@@ -1,12 +1,12 @@
-// The DMatrix behind Python's ShardedDMatrix. Its features are the bins that its shards keep.
+// The DMatrix behind Python's ShardedDMatrix. It has no feature values, only bins on the shards.
 #pragma once
 
 #include <xgboost/context.h>
 #include <xgboost/data.h>
 
-#include "data/input/chunk_arrays.h"
 #include "api/locked_shards.h"
 #include "api/settings.h"
+#include "data/input/chunk_arrays.h"
 #include "data/input/source.h"
 #include "runtime/threads.h"
 
@@ -16,11 +16,16 @@ class ShardedDMatrix final : public xgboost::DMatrix {
  public:
   ShardedDMatrix(xgboost::Context ctx, api::Settings settings, int max_bin);
 
+  /// A context for one of the next two functions. The matrix keeps none of its own.
+  [[nodiscard]] std::shared_ptr<ExecutionContext> AcquireContext() const {
+    return ExecutionContext::Acquire(settings_.ForExecution());
+  }
   /// Bins `source`, whose shape `Info` has. `ref` may be null.
-  void Fill(RowSource const& source, xgboost::DMatrix* ref);
-  /// Another thread may be in `Fill` meanwhile.
-  void SetLabels(api::ChunkArrays const& arrays);
-  /// The cuts, less the bins that hold values beyond a reference's last cuts.
+  void Fill(ExecutionContext& context, RowSource const& source, xgboost::DMatrix* ref);
+  /// Another thread may be in `Fill` meanwhile, so this uses only the calling thread.
+  void SetLabels(ChunkArrays const& arrays);
+  /// The cuts that `get_quantile_cut` reports. A matrix with a `ref` has one more bin for each
+  /// feature, for the values beyond the reference's last cut, and these leave it out.
   [[nodiscard]] Cuts const& PublicCuts() const { return cuts_; }
 
   xgboost::MetaInfo& Info() override { return info_; }
@@ -51,12 +56,13 @@ class ShardedDMatrix final : public xgboost::DMatrix {
   [[nodiscard]] bool GHistIndexExists() const override { return false; }
   [[nodiscard]] bool SparsePageExists() const override { return false; }
 
-  [[nodiscard]] CallLimits Limits() const { return settings_.Limits(ctx_.Threads()); }
-  [[nodiscard]] api::LockedShards Lock(xgboost::MetaInfo const& info,
+  [[nodiscard]] api::LockedShards Lock(Communicator& comm, ExecutionContext& context,
+                                       xgboost::MetaInfo const& info,
                                        RowSource const& source) const;
-  [[nodiscard]] Cuts CutsOf(xgboost::DMatrix* ref);
+  [[nodiscard]] Cuts CutsOf(Communicator& comm, ExecutionContext& context, xgboost::DMatrix* ref);
   /// Bins on `given`, if that has features.
-  void Bin(RowSource const& source, Cuts const& given);
+  void Bin(Communicator& comm, ExecutionContext& context, RowSource const& source,
+           Cuts const& given);
 
   xgboost::Context ctx_;
   xgboost::MetaInfo info_;

@@ -20,7 +20,7 @@ struct Margins {
   std::vector<float> tree_weights;        ///< Of those trees. Empty: all 1.
   std::vector<float> base_score;
   std::size_t base_margin_hash = 0;
-  std::size_t variant = 0;
+  std::size_t encoding_hash = 0;
 };
 
 /// The margins of the matrices that a booster trains on or evaluates. They are only a cache: adding

@@ -1,4 +1,4 @@
-#include "api/margins.h"
+#include "api/margin_cache.h"
 
 #include <algorithm>
 #include <utility>
@@ -42,7 +42,7 @@ Margins& MarginCache::UpToDate(LockedShards const& shards, RowSource const& sour
   bool const is_prefix = margins.n_trees >= 0 && margins.n_trees <= n_trees && same_weights &&
                          margins.base_score == base_score &&
                          margins.base_margin_hash == fields.hashes.base_margins &&
-                         margins.variant == source.Variant();
+                         margins.encoding_hash == source.EncodingHash();
   auto first_tree = std::exchange(margins.n_trees, -1);  // A failure leaves them void.
   if (is_prefix) {
     margins.values->Reshard(shards.Rows());
@@ -56,8 +56,8 @@ Margins& MarginCache::UpToDate(LockedShards const& shards, RowSource const& sour
                        margins.values.get());
   }
   margins = {
-      margins.values,  n_trees, all_weights, std::move(base_score), fields.hashes.base_margins,
-      source.Variant()};
+      margins.values,       n_trees, all_weights, std::move(base_score), fields.hashes.base_margins,
+      source.EncodingHash()};
   return margins;
 }
 

@@ -7,6 +7,6 @@
 namespace shardwood::api {
 
 /// Throws unless trees [begin, end) send all values of each of `bins` the same way. Null passes.
-void CheckResolves(FeatureSummary const* bins, ModelView const& model, int begin, int end);
+void CheckSplitsLieOnCuts(FeatureSummary const* bins, ModelView const& model, int begin, int end);
 
 }  // namespace shardwood::api

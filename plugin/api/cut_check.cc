@@ -1,4 +1,4 @@
-#include "api/resolution.h"
+#include "api/cut_check.h"
 
 #include <algorithm>
 #include <iomanip>
@@ -42,7 +42,7 @@ void CheckTree(FeatureSummary const& bins, std::vector<SourceNode> const& nodes,
 
 }  // namespace
 
-void CheckResolves(FeatureSummary const* bins, ModelView const& model, int begin, int end) {
+void CheckSplitsLieOnCuts(FeatureSummary const* bins, ModelView const& model, int begin, int end) {
   std::vector<SourceNode> nodes;
   for (auto index = begin; bins != nullptr && index < end; ++index) {
     model.ReadTree(index, &nodes);
