@@ -8,11 +8,11 @@
 
 namespace shardwood::api {
 
-/// Most of the time that storing labels takes goes to faults on small pages. Room that is never
-/// used takes no memory.
+/// Reserves room for `size` values, and asks Linux to back it with huge pages. Without them, most
+/// of the time for storing labels goes to page faults. Room that is never used takes no memory.
 void ReserveHugePages(std::vector<float>* values, std::size_t size);
 
-/// Copies [row][label] values to the host. Throws unless all are finite.
+/// Copies [row][label] values to host memory. Throws unless all are finite.
 std::vector<float> ReadLabels(ChunkArrays const& arrays);
 
 }  // namespace shardwood::api

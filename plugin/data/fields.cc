@@ -5,8 +5,8 @@
 #include <cmath>
 #include <string_view>
 
-#include "collective/communicator.h"
 #include "runtime/error.h"
+#include "runtime/nvtx.h"
 #include "runtime/random.h"
 #include "runtime/threads.h"
 
@@ -18,7 +18,8 @@ std::uint64_t NextVersion() {
   return ++last;
 }
 
-/// Zero only for an empty field.
+/// Hashes ranges of the bytes in parallel. Each range's hash is mixed with its place and added, so
+/// the result does not depend on the threads. It is 0 for an empty field.
 template <typename T>
 std::size_t Hash(std::span<T const> values) {
   std::string_view const bytes{reinterpret_cast<char const*>(values.data()), values.size_bytes()};
@@ -49,6 +50,7 @@ void CheckWeights(std::span<float const> weights) {
   }
 }
 
+/// Repeats the weight of each query for each of its rows.
 std::vector<float> SpreadOverRows(HostFields const& host) {
   if (host.weights.size() + 1 != host.queries.size()) {
     Fail("The matrix has ", host.queries.size() - 1, " query groups but ", host.weights.size(),
@@ -64,12 +66,13 @@ std::vector<float> SpreadOverRows(HostFields const& host) {
 }  // namespace
 
 FieldHashes FieldHashes::Of(HostFields const& host) {
+  NvtxRange const range{"hash fields"};
   return {Hash(host.labels), Hash(host.weights),
           Hash(host.lower_bounds) + 3 * Hash(host.upper_bounds), Hash(host.base_margins),
           Hash(host.queries)};
 }
 
-void Fields::Agree() {
+void Fields::Agree(Communicator& comm) {
   version = NextVersion();
   bool const has_rows = layout->Rows() > 0;
   std::array const columns{std::pair{&labels, "label"}, std::pair{&weights, "weight"},
@@ -78,18 +81,23 @@ void Fields::Agree() {
                            std::pair{&base_margins, "base_margin"}};
   for (auto const& [column, name] : columns) {
     std::size_t const width =
-        LargestInWorld(has_rows ? static_cast<std::int64_t>(column->Width()) : 0);
+        comm.AllReduceMax(has_rows ? static_cast<std::int64_t>(column->Width()) : 0);
     if (!has_rows) *column = width > 0 ? Column<float>{layout, width} : Column<float>{};
     if (column->Width() == width) continue;
     Fail("Its matrix has ", column->Width(), " column(s) of ", name, ", but another worker's has ",
          width, ".");
   }
-  auto const any = Communicator::Current()->Largest(
-      {has_rows && !queries.empty(), has_rows && weights && !own_weights_zero});
-  if (!has_rows) queries.assign(any[0], 0);
-  if (queries.empty() != (any[0] == 0))
+  // Two questions share one roll call.
+  auto const any = comm.AllReduceMax(
+      Communicator::Words{has_rows && !queries.empty(), has_rows && weights && !own_weights_zero});
+  bool const any_queries = any[0] != 0;
+  bool const any_positive_weight = any[1] != 0;
+  // A list that holds only its end, 0, says that the matrix is for ranking but has no query.
+  if (!has_rows) queries.assign(any_queries ? 1 : 0, 0);
+  if (queries.empty() && any_queries) {
     Fail("Its matrix has no query groups, but another worker's has.");
-  all_weights_zero = weights && any[1] == 0;
+  }
+  all_weights_zero = weights && !any_positive_weight;
 }
 
 void Fields::Reshard(LayoutPtr const& to) {
@@ -99,12 +107,21 @@ void Fields::Reshard(LayoutPtr const& to) {
   layout = to;
 }
 
+void Fields::HandOver(StreamHandover& handover) {
+  layout = handover.NewLayout(layout);
+  for (auto* column : {&labels, &weights, &lower_bounds, &upper_bounds, &base_margins}) {
+    column->HandOver(handover);
+  }
+}
+
 void Fields::Update(LayoutPtr const& to, HostFields const& host, FieldHashes const& host_hashes) {
   Reshard(to);
   if (version != 0 && hashes == host_hashes) return;
 
-  // Each hash changes together with its field, so a failure leaves them consistent.
+  NvtxRange const range{"upload fields"};
   version = NextVersion();
+  // Each hash is stored only once its field has been uploaded. After a failure, the next call
+  // therefore uploads what is still missing.
   if (hashes.labels != host_hashes.labels) {
     labels = Load(to, host.labels, "labels", false);
     hashes.labels = host_hashes.labels;

@@ -1,14 +1,13 @@
 #include "data/matrix.h"
 
-#include <random>
 #include <utility>
 
-#include "collective/communicator.h"
-#include "data/hash.h"
 #include "data/bins/ingest.h"
+#include "data/hash.h"
+#include "data/layout/stream_handover.h"
 #include "runtime/error.h"
+#include "runtime/nvtx.h"
 #include "runtime/stats.h"
-#include "runtime/test_switches.h"
 
 namespace shardwood {
 
@@ -17,67 +16,88 @@ ShardedMatrix::~ShardedMatrix() {
   fields_ = {};
   raw_.reset();
   bins_.reset();
-  kept_.reset();
-  if (held_memory) TrimDevices();
+  permanent_bins_.reset();
+  if (held_memory) Trim();
+}
+
+void ShardedMatrix::Trim() const noexcept {
+  if (layout_) layout_->Devices().GetContext().Trim();
+}
+
+void ShardedMatrix::HandOver(ExecutionContext& context) {
+  // Each part is asked, even if `layout_` is on this context already: after a failure, the parts
+  // may be on several layouts and contexts. `layout_` comes first, so that parts on an equal layout
+  // share its new pointer, and so that a matrix whose parts have all moved changes all or nothing.
+  StreamHandover handover{context};
+  layout_ = handover.NewLayout(layout_);
+  if (bins_) bins_->HandOver(handover);
+  if (permanent_bins_) permanent_bins_->HandOver(handover);
+  if (raw_) raw_->HandOver(handover);
+  fields_.HandOver(handover);
 }
 
 void ShardedMatrix::Reshard(LayoutPtr const& layout) {
-  if (settled_ && *layout_ == *layout) return;
+  HandOver(layout->Devices().GetContext());
+  if (all_moved_ && *layout_ == *layout) return;
+  NvtxRange const range{"reshard"};
   bool const moves = HoldsMemory();
-  settled_ = false;
+  all_moved_ = false;
   request_.reset();
   if (bins_) bins_->Reshard(layout);
-  if (kept_) kept_->Reshard(layout);
+  if (permanent_bins_) permanent_bins_->Reshard(layout);
   if (raw_) raw_->Reshard(layout);
   fields_.Reshard(layout);
   layout_ = layout;
-  settled_ = true;
+  all_moved_ = true;
   if (moves) {
     AddStat(Stat::kReshards);
-    TrimDevices();
+    Trim();
   }
 }
 
-void ShardedMatrix::Place(Placement const& placement, HostFields const& host, std::size_t n_columns,
-                          Footprint footprint) {
-  Request request{placement, footprint, {host.queries.begin(), host.queries.end()}, global_rows_};
-  for (auto const which :
-       {Switch::kCpuDevices, Switch::kCpuSpills, Switch::kLogicalGpus, Switch::kSharedGpuNccl}) {
-    request.switches.push_back(GetSwitch(which));
-  }
+void ShardedMatrix::Place(ExecutionContext& context, Placement const& placement,
+                          HostFields const& host, std::size_t n_columns, Footprint footprint) {
+  Request request{placement,
+                  AllowedDevices::Of(placement),
+                  footprint,
+                  {host.queries.begin(), host.queries.end()},
+                  global_rows_};
+  HandOver(context);
   if (request_ == request) return;
-  footprint.current = bins_ || kept_ ? layout_.get() : nullptr;
-  Reshard(shardwood::Place(placement, host.n_rows, n_columns, host.queries, footprint, global_rows_));
+  footprint.current = bins_ || permanent_bins_ ? layout_.get() : nullptr;
+  Reshard(shardwood::Place(context, placement, host.n_rows, n_columns, host.queries, footprint,
+                           global_rows_));
   request_ = std::move(request);
 }
 
-void ShardedMatrix::DeclareRuns(std::vector<RowRun> runs) {
-  declared_ = std::move(runs);
+void ShardedMatrix::DeclareGlobalRows(std::vector<RowRun> runs) {
+  declared_runs_ = std::move(runs);
   agreement_ = {};
 }
 
-bool ShardedMatrix::AgreeOnRows(std::size_t n_rows, FieldHashes const& hashes) {
-  auto& world = *Communicator::Current();
-  bool const same_seat = agreement_.rank == world.Rank() && agreement_.size == world.Size();
-  auto const id = same_seat && agreement_.hashes == hashes ? agreement_.id : 0;
-  auto const largest = world.Largest({id, ~id});
-  if (largest[0] != 0 && largest[0] == ~largest[1]) return false;
-  auto const last = std::exchange(agreement_, {}).id;
-  auto const old = std::exchange(global_rows_, GlobalRowMap::Agree(n_rows, declared_));
-  // The cuts stand only if these very matrices made them together.
-  auto const same = world.Largest({last, ~last, old != global_rows_ || !same_seat || !bins_});
-  if (same[0] == 0 || same[0] != ~same[1] || same[2] != 0) bins_.reset();
+bool ShardedMatrix::AgreeOnRows(Communicator& comm, std::size_t n_rows, FieldHashes const& hashes) {
+  // The usual case takes one roll call: all workers still have the same agreement, and none has
+  // changed a field since.
+  bool const same_rank = agreement_.rank == comm.Rank() && agreement_.size == comm.Size();
+  auto const valid_id = same_rank && agreement_.hashes == hashes ? agreement_.id : 0;
+  if (comm.Compare(valid_id).all_equal && valid_id != 0) return false;
+
+  auto const last_id = std::exchange(agreement_, {}).id;
+  auto const old_rows =
+      std::exchange(global_rows_, GlobalRowMap::Agree(comm, n_rows, declared_runs_));
+  // The cuts come from the rows of all workers. So the bins stay valid only if these same matrices
+  // made them together, and every worker still has its bins and its place among the rows.
+  auto const last = comm.Compare(last_id, old_rows != global_rows_ || !same_rank || !bins_);
+  if (last_id == 0 || !last.all_equal || last.any_flagged) bins_.reset();
   return true;
 }
 
-void ShardedMatrix::AgreeOnFields(FieldHashes const& hashes) {
-  fields_.Agree();
-  std::random_device entropy;
-  auto const id = LargestInWorld(std::uniform_int_distribution<std::int64_t>{1}(entropy));
-  agreement_ = {id, Communicator::Current()->Rank(), Communicator::Current()->Size(), hashes};
+void ShardedMatrix::AgreeOnFields(Communicator& comm, FieldHashes const& hashes) {
+  fields_.Agree(comm);
+  agreement_ = {comm.NewSharedId(), comm.Rank(), comm.Size(), hashes};
 }
 
-void ShardedMatrix::StandAlone() {
+void ShardedMatrix::ForgetOtherWorkers() {
   if (global_rows_ == GlobalRowMap{}) return;
   global_rows_ = {};
   agreement_ = {};
@@ -89,56 +109,60 @@ void ShardedMatrix::UpdateFields(HostFields const& host, FieldHashes const& hash
   fields_.Update(layout_, host, hashes);
 }
 
-void ShardedMatrix::DropOtherVariant(RowSource const& source) {
-  if (std::exchange(variant_, source.Variant()) == source.Variant()) return;
+void ShardedMatrix::DropIfEncodingChanged(RowSource const& source) {
+  auto const hash = source.EncodingHash();
+  if (std::exchange(encoding_hash_, hash) == hash) return;
   raw_.reset();
   bins_.reset();
 }
 
 RawMatrix const& ShardedMatrix::Raw(RowSource const& source) {
-  DropOtherVariant(source);
+  DropIfEncodingChanged(source);
   if (!raw_) raw_.emplace(layout_, source);
   return *raw_;
 }
 
-void ShardedMatrix::CheckFitsKept(RowSource const& source, int max_bin) const {
+void ShardedMatrix::CheckPermanentBinsFit(RowSource const& source, int max_bin) const {
   if (max_bin != max_bin_) {
     Fail("max_bin is ", max_bin, ", but this ShardedDMatrix was binned with max_bin=", max_bin_,
          " and keeps no values. Give both the same max_bin, or use a DMatrix.");
   }
-  if (source.Categorical() != kept_->Summary().categorical) {
+  if (source.Categorical() != permanent_bins_->Summary().categorical) {
     Fail("feature_types has changed which features are categorical since this ShardedDMatrix was ",
          "binned. Pass feature_types to its constructor.");
   }
 }
 
-BinnedMatrix const& ShardedMatrix::Bins(RowSource const& source, int max_bin) {
-  DropOtherVariant(source);
-  if (kept_) CheckFitsKept(source, max_bin);
-  bool const ready = bins_ ? max_bin_ == max_bin : kept_ && !source.Recodes();
-  Communicator::Words words{ready ? 0 : 1, kept_hash_, ~kept_hash_};
-  if (Communicator::Current() != nullptr) words = Communicator::Current()->Largest(words);
-  if (words[1] != ~words[2]) {
+BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& source, int max_bin) {
+  DropIfEncodingChanged(source);
+  if (permanent_bins_) CheckPermanentBinsFit(source, max_bin);
+  // Permanent bins serve as they are, unless the model has other codes for the categories. Then
+  // they are decoded, and binned a second time into `bins_`.
+  bool const ready = bins_ ? max_bin_ == max_bin : permanent_bins_ && !source.Recodes();
+  // Binning is a collective, so if one worker needs it, all must take part.
+  auto const [same_cuts, must_bin] = comm.Compare(permanent_hash_, !ready);
+  if (!same_cuts) {
     Fail("The workers' matrices have different cuts. Let all workers build their ShardedDMatrix ",
          "together, inside the communicator.");
   }
-  if (words[0] == 0) return bins_ ? *bins_ : *kept_;
-  auto const given = source.OwnCuts(max_bin);
+  if (!must_bin) return bins_ ? *bins_ : *permanent_bins_;
+  auto const given = source.ExistingCuts(max_bin);
   bins_.reset();
   raw_.reset();  // Training needs only the bins.
-  bins_.emplace(Ingest(layout_, source, fields_.weights, max_bin, given));
+  bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, given));
   max_bin_ = max_bin;
-  TrimDevices();
+  Trim();
   return *bins_;
 }
 
-void ShardedMatrix::Keep(RowSource const& source, int max_bin, Cuts const& given) {
-  auto const& summary =
-      kept_.emplace(Ingest(layout_, source, fields_.weights, max_bin, given)).Summary();
+void ShardedMatrix::BinPermanently(Communicator& comm, RowSource const& source, int max_bin,
+                                   Cuts const& given) {
+  permanent_bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, given));
   max_bin_ = max_bin;
-  kept_hash_ = static_cast<std::int64_t>(HashOf(std::span{summary.cuts.values}) +
-                                         3 * HashOf(std::span{summary.has_missing}));
-  TrimDevices();
+  auto const& summary = permanent_bins_->Summary();
+  permanent_hash_ = static_cast<std::int64_t>(HashOf(std::span{summary.cuts.values}) +
+                                              3 * HashOf(std::span{summary.has_missing}));
+  Trim();
 }
 
 }  // namespace shardwood

@@ -22,7 +22,7 @@ TEST_P(ColumnTest, KeepsEveryPlaneThroughAnyMove) {
     column.Upload(Counting(n_rows * 3), 0);
     column.Upload(Counting(n_rows * 3, -7), 1);
     for (auto const& placement : Placements()) {
-      column.Reshard(Place(placement, n_rows, 1));
+      column.Reshard(Place(Context(), placement, n_rows, 1));
       EXPECT_EQ(column.ToHost(0), Counting(n_rows * 3));
       EXPECT_EQ(column.ToHost(1), Counting(n_rows * 3, -7));
     }
@@ -32,11 +32,11 @@ TEST_P(ColumnTest, KeepsEveryPlaneThroughAnyMove) {
 TEST_P(ColumnTest, MoreShardsOnOneDeviceCopyNothing) {
   SetSwitch(Switch::kCpuDevices, 0);
   Placement placement{std::min(GetParam().n_gpus, 1), {}, 1};
-  auto column = Column<int>::FromHost(Place(placement, 100, 1), Counting(100), 1);
+  auto column = Column<int>::FromHost(Place(Context(), placement, 100, 1), Counting(100), 1);
   StreamScope const scope{column.Rows()->Devices().At(0)};
   auto const* before = column.On(0);
   placement.n_shards = GetParam().n_shards + 1;
-  column.Reshard(Place(placement, 100, 1));
+  column.Reshard(Place(Context(), placement, 100, 1));
   EXPECT_EQ(column.On(0), before);
   EXPECT_EQ(column.ToHost(), Counting(100));
   Placements();  // Restores the switch.

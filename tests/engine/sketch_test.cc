@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "data/bins/decode.h"
 #include "data/bins/ingest.h"
 #include "support.h"
 
@@ -66,15 +67,15 @@ TEST_P(SketchTest, CutsDependOnNeitherLayoutNorBatches) {
        {std::pair{false, kMaxBin}, {true, kMaxBin}, {false, 400}, {true, 400}}) {
     auto const one = Reference(kRows);
     auto const expected =
-        Ingest(one, Mixture{kRows}, Weights(one, weighted), max_bin, none).Summary();
+        Ingest(test::Comm(), one, Mixture{kRows}, Weights(one, weighted), max_bin, none).Summary();
     auto const layout = Lay(kRows);
     auto const weights = Weights(layout, weighted);
     for (std::size_t const width : {1, 2, 5}) {
-      Sketch sketch{weights, source.Categorical(), max_bin, none, {}};
+      Sketch sketch{test::Comm(), weights, source.Categorical(), max_bin, none, {}};
       RawMatrix batch{layout, width};
       for (std::size_t first = 0; first < kColumns; first += width) {
         batch.Load(source, {first, std::min(width, kColumns - first)}, nullptr);
-        sketch.Add(batch, 2);
+        sketch.Add(test::Comm(), batch, 2);
       }
       auto const summary = sketch.Finish();
       EXPECT_EQ(summary.cuts.starts, expected.cuts.starts);
@@ -87,7 +88,7 @@ TEST_P(SketchTest, CutsDependOnNeitherLayoutNorBatches) {
 
 TEST_P(SketchTest, EachValueDecodesToTheLastCutNotAboveIt) {
   Mixture const source{701};
-  auto const bins = Ingest(Lay(kRows), source, {}, kMaxBin, {});
+  auto const bins = Ingest(test::Comm(), Lay(kRows), source, {}, kMaxBin, {});
   auto const& cuts = bins.Summary().cuts;
   std::size_t n_rows = 0;
   auto const check = [&](HostPage const& page) {
@@ -105,7 +106,7 @@ TEST_P(SketchTest, EachValueDecodesToTheLastCutNotAboveIt) {
       }
     }
   };
-  Decode(bins, [](std::size_t, float code) { return code; }, check);
+  Decode(bins, {}, check);
   EXPECT_EQ(n_rows, kRows);
 }
 

@@ -5,6 +5,7 @@
 
 #include "data/bins/bins.h"
 #include "runtime/for_each.h"
+#include "runtime/nvtx.h"
 
 namespace shardwood {
 namespace {
@@ -14,6 +15,7 @@ std::uint64_t NextVersion() {
   return ++last;
 }
 
+/// The narrowest format that fits. A feature with missing values needs a code beyond its bins.
 BinFormat ChooseFormat(std::size_t n_rows, FeatureSummary const& summary) {
   auto const n_columns = summary.cuts.Features();
   if (n_columns == 0 || !IsWorthDense(n_rows, n_columns, summary.n_values))
@@ -46,7 +48,9 @@ struct DeviceCuts {
   [[nodiscard]] CutsView View() const { return {starts.Data(), values.Data(), categorical.Data()}; }
 };
 
-/// Bins a few cells of one row, and stores them at once: they may be bound for host memory.
+/// Bins four neighbouring cells of one row. They are stored with one instruction, because spilled
+/// rows lie in host memory, where each store of a kernel crosses the bus. Padding gets the code for
+/// a missing value.
 template <typename Code>
 struct BinDense {
   static constexpr std::uint32_t kCells = 4;
@@ -73,7 +77,8 @@ struct BinDense {
   }
 };
 
-/// Copies 16 cells of one row. Neighbouring items are neighbouring rows, within tiles of 64.
+/// Copies 16 cells of one row into the feature-by-feature copy. A tile is these 16 features of 64
+/// rows. Consecutive items are consecutive rows of a tile, so that a warp writes contiguous memory.
 template <typename Code>
 struct TransposeCells {
   static constexpr std::size_t kCells = 16;
@@ -106,7 +111,8 @@ struct BinSparse {
   SHARDWOOD_HD void operator()(std::size_t row) const {
     auto* out = entries + offsets[row];
     raw.ForEachValue(row, [&](std::uint32_t feature, float value) {
-      // Only a source that has changed since it was counted has more, and it is refused later.
+      // A row has more values than were counted only if the source has changed between passes.
+      // Stay within the row: `PassChecksum` refuses that source when this pass ends.
       if (out == entries + offsets[row + 1]) return;
       *out++ = cuts.starts[feature] + cuts.Bin(feature, value);
     });
@@ -124,8 +130,9 @@ struct CountValues {
   }
 };
 
-Ragged<std::uint32_t>::Starts RowStarts(LayoutPtr const& layout,
-                                        std::function<void(RowsVisit const&)> const& pass) {
+/// Takes a pass over the rows to count the values of each.
+RaggedColumn<std::uint32_t>::Starts CountRowStarts(
+    LayoutPtr const& layout, std::function<void(RowsVisit const&)> const& pass) {
   Column<std::uint64_t> const counts{layout, 1};
   pass([&](int rank, Stream& stream, std::size_t first, RawView const& rows) {
     ForEach(stream, rows.n_rows, CountValues{rows, counts.On(rank) + first}, 256);
@@ -149,14 +156,15 @@ void DispatchCode(BinFormat format, Work const& work) {
 
 BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
                            std::function<void(RowsVisit const&)> const& pass,
-                           Ragged<std::uint32_t>::Starts starts)
+                           RaggedColumn<std::uint32_t>::Starts starts)
     : layout_{std::move(layout)},
       summary_{std::move(summary)},
       format_{starts ? BinFormat::kSparse : ChooseFormat(layout_->TotalRows(), summary_)},
       stride_{static_cast<std::uint32_t>(PaddedColumns(summary_.cuts.Features()))},
       version_{NextVersion()} {
+  NvtxRange const range{"bin"};
   if (format_ == BinFormat::kSparse) {
-    sparse_ = {layout_, starts ? std::move(starts) : RowStarts(layout_, pass)};
+    sparse_ = {layout_, starts ? std::move(starts) : CountRowStarts(layout_, pass)};
   } else {
     std::size_t const cell_bytes = format_ == BinFormat::kBytes ? 1 : 2;
     by_row_ = {layout_, stride_ * cell_bytes};
@@ -188,12 +196,13 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
 void BinnedMatrix::Transpose() {
   if (!by_row_) return;
   auto& group = layout_->Devices();
-  // A rank that has kept its rows has kept their buffer, and so finds its old copy.
+  // After a move, a device whose rows are unchanged still has the same buffer in `by_row_`, and so
+  // finds its old copy here. All other copies are freed before the new ones are allocated.
   decltype(by_feature_) kept;
   std::vector<Buffer<std::uint8_t>*> copies;
   for (int rank = 0; rank < group.Size(); ++rank) {
     StreamScope const scope{group.At(rank)};
-    std::pair const source{&group.At(rank), by_row_.On(rank)};
+    std::pair const source{group.Members()[rank], by_row_.On(rank)};
     copies.push_back(&(kept[source] = std::move(by_feature_[source])));
   }
   by_feature_.clear();
@@ -225,7 +234,7 @@ BinsView BinnedMatrix::On(Shard const& shard) const {
   } else if (!stream.IsSpill()) {
     view.pitch = layout_->RowsOn(shard.rank);
     view.step = 1;
-    view.features = by_feature_.at({&stream, by_row_.On(shard.rank)}).Data() +
+    view.features = by_feature_.at({&stream.GetDevice(), by_row_.On(shard.rank)}).Data() +
                     shard.offset * (by_row_.Width() / stride_);
   }
   return view;
@@ -233,10 +242,23 @@ BinsView BinnedMatrix::On(Shard const& shard) const {
 
 void BinnedMatrix::Reshard(LayoutPtr const& layout) {
   version_ = NextVersion();
+  versions_.clear();
   by_row_.Reshard(layout);
   sparse_.Reshard(layout);
   layout_ = layout;
   Transpose();
+}
+
+void BinnedMatrix::HandOver(StreamHandover& handover) {
+  auto layout = handover.NewLayout(layout_);
+  if (layout == layout_) return;
+  auto& context = layout->Devices().GetContext();
+  versions_[&layout_->Devices().GetContext()] = version_;
+  version_ = versions_.try_emplace(&context, NextVersion()).first->second;
+  layout_ = std::move(layout);
+  by_row_.HandOver(handover);
+  sparse_.HandOver(handover);
+  for (auto& [source, copy] : by_feature_) copy.SetStream(context.On(*source.first));
 }
 
 }  // namespace shardwood

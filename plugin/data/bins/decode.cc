@@ -1,9 +1,10 @@
+#include "data/bins/decode.h"
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 #include <vector>
 
-#include "data/bins/ingest.h"
 #include "runtime/threads.h"
 
 namespace shardwood {
@@ -11,7 +12,8 @@ namespace {
 
 constexpr std::size_t kPageCells = std::size_t{1} << 21;
 
-/// Fills a page with rows of a shard. Each method returns the row after the last that it has read.
+/// Downloads the bins of a shard's rows from `begin` on, and decodes them into the page that
+/// `offsets` and `entries` make up. Each method returns the row after the last that it has read.
 struct Decoder {
   Cuts const& cuts;
   std::vector<Entry> of_bin;
@@ -49,6 +51,7 @@ struct Decoder {
     offsets.resize(std::min(n_rows - begin, kMostRows) + 1);
     stream.Download(offsets.data(), view.offsets + begin, offsets.size() * sizeof(offsets[0]));
     auto const first = offsets.front();
+    // Drop the rows that would make the page too large, but keep at least one.
     offsets.erase(std::upper_bound(offsets.begin() + 2, offsets.end(), first + kPageCells),
                   offsets.end());
     for (auto& offset : offsets) offset -= first;
@@ -68,19 +71,25 @@ struct Decoder {
 
 }  // namespace
 
-void Decode(BinnedMatrix const& bins, std::function<float(std::size_t, float)> const& recode,
-            std::function<void(HostPage const&)> const& visit) {
-  auto const& cuts = bins.Summary().cuts;
-  Decoder decoder{cuts};
+std::vector<Entry> EntryOfEachBin(Cuts const& cuts, std::vector<std::uint8_t> const& categorical,
+                                  Recoding const& recoding) {
+  std::vector<Entry> entries;
+  entries.reserve(cuts.values.size());
   for (std::uint32_t column = 0; column < cuts.Features(); ++column) {
     auto lower_edge = -std::numeric_limits<float>::infinity();
     for (auto bin = cuts.starts[column]; bin < cuts.starts[column + 1]; ++bin) {
-      bool const categorical = bins.Summary().categorical[column] != 0;
-      decoder.of_bin.push_back(
-          {column, categorical ? recode(column, cuts.values[bin]) : lower_edge});
+      entries.push_back(
+          {column, categorical[column] != 0 ? recoding(column, cuts.values[bin]) : lower_edge});
       lower_edge = cuts.values[bin];
     }
   }
+  return entries;
+}
+
+void Decode(BinnedMatrix const& bins, Recoding const& recoding,
+            std::function<void(HostPage const&)> const& visit) {
+  auto const& summary = bins.Summary();
+  Decoder decoder{summary.cuts, EntryOfEachBin(summary.cuts, summary.categorical, recoding)};
   for (auto const& shard : bins.Rows()->Shards()) {
     auto& stream = bins.Rows()->Devices().At(shard.rank);
     for (std::size_t begin = 0, end = 0; begin < shard.Size(); begin = end) {

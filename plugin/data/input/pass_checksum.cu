@@ -2,14 +2,16 @@
 #include <string>
 #include <utility>
 
-#include "data/input/feed.h"
+#include "data/input/pass_checksum.h"
+#include "runtime/error.h"
 #include "runtime/for_each.h"
 #include "runtime/random.h"
 
 namespace shardwood {
 namespace {
 
-/// Adds up a tile of one column. The sum does not depend on how a chunk is cut into pieces.
+/// Takes one column of a tile of rows, and adds up a hash of each value with its row in the chunk.
+/// Being a sum, the result does not depend on how the chunk is cut into pieces.
 struct Checksum {
   static constexpr std::size_t kTileRows = 128;
   RawView rows;
@@ -31,8 +33,8 @@ struct Checksum {
 }  // namespace
 
 void PassChecksum::Add(Piece const& piece, std::size_t first_column) {
-  auto const sums = Buffer<std::int64_t>::Zeros(piece.device, piece.rows.n_columns);
-  ForEach(piece.device, DivRoundUp(piece.rows.n_rows, Checksum::kTileRows) * piece.rows.n_columns,
+  auto const sums = Buffer<std::int64_t>::Zeros(piece.stream, piece.rows.n_columns);
+  ForEach(piece.stream, DivRoundUp(piece.rows.n_rows, Checksum::kTileRows) * piece.rows.n_columns,
           Checksum{piece.rows, piece.chunk_row, sums.Data()}, 256);
   auto* total =
       current_.try_emplace(piece.chunk.index, n_columns_).first->second.data() + first_column;
@@ -50,6 +52,11 @@ void PassChecksum::EndPass() {
     if (differs == sums.end()) continue;
     FailAsChanged(chunk, "other values in column " + std::to_string(differs - sums.begin()));
   }
+}
+
+void FailAsChanged(std::size_t chunk, std::string const& what) {
+  Fail("The iterator has changed between two passes: chunk ", chunk, " has ", what,
+       ". After each reset(), it must give the same chunks in the same order.");
 }
 
 }  // namespace shardwood

@@ -1,52 +1,48 @@
-#include "data/input/feed.h"
+#include "data/input/pieces.h"
 
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <map>
 #include <utility>
 
-#include "runtime/error.h"
+#include "data/layout/memory_model.h"
 #include "runtime/threads.h"
 
 namespace shardwood {
 namespace {
 
-std::size_t PieceRows(Layout const& layout, std::size_t n_columns) {
-  // Pinned blocks up to this size are kept from call to call.
-  constexpr std::size_t kLargestPiece = std::size_t{16} << 20;
-  auto const budget = CurrentLimits().gpu_bytes;
-  auto const bytes = budget > 0 ? std::min(kLargestPiece, budget / 32) : kLargestPiece;
-  return std::max<std::size_t>(1, std::min(bytes / sizeof(float) / n_columns, layout.Rows()));
-}
-
-/// Takes pieces of chunks to one device.
-class Conveyor {
+/// Copies pieces of chunks, wherever those lie, to the device of one stream.
+class PieceCopier {
  public:
-  Conveyor(Stream& stream, ColumnRange columns, std::size_t piece_rows)
+  PieceCopier(Stream& stream, ColumnRange columns, std::size_t piece_rows)
       : stream_{stream}, columns_{columns}, piece_cells_{piece_rows * columns.count} {}
-  Conveyor(Conveyor const&) = delete;
-  Conveyor& operator=(Conveyor const&) = delete;
+  PieceCopier(PieceCopier const&) = delete;
+  PieceCopier& operator=(PieceCopier const&) = delete;
 
-  ~Conveyor() {
+  ~PieceCopier() {
     try {
       if (staging_[0]) stream_.Synchronize();
     } catch (std::exception const&) {
-      new std::array{staging_};  // A copy may still be queued, so nobody else may get its source.
+      // A copy may still be queued. Leak the blocks, so that nobody else writes to its source.
+      new std::array{staging_};
     }
   }
 
-  /// The device must be current.
+  /// Room for one piece. The stream must be current.
   float* Scratch() {
     scratch_.Reserve(stream_, piece_cells_);
     return scratch_.Data();
   }
 
-  /// Queues putting rows [begin, end) of `chunk` in `out`, on the device, which must be current.
-  void Carry(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) {
+  /// Queues putting rows [begin, end) of `chunk` in `out`. The stream must be current.
+  void Copy(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) {
     auto const bytes = (end - begin) * columns_.count * sizeof(float);
-    if (chunk.owner == &stream_) return chunk.read(begin, end, columns_, out);
-    if (chunk.owner != nullptr) return FromOwner(chunk, begin, end, out);
+    if (chunk.reader == &stream_) return chunk.read(begin, end, columns_, out);
+    if (chunk.reader != nullptr) return CopyFromGpu(chunk, begin, end, out);
     if (!stream_.IsGpu()) return Convert(chunk, begin, end, out);
+    // From the host to a GPU, through two pinned blocks in turn: the CPU fills one while the
+    // previous piece is still being copied out of the other.
     if (!staging_[0]) staging_[0] = stream_.AllocateStaging(piece_cells_ * sizeof(float));
     Convert(chunk, begin, end, reinterpret_cast<float*>(staging_[0].get()));
     stream_.Synchronize();  // The other block is free from here on.
@@ -56,6 +52,7 @@ class Conveyor {
   }
 
  private:
+  /// Reads rows of a chunk in host memory, with several threads.
   void Convert(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) const {
     auto const grain = std::max<std::size_t>(32, (std::size_t{1} << 15) / columns_.count);
     ParallelRanges(end - begin, grain, [&](std::size_t first, std::size_t last) {
@@ -63,15 +60,16 @@ class Conveyor {
     });
   }
 
-  void FromOwner(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) {
-    auto& owner = *chunk.owner;
-    StreamScope const scope{owner};
-    Buffer<float> const gathered{owner, (end - begin) * columns_.count};
+  /// Reads rows on the chunk's own stream, and copies the result over to this one.
+  void CopyFromGpu(Chunk const& chunk, std::size_t begin, std::size_t end, float* out) {
+    auto& reader = *chunk.reader;
+    StreamScope const scope{reader};
+    Buffer<float> const gathered{reader, (end - begin) * columns_.count};
     chunk.read(begin, end, columns_, gathered.Data());
     if (!stream_.IsGpu()) return gathered.Download({out, gathered.Size()});
-    stream_.WaitFor(owner);
-    stream_.CopyFrom(owner, out, gathered.Data(), gathered.Span().size_bytes());
-    owner.WaitFor(stream_);  // Before it frees what is being copied.
+    stream_.WaitFor(reader);
+    stream_.CopyFrom(reader, out, gathered.Data(), gathered.Span().size_bytes());
+    reader.WaitFor(stream_);  // Otherwise it could free `gathered` during the copy.
   }
 
   Stream& stream_;
@@ -83,46 +81,40 @@ class Conveyor {
 
 }  // namespace
 
-void Feed(Layout const& layout, RowSource const& source, ColumnRange columns,
-          Column<float> const* target, std::function<void(Piece const&)> const& visit) {
+void ForEachPiece(Layout const& layout, RowSource const& source, ColumnRange columns,
+                  Column<float> const* target, std::function<void(Piece const&)> const& visit) {
   auto const piece_rows = PieceRows(layout, columns.count);
-  std::map<int, Conveyor> conveyors;
+  std::map<int, PieceCopier> copiers;
   auto shard = layout.Shards().begin();
-  auto const assignment = [&](Chunk const& chunk) {
+  auto const visit_pieces = [&](Chunk const& chunk) {
     for (std::size_t begin = 0, end = 0; begin < chunk.n_rows; begin = end) {
       auto const row = chunk.first_row + begin;
       while (shard->end <= row) ++shard;
       end = std::min({chunk.n_rows, begin + piece_rows, shard->end - chunk.first_row});
       auto& stream = layout.Devices().At(shard->rank);
       StreamScope const scope{stream};
-      auto& conveyor =
-          conveyors.try_emplace(shard->rank, stream, columns, piece_rows).first->second;
+      auto& copier = copiers.try_emplace(shard->rank, stream, columns, piece_rows).first->second;
       auto const rank_row = shard->offset + (row - shard->begin);
-      auto* const out = target != nullptr ? target->On(shard->rank) + rank_row * columns.count
-                                          : conveyor.Scratch();
-      conveyor.Carry(chunk, begin, end, out);
+      auto* const out =
+          target != nullptr ? target->On(shard->rank) + rank_row * columns.count : copier.Scratch();
+      copier.Copy(chunk, begin, end, out);
       visit({chunk, begin, shard->rank, stream, rank_row, {end - begin, columns.count, out}});
-      source.Advance((end - begin) * columns.count);
+      source.ReportProgress((end - begin) * columns.count);
     }
   };
   source.ForEachChunk([&](Chunk const& chunk) {
-    // The chunk may be freed on return.
+    // The user may free the chunk once we return or throw, so its reading must have ended by then.
     auto const await = [&] {
-      if (chunk.owner != nullptr) chunk.owner->Synchronize();
+      if (chunk.reader != nullptr) chunk.reader->Synchronize();
     };
     try {
-      assignment(chunk);
+      visit_pieces(chunk);
     } catch (std::exception const&) {
       await();
       throw;
     }
     await();
   });
-}
-
-void FailAsChanged(std::size_t chunk, std::string const& what) {
-  Fail("The iterator has changed between two passes: chunk ", chunk, " has ", what,
-       ". After each reset(), it must give the same chunks in the same order.");
 }
 
 }  // namespace shardwood

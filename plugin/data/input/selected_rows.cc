@@ -3,21 +3,23 @@
 #include <algorithm>
 #include <numeric>
 
-namespace shardwood::api {
+namespace shardwood {
 
 SelectedRows::SelectedRows(RowSource const& all, std::span<std::uint64_t const> rows)
     : all_{all}, offsets_(rows.size() + 1) {
-  std::vector<std::size_t> order(rows.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t place) { return rows[place]; });
+  // The pages come in row order, so go through the places in the slice in the order of their rows.
+  std::vector<std::size_t> places(rows.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::sort(places, {}, [&](std::size_t place) { return rows[place]; });
   auto const for_each_row = [&](auto const& visit) {
-    auto next = order.begin();
+    auto next = places.begin();
     all.ForEachPage([&](HostPage const& page) {
-      for (; next != order.end() && rows[*next] < page.first_row + page.Rows(); ++next) {
+      for (; next != places.end() && rows[*next] < page.first_row + page.Rows(); ++next) {
         visit(*next, page.Row(rows[*next] - page.first_row));
       }
     });
   };
+  // One pass counts the entries of each row, and a second copies them.
   for_each_row([&](std::size_t place, auto row) { offsets_[place + 1] = row.size(); });
   std::inclusive_scan(offsets_.begin(), offsets_.end(), offsets_.begin());
   entries_.resize(offsets_.back());
@@ -26,4 +28,4 @@ SelectedRows::SelectedRows(RowSource const& all, std::span<std::uint64_t const> 
   });
 }
 
-}  // namespace shardwood::api
+}  // namespace shardwood

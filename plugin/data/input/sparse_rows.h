@@ -31,10 +31,23 @@ inline std::uint32_t CheckedColumn(std::size_t row, std::int64_t column, std::si
   return static_cast<std::uint32_t>(column);
 }
 
-/// Throws unless the columns of a row's `entries` ascend, and the matrix has all of them.
-template <typename Entries, typename ColumnOf = std::identity>
+/// Whether the columns of a row's `entries` strictly ascend, and the matrix has all of them.
+template <typename Entries, typename ColumnOf>
+bool IsValidSparseRow(Entries const& entries, std::size_t n_columns, ColumnOf const& column_of) {
+  return entries.empty() ||
+         (std::ranges::adjacent_find(entries, std::greater_equal{}, column_of) == entries.end() &&
+          std::cmp_greater_equal(std::invoke(column_of, entries.front()), 0) &&
+          std::cmp_less(std::invoke(column_of, entries.back()), n_columns));
+}
+
+/// Whether all rows of `page` are valid. If not, `ForEachSortedPage` mends or refuses them.
+bool IsValidPage(HostPage const& page, std::size_t n_columns);
+
+/// Throws an error that says what is wrong with a row, unless it is valid.
+template <typename Entries, typename ColumnOf>
 void CheckSparseRow(std::size_t row, Entries const& entries, std::size_t n_columns,
-                    ColumnOf const& column_of = {}) {
+                    ColumnOf const& column_of) {
+  if (IsValidSparseRow(entries, n_columns, column_of)) return;
   std::int64_t last = -1;
   for (auto const& entry : entries) {
     std::int64_t const column = CheckedColumn(row, std::invoke(column_of, entry), n_columns);
@@ -49,10 +62,6 @@ void CheckSparseRow(std::size_t row, Entries const& entries, std::size_t n_colum
     last = column;
   }
 }
-
-/// Checks a page that may have unsorted rows. Returns false if it has any, in which case it must go
-/// through `ForEachSortedPage`.
-bool CheckIfSorted(HostPage const& page, std::size_t n_columns);
 
 /// Copies `n_rows` sparse rows into pages of bounded size, sorts and checks each row, and visits
 /// the pages. `size_of(i)` gives the number of entries in the i-th row, and `read(i, entries)`
@@ -74,9 +83,8 @@ void ForEachSortedPage(std::size_t first_row, std::size_t n_rows, std::size_t n_
     ParallelFor(end - begin, 512, [&](std::size_t i) {
       std::span const row{entries.data() + offsets[i], entries.data() + offsets[i + 1]};
       read(begin + i, row);
-      if (!std::ranges::is_sorted(row, {}, &Entry::column)) {
-        std::ranges::sort(row, {}, &Entry::column);
-      }
+      if (IsValidSparseRow(row, n_columns, &Entry::column)) return;
+      std::ranges::sort(row, {}, &Entry::column);
       CheckSparseRow(first_row + begin + i, row, n_columns, &Entry::column);
     });
     visit({first_row + begin, offsets, entries.data()});

@@ -34,7 +34,7 @@ struct Table {
   Table(char const* name, std::vector<ArrayBlock> blocks, float missing = kMissing,
         Recoding recoding = {});
 
-  [[nodiscard]] std::size_t Columns() const { return n_columns; }
+  [[nodiscard]] std::size_t Columns() const;
 
   /// Calls `visit(block, column)` with the part of each block that lies in `columns`, and with the
   /// number of that part's first column in the table.
@@ -56,7 +56,6 @@ struct Table {
   char const* name = "";  ///< Begins a sentence in errors, such as "The data".
   std::vector<ArrayBlock> blocks;
   std::size_t n_rows = 0;
-  std::size_t n_columns = 0;
   float missing = kMissing;  ///< The user's mark for a missing value.
   Recoding recoding;         ///< Applied to the values as they are read.
 };

@@ -2,20 +2,21 @@
 
 #include <algorithm>
 
-#include "collective/communicator.h"
 #include "runtime/error.h"
 
 namespace shardwood {
 
-GlobalRowMap GlobalRowMap::Agree(std::size_t n_rows, std::vector<RowRun> const& declared) {
+GlobalRowMap GlobalRowMap::Agree(Communicator& comm, std::size_t n_rows,
+                                 std::vector<RowRun> const& declared) {
   std::size_t n_declared = 0;
   for (auto const& run : declared) n_declared += run.size;
   GlobalRowMap global_rows{declared};
-  if (LargestInWorld(static_cast<std::int64_t>(n_declared)) == 0) {
-    auto const sizes = GatherFromWorld(std::vector{n_rows});
+  if (!comm.Any(n_declared > 0)) {
+    auto const sizes = comm.AllGather(std::vector{n_rows});
     global_rows.runs = {{0, n_rows}};
-    for (int rank = 0; rank < Communicator::Current()->Rank(); ++rank)
+    for (int rank = 0; rank < comm.Rank(); ++rank) {
       global_rows.runs[0].global_begin += sizes[rank][0];
+    }
   } else if (n_declared != n_rows) {
     Fail("Global row numbers were given for ", n_declared, " rows, but the matrix has ", n_rows,
          ".");
@@ -23,8 +24,9 @@ GlobalRowMap GlobalRowMap::Agree(std::size_t n_rows, std::vector<RowRun> const& 
   std::erase_if(global_rows.runs, [](RowRun run) { return run.size == 0; });
 
   std::vector<RowRun> all;
-  for (auto const& runs : GatherFromWorld(global_rows.runs))
+  for (auto const& runs : comm.AllGather(global_rows.runs)) {
     all.insert(all.end(), runs.begin(), runs.end());
+  }
   std::sort(all.begin(), all.end(),
             [](RowRun a, RowRun b) { return a.global_begin < b.global_begin; });
   std::size_t total = 0;

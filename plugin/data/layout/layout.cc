@@ -16,32 +16,41 @@ std::vector<RowAssignment> AssignEvenly(int n_ranks, int n_shards, std::size_t n
   return assignments;
 }
 
-Layout::Layout(DeviceGroup& group, std::vector<RowAssignment> const& assignments, std::span<std::uint32_t const> queries,
-               GlobalRowMap global_rows)
+Layout::Layout(DeviceGroup& group, std::vector<RowAssignment> const& assignments,
+               std::span<std::uint32_t const> queries, GlobalRowMap global_rows)
     : group_{&group}, global_rows_{std::move(global_rows)}, by_rank_(group.Size()) {
   auto const n_rows = assignments.back().end;
   if (!queries.empty() && queries.back() != n_rows) {
     Fail("The query groups cover ", queries.back(), " rows, but the matrix has ", n_rows, ".");
   }
-  auto const whole = [&](std::size_t end) -> std::size_t {
+  // The first row from `end` on before which the rows may be cut.
+  auto const next_cut = [&](std::size_t end) -> std::size_t {
     return queries.empty() ? end : *std::lower_bound(queries.begin(), queries.end(), end);
   };
-  auto const runs = global_rows_.runs.empty() ? std::vector<RowRun>{{0, n_rows}} : global_rows_.runs;
+  auto const runs =
+      global_rows_.runs.empty() ? std::vector<RowRun>{{0, n_rows}} : global_rows_.runs;
   auto run = runs.begin();
-  std::size_t run_begin = 0;
+  std::size_t run_begin = 0;  // The first row of `run`, as this process counts its rows.
   std::size_t begin = 0;
   for (auto const& assignment : assignments) {
+    // One shard for each run that the assignment touches. An empty assignment gets an empty one.
     do {
       if (begin == run_begin + run->size && run + 1 != runs.end()) run_begin += (run++)->size;
-      auto const end = std::min(whole(assignment.end), run_begin + run->size);
-      if (end != whole(end)) {
+      auto const end = std::min(next_cut(assignment.end), run_begin + run->size);
+      if (end != next_cut(end)) {
         Fail("A query group lies on both sides of row ", end,
              ", where the global row numbers jump.");
       }
       Append(assignment.rank, end, run->global_begin + (begin - run_begin));
       begin = end;
-    } while (begin < whole(assignment.end));
+    } while (begin < next_cut(assignment.end));
   }
+}
+
+Layout Layout::WithContext(ExecutionContext& context) const {
+  auto layout = *this;
+  layout.group_ = &DeviceGroup::Of(context, group_->Members());
+  return layout;
 }
 
 void Layout::Append(int rank, std::size_t end, std::size_t global_begin) {

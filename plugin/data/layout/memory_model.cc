@@ -5,22 +5,32 @@
 
 #include "data/bins/bins.h"
 #include "data/raw.h"
-#include "runtime/test_switches.h"
 
 namespace shardwood {
 namespace {
 
+/// Stored histograms may take one eighth of a budget.
+constexpr std::size_t kHistogramShare = 8;
+/// One piece of rows on its way to a device may take one thirty-second.
+constexpr std::size_t kPieceShare = 32;
+
+/// What training takes for each row beside its bins.
+std::size_t RoundBytesPerRow(std::size_t n_outputs) {
+  constexpr std::size_t kPerRow = 20;     // Label, weight, node, list entry and sampling factor.
+  constexpr std::size_t kPerOutput = 12;  // Margin and gradient pair.
+  return kPerRow + kPerOutput * n_outputs;
+}
+
+/// The GPU memory that one row takes during training.
 struct RowBytes {
-  std::size_t resident;
-  std::size_t staged;
+  std::size_t resident;  ///< If it stays on the GPU, where dense bins are stored twice.
+  std::size_t paged;     ///< If it is spilled, while its page is on the GPU.
 };
 
 RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const& footprint) {
-  constexpr std::size_t kPerRow = 20;     // Label, weight, node, list entry and sampling factor.
-  constexpr std::size_t kPerOutput = 12;  // Margin and gradients.
-  auto const others = kPerRow + kPerOutput * footprint.n_outputs;
+  auto const others = RoundBytesPerRow(footprint.n_outputs);
   if (footprint.n_values > 0 && !IsWorthDense(n_rows, n_columns, footprint.n_values)) {
-    auto const bins = 8 + 4 * DivRoundUp(footprint.n_values, n_rows);
+    auto const bins = 8 + 4 * DivRoundUp(footprint.n_values, n_rows);  // An offset, and entries.
     return {bins + others, bins + others};
   }
   std::size_t const cell = footprint.max_bin > 256 ? 2 : 1;
@@ -28,69 +38,138 @@ RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const&
   return {by_row + n_columns * cell + others, by_row + others};
 }
 
-/// A device and its twin each have a memory pool, which CUDA enlarges by 32 MiB at a time.
+/// What the memory pools may reserve beyond what is in use. A GPU and its spill device each have
+/// one, which CUDA enlarges by 32 MiB at a time.
 std::size_t PoolSlack(std::size_t room) { return std::min(room / 3, std::size_t{64} << 20); }
 
-/// What the matrix may take on `stream`, beside everything else that is there.
-std::size_t RoomOn(Stream& stream, std::size_t budget, Footprint const& footprint, RowBytes row) {
-  auto others = stream.HeldBytes();
-  for (int rank = 0; footprint.current != nullptr && rank < footprint.current->Devices().Size();
-       ++rank) {
-    if (&footprint.current->Devices().At(rank) != &stream) continue;
-    others -= std::min(others, footprint.current->RowsOn(rank) * row.resident);
+/// What the matrix may take on `device`: the budget, less what other matrices hold there, and less
+/// one and a half times the histograms' share.
+std::size_t RoomOn(Device& device, std::size_t budget, Footprint const& footprint, RowBytes row) {
+  auto others = device.HeldBytes();
+  if (auto const* current = footprint.current) {
+    for (int rank = 0; rank < current->Devices().Size(); ++rank) {
+      if (current->Devices().Members()[rank] != &device) continue;
+      others -= std::min(others, current->RowsOn(rank) * row.resident);
+    }
   }
-  if (budget == 0) budget = stream.HeldBytes() + stream.FreeBytes();
+  if (budget == 0) budget = device.HeldBytes() + device.FreeBytes();
   return budget - std::min(budget, others + budget / kHistogramShare * 3 / 2);
+}
+
+/// How one device's rows are divided between the device itself and its spill device.
+struct SpillPlan {
+  std::size_t n_rows = 0;
+  std::size_t n_resident = 0;
+  std::size_t page_rows = 0;
+  int spill_rank = 0;
+};
+
+/// The bytes that the sketch may take for each row of a rank. It takes no more than training will
+/// take later, unless that is very little, so that the sketch is not the peak of a job.
+std::size_t SketchBytesPerRow(Layout const& layout, int rank, std::size_t n_columns,
+                              std::size_t budget) {
+  constexpr std::size_t kAlwaysAllowed = std::size_t{64} << 20;
+  auto& device = *layout.Devices().Members()[rank];
+  auto const n_rows = layout.RowsOn(rank);
+  // Spilled rows have one copy of their bins, and the others two.
+  auto const later = n_columns * (device.IsSpill() ? 1 : 2) + RoundBytesPerRow(1);
+  auto const wanted = std::max(later, kAlwaysAllowed / n_rows);
+  if (device.IsSpill()) return wanted;
+  auto room = device.FreeBytes();
+  if (budget > 0) room = std::min(room, budget - std::min(budget, device.HeldBytes()));
+  // A spill device sorts its rows in the same GPU's memory, so then most of that is left to it.
+  auto const eighths = layout.Devices().Spills() ? 2 : 7;
+  return std::min(wanted, room / 8 * eighths / n_rows);
+}
+
+std::size_t BudgetOf(Layout const& layout) {
+  return layout.Devices().GetContext().Settings().gpu_bytes;
 }
 
 }  // namespace
 
+std::size_t HistogramBytesWithin(std::size_t budget) {
+  return budget / kHistogramShare / 2;  // The spill device on the same GPU takes the other half.
+}
+
 void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std::size_t budget,
-                         std::vector<Stream*>* devices, std::vector<RowAssignment>* assignments) {
+                         std::vector<Device*>* devices, std::vector<RowAssignment>* assignments) {
   auto const n_rows = assignments->back().end;
-  bool const has_limit =
-      devices->front()->IsGpu() || (budget > 0 && GetSwitch(Switch::kCpuSpills) > 0);
-  if (n_rows == 0 || !has_limit) return;
+  if (n_rows == 0) return;
   auto const row = EstimateRow(n_rows, n_columns, footprint);
 
-  struct Account {
-    std::size_t wanted = 0;
-    std::size_t resident = 0;
-    std::size_t page_rows = 0;
-    int overflow_rank = 0;
-  };
-  std::vector<Account> accounts(devices->size());
+  std::vector<SpillPlan> plans(devices->size());
   std::size_t begin = 0;
-  for (auto const& assignment : *assignments)
-    accounts[assignment.rank].wanted += assignment.end - std::exchange(begin, assignment.end);
-  for (std::size_t rank = 0; rank < accounts.size(); ++rank) {
-    auto& account = accounts[rank];
+  for (auto const& assignment : *assignments) {
+    plans[assignment.rank].n_rows += assignment.end - std::exchange(begin, assignment.end);
+  }
+  for (std::size_t rank = 0; rank < plans.size(); ++rank) {
+    auto& plan = plans[rank];
     auto const room = RoomOn(*(*devices)[rank], budget, footprint, row);
-    account.resident = account.wanted;
-    if (account.wanted * row.resident <= room - PoolSlack(room) / 2) continue;
-    // Two pages are in flight. Beyond this size they hide no more latency.
+    plan.n_resident = plan.n_rows;
+    // Without a spill device there is only one pool.
+    if (plan.n_rows * row.resident <= room - PoolSlack(room) / 2) continue;
+    // Two pages are on the GPU at a time: one is in use while the next arrives. Pages beyond this
+    // size would hide no more of the copying.
     constexpr std::size_t kLargestPage = std::size_t{64} << 20;
     constexpr std::size_t kMostPages = 4096;
-    account.page_rows = std::max(std::min(room / 6, kLargestPage) / row.staged,
-                                 DivRoundUp(account.wanted, kMostPages));
-    account.page_rows = std::max<std::size_t>(account.page_rows, 256);
-    auto const taken = 2 * account.page_rows * row.staged + PoolSlack(room);
-    account.resident = (room - std::min(room, taken)) / row.resident;
-    account.overflow_rank = static_cast<int>(devices->size());
+    constexpr std::size_t kFewestPageRows = 256;
+    plan.page_rows = std::max({std::min(room / 6, kLargestPage) / row.paged,
+                               DivRoundUp(plan.n_rows, kMostPages), kFewestPageRows});
+    auto const taken = 2 * plan.page_rows * row.paged + PoolSlack(room);
+    plan.n_resident = (room - std::min(room, taken)) / row.resident;
+    plan.spill_rank = static_cast<int>(devices->size());
     devices->push_back(&(*devices)[rank]->SpillDevice());
   }
 
+  // Each device keeps its first rows, and the rest of each of its shards is cut into pages.
   begin = 0;
   for (auto const& assignment : std::exchange(*assignments, {})) {
-    auto& account = accounts[assignment.rank];
-    auto const kept = std::min(account.resident, assignment.end - begin);
-    account.resident -= kept;
-    if (kept > 0 || begin == assignment.end) assignments->push_back({assignment.rank, begin += kept});
+    auto& plan = plans[assignment.rank];
+    auto const kept = std::min(plan.n_resident, assignment.end - begin);
+    plan.n_resident -= kept;
+    if (kept > 0 || begin == assignment.end) {
+      begin += kept;
+      assignments->push_back({assignment.rank, begin});
+    }
     while (begin < assignment.end) {
-      assignments->push_back(
-          {account.overflow_rank, begin = std::min(assignment.end, begin + account.page_rows)});
+      begin = std::min(assignment.end, begin + plan.page_rows);
+      assignments->push_back({plan.spill_rank, begin});
     }
   }
+}
+
+SketchWidths ChooseSketchWidths(Communicator& comm, Layout const& layout, std::size_t n_columns,
+                                bool weighted) {
+  constexpr std::size_t kMostSortedCells = std::size_t{1} << 25;  // Sorting more is no quicker.
+  // The sort needs two copies of each cell's 8-byte key, and of its 4-byte weight.
+  std::size_t const sorting_bytes = weighted ? 24 : 16;
+  auto const budget = BudgetOf(layout);
+  SketchWidths widths{n_columns, layout.Devices().Spills() ? 1 : n_columns};
+  for (int rank = 0; rank < layout.Devices().Size(); ++rank) {
+    if (layout.RowsOn(rank) == 0) continue;
+    // Sorting gets up to a third of the memory, and the loaded columns get the rest.
+    auto const bytes = SketchBytesPerRow(layout, rank, n_columns, budget);
+    auto const sorted =
+        std::max<std::size_t>(1, std::min({widths.sorted, bytes / 3 / sorting_bytes,
+                                           kMostSortedCells / layout.RowsOn(rank)}));
+    auto const loaded = (bytes - std::min(bytes, sorted * sorting_bytes)) / sizeof(float);
+    widths = {std::clamp<std::size_t>(loaded, 1, widths.loaded), sorted};
+  }
+  auto const smallest = [&](std::size_t width) {
+    return static_cast<std::size_t>(comm.AllReduceMin(static_cast<std::int64_t>(width)));
+  };
+  // The columns are spread evenly over the fewest loads.
+  auto const n_loads = DivRoundUp(n_columns, smallest(widths.loaded));
+  return {DivRoundUp(n_columns, n_loads), smallest(widths.sorted)};
+}
+
+std::size_t PieceRows(Layout const& layout, std::size_t n_columns) {
+  // Pinned blocks up to this size are kept from call to call.
+  constexpr std::size_t kLargestPiece = std::size_t{16} << 20;
+  auto const budget = BudgetOf(layout);
+  auto const bytes = budget > 0 ? std::min(kLargestPiece, budget / kPieceShare) : kLargestPiece;
+  return std::max<std::size_t>(1, std::min(bytes / sizeof(float) / n_columns, layout.Rows()));
 }
 
 }  // namespace shardwood

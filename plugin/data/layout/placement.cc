@@ -10,7 +10,8 @@
 namespace shardwood {
 namespace {
 
-/// Microseconds for one tree of depth 8. docs/gpus.md gives the source of each constant.
+/// The microseconds that one tree of depth 8 takes: the GPUs share the work on the rows, and then
+/// pay for exchanging histograms. docs/gpus.md gives the source of each constant.
 double ModelledTreeTime(double n_rows, double n_columns, int n_gpus) {
   constexpr double kPerCell = 6e-6;
   constexpr double kPerRow = 8e-5;
@@ -62,10 +63,21 @@ std::vector<int> AllowedGpus(Placement const& placement) {
   return ordinals;
 }
 
-LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_columns,
-                std::span<std::uint32_t const> queries, std::optional<Footprint> const& footprint,
-                GlobalRowMap const& global_rows) {
-  auto ordinals = AllowedGpus(placement);
+AllowedDevices AllowedDevices::Of(Placement const& placement) {
+  AllowedDevices allowed{AllowedGpus(placement)};
+  if (!allowed.gpus.empty()) return allowed;
+  // Outside tests, the CPU is one device and its memory has no limit.
+  auto const n_cpus = std::min<std::int64_t>(GetSwitch(Switch::kCpuDevices), placement.n_shards);
+  allowed.n_cpus = std::max(1, static_cast<int>(n_cpus));
+  allowed.can_spill = placement.max_gpu_memory > 0 && GetSwitch(Switch::kCpuSpills) > 0;
+  return allowed;
+}
+
+LayoutPtr Place(ExecutionContext& context, Placement const& placement, std::size_t n_rows,
+                std::size_t n_columns, std::span<std::uint32_t const> queries,
+                std::optional<Footprint> const& footprint, GlobalRowMap const& global_rows) {
+  auto const allowed = AllowedDevices::Of(placement);
+  auto ordinals = allowed.gpus;
   auto const n_allowed = static_cast<int>(ordinals.size());
   bool const has_choice = placement.n_gpus < 0 && placement.gpu_ids.empty();
   if (has_choice && n_allowed > 0) {
@@ -76,22 +88,21 @@ LayoutPtr Place(Placement const& placement, std::size_t n_rows, std::size_t n_co
          " chosen GPUs without a shard. Raise it, or set it to 0 for one shard a GPU.");
   }
 
-  std::vector<Stream*> devices;
-  devices.reserve(ordinals.size());
+  std::vector<Device*> devices;
+  devices.reserve(ordinals.size() + allowed.n_cpus);
   for (auto const ordinal : ordinals) devices.push_back(&Device::Gpu(ordinal));
-  if (devices.empty()) {
-    auto const n_cpus = std::min<std::int64_t>(GetSwitch(Switch::kCpuDevices), placement.n_shards);
-    for (int index = 0; index == 0 || index < n_cpus; ++index)
-      devices.push_back(&Device::Cpu(index));
-  }
+  for (int index = 0; index < allowed.n_cpus; ++index) devices.push_back(&Device::Cpu(index));
   auto const n_devices = static_cast<int>(devices.size());
+  // By default a device has one shard, or more if its rows exceed what a shard can hold.
   auto const per_device = DivRoundUp(DivRoundUp(n_rows + 1, n_devices), kMaxShardRows);
   auto const n_shards =
       placement.n_shards > 0 ? placement.n_shards : n_devices * static_cast<int>(per_device);
   auto assignments = AssignEvenly(n_devices, n_shards, n_rows);
-  if (footprint)
+  if (footprint && allowed.can_spill) {
     SpillWhatDoesNotFit(n_columns, *footprint, placement.max_gpu_memory, &devices, &assignments);
-  return std::make_shared<Layout>(DeviceGroup::Of(devices), assignments, queries, global_rows);
+  }
+  return std::make_shared<Layout>(DeviceGroup::Of(context, devices), assignments, queries,
+                                  global_rows);
 }
 
 bool ShrinkToFit(Placement* placement) {

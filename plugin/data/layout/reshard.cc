@@ -12,7 +12,7 @@ namespace {
 using BytesBefore = std::function<std::size_t(std::size_t)>;
 using Range = std::pair<std::size_t, std::size_t>;
 
-/// A rank's rows as the fewest ranges.
+/// A rank's rows, with neighbouring shards joined, so that equal rows give equal ranges.
 std::vector<Range> RowsOf(Layout const& layout, int rank) {
   std::vector<Range> ranges;
   for (auto const& shard : layout.ShardsOn(rank)) {
@@ -23,7 +23,8 @@ std::vector<Range> RowsOf(Layout const& layout, int rank) {
   return ranges;
 }
 
-/// The rank of `from` that holds just the rows of `rank` in `to`, on the same device, or -1.
+/// The rank of `from` that has the same stream and exactly the same rows as `rank` has in `to`, and
+/// whose buffer can therefore be taken over. -1 if there is none.
 int Predecessor(Layout const& from, Layout const& to, int rank) {
   for (int old = 0; old < from.Devices().Size(); ++old) {
     if (&from.Devices().At(old) != &to.Devices().At(rank)) continue;
@@ -49,7 +50,8 @@ struct ByteMap {
 void Transfer(Stream& target, std::byte* to, Stream& source, std::byte const* from,
               std::size_t bytes) {
   CopyBetween(target, to, source, from, bytes);
-  if (&target != &source) AddStat(Stat::kBytesMoved, static_cast<std::int64_t>(bytes));
+  if (&target.GetDevice() != &source.GetDevice())
+    AddStat(Stat::kBytesMoved, static_cast<std::int64_t>(bytes));
 }
 
 void WaitForAll(DeviceGroup const& later, DeviceGroup const& earlier) {
@@ -93,7 +95,8 @@ void MoveRows(Layout const& from, Layout const& to, BytesBefore const& bytes_bef
     }
     ++(source.end <= target.end ? i : j);
   }
-  WaitForAll(from.Devices(), to.Devices());  // The old buffers are freed in their own queues.
+  // The old buffers are freed on their own streams, which must not happen before the copies end.
+  WaitForAll(from.Devices(), to.Devices());
 
   for (int rank = 0; rank < to.Devices().Size(); ++rank) {
     if (predecessors[rank] >= 0) moved[rank] = std::move((*parts)[predecessors[rank]]);

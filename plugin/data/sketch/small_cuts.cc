@@ -6,9 +6,10 @@
 namespace shardwood {
 namespace {
 
-/// A distinct value. Weights are floats, summed in the values' order, to round as XGBoost's do.
+/// A distinct value, as one step of the cumulative weight. The weights are floats, and are summed
+/// in ascending order of value, so that they round exactly as XGBoost's do.
 struct Step {
-  std::size_t index;
+  std::size_t index;  ///< Among the distinct values.
   float weight;
   float top;  ///< The weight up to and including this value.
 };
@@ -23,7 +24,8 @@ std::size_t Nearest(Steps const& steps, std::size_t at, double position) {
   return at;
 }
 
-/// How many values XGBoost's summary keeps: about two for each bin, or four of a longer feature.
+/// How many values XGBoost's quantile summary keeps: about two for each bin, or about four if the
+/// feature has more than twice that many values.
 std::size_t SummarySize(std::size_t n_values, std::size_t max_bin) {
   auto const size = [error = 1.0 / static_cast<double>(max_bin)](double per_bin) {
     return static_cast<std::size_t>(std::ceil(per_bin / error)) + 1;
@@ -31,7 +33,8 @@ std::size_t SummarySize(std::size_t n_values, std::size_t max_bin) {
   return n_values <= 2 * size(2) ? size(2) : size(4);
 }
 
-/// Both ends, and at most `size - 2` steps that are evenly spaced between them.
+/// Thins the steps out as XGBoost prunes its summary. It keeps the first and the last, and at most
+/// `size - 2` that are evenly spaced in weight between them.
 Steps Thinned(Steps const& steps, std::size_t size) {
   if (steps.size() <= size) return steps;
   Steps kept{steps.front()};

@@ -2,7 +2,6 @@
 #include <bit>
 #include <numeric>
 
-#include "collective/communicator.h"
 #include "data/sketch/sorted_features.h"
 #include "runtime/algorithms.h"
 #include "runtime/for_each.h"
@@ -17,6 +16,7 @@ SHARDWOOD_HD std::uint64_t Key(std::uint64_t feature, std::uint32_t value) {
   return feature << 32 | value;
 }
 
+/// Writes the sort key of each cell, and beside it the weight of its row.
 struct MakeKeys {
   RawView raw;
   float const* weights;
@@ -30,7 +30,7 @@ struct MakeKeys {
     if (weights != nullptr) weight_bits[at] = std::bit_cast<std::uint32_t>(weights[row]);
   }
 
-  /// Takes a dense cell, so that neighbouring threads write neighbouring keys, or a sparse row.
+  /// An item is a sparse row, or else one dense cell, so that a warp writes neighbouring keys.
   SHARDWOOD_HD void operator()(std::size_t item) const {
     if (raw.offsets == nullptr) {
       auto const row = item / n_features;
@@ -44,6 +44,7 @@ struct MakeKeys {
   }
 };
 
+/// Writes one item more than there are weights, so that the exclusive sum ends with the total.
 struct ToUnits {
   WeightUnits units;
   std::span<std::uint32_t const> weight_bits;
@@ -64,16 +65,19 @@ struct FindStarts {
   }
 };
 
+/// One rank's `SortedFeatures::Part`, for a kernel.
 struct SortedView {
   std::uint64_t const* keys;
   std::int64_t const* sums;
   std::size_t const* starts;
 };
 
+/// Lists one feature's smallest distinct values of positive weight, as far as its room in `out`
+/// goes.
 struct ListSmallest {
   SortedView sorted;
   std::size_t const* out_starts;
-  std::uint32_t* out;  ///< Filled with `kAbsent`.
+  std::uint32_t* out;  ///< Holds `kAbsent` at the start, which stays in unused room.
 
   /// Like `PartitionPoint`, but quicker the nearer the answer is to `begin`.
   template <typename Predicate>
@@ -87,6 +91,7 @@ struct ListSmallest {
     auto at = sorted.starts[feature];
     auto const end = sorted.starts[feature + 1];
     for (auto slot = out_starts[feature]; slot < out_starts[feature + 1]; ++slot) {
+      // Skip the keys of weight zero, list the next one, and then skip its repeats.
       at = Gallop(at, end, [&, from = at](std::size_t i) {
         return UnitsBetween(sorted.sums, from, i + 1) == 0;
       });
@@ -98,14 +103,15 @@ struct ListSmallest {
   }
 };
 
+/// One rank's share of `WeightBelow`.
 struct WeighBelow {
   SortedView sorted;
-  SortedFeatures::Query const* queries;
+  SortedFeatures::Lookup const* lookups;
   std::int64_t* out;
 
   SHARDWOOD_HD void operator()(std::size_t i) const {
-    auto const feature = queries[i].feature;
-    auto const key = Key(feature, static_cast<std::uint32_t>(queries[i].argument));
+    auto const feature = lookups[i].feature;
+    auto const key = Key(feature, static_cast<std::uint32_t>(lookups[i].argument));
     auto const begin = sorted.starts[feature];
     auto const end = PartitionPoint(begin, sorted.starts[feature + 1],
                                     [&](std::size_t at) { return sorted.keys[at] < key; });
@@ -116,14 +122,14 @@ struct WeighBelow {
 /// `ValueAt`, when one device has all values.
 struct PickValue {
   SortedView sorted;
-  SortedFeatures::Query const* queries;
+  SortedFeatures::Lookup const* lookups;
   std::uint32_t* out;
 
   SHARDWOOD_HD void operator()(std::size_t i) const {
-    auto const query = queries[i];
-    auto const begin = sorted.starts[query.feature];
-    auto const at = PartitionPoint(begin, sorted.starts[query.feature + 1], [&](std::size_t last) {
-      return UnitsBetween(sorted.sums, begin, last + 1) <= query.argument;
+    auto const lookup = lookups[i];
+    auto const begin = sorted.starts[lookup.feature];
+    auto const at = PartitionPoint(begin, sorted.starts[lookup.feature + 1], [&](std::size_t last) {
+      return UnitsBetween(sorted.sums, begin, last + 1) <= lookup.argument;
     });
     out[i] = static_cast<std::uint32_t>(sorted.keys[at]);
   }
@@ -159,7 +165,7 @@ SortedFeatures::SortedFeatures(RawMatrix const& raw, Column<float> const& weight
 }
 
 std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
-    std::vector<std::size_t> const& limits) const {
+    Communicator& comm, std::vector<std::size_t> const& limits) const {
   std::vector<std::size_t> starts(limits.size() + 1);
   std::inclusive_scan(limits.begin(), limits.end(), starts.begin() + 1);
   std::vector<std::vector<std::uint32_t>> lists(group_.Size());
@@ -176,11 +182,12 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
     lists[rank] = out.ToHost();
   });
 
-  if (Communicator::Current() != nullptr) {
+  // Each rank of each worker has a list of the same size. The answer is among their values.
+  if (comm.IsDistributed()) {
     std::vector<std::uint32_t> own;
     for (auto const& list : lists) own.insert(own.end(), list.begin(), list.end());
     lists.clear();
-    for (auto const& theirs : GatherFromWorld(std::move(own))) {
+    for (auto const& theirs : comm.AllGather(std::move(own))) {
       for (std::size_t at = 0; at < theirs.size(); at += starts.back()) {
         lists.emplace_back(&theirs[at], &theirs[at] + starts.back());
       }
@@ -203,25 +210,29 @@ std::vector<std::vector<std::uint32_t>> SortedFeatures::Smallest(
   return result;
 }
 
-std::vector<std::int64_t> SortedFeatures::WeightBelow(std::vector<Query> const& queries) const {
-  return group_.Reduce(Op::kSum, queries.size(), [&](int rank, Stream& stream, std::int64_t* out) {
-    auto const& part = parts_[rank];
-    Buffer<Query> const asked{stream, queries};
-    ForEach(stream, queries.size(),
+std::vector<std::int64_t> SortedFeatures::WeightBelow(Communicator& comm,
+                                                      std::vector<Lookup> const& lookups) const {
+  return group_.Reduce(
+      comm, Op::kSum, lookups.size(), [&](int rank, Stream& stream, std::int64_t* out) {
+        auto const& part = parts_[rank];
+        Buffer<Lookup> const asked{stream, lookups};
+        ForEach(
+            stream, lookups.size(),
             WeighBelow{{part.keys.Data(), part.sums.Data(), part.starts.Data()}, asked.Data(), out},
             kSearchGrain);
-  });
+      });
 }
 
-std::vector<std::uint32_t> SortedFeatures::ValueAt(std::vector<Query> const& queries) const {
-  std::vector<std::uint32_t> values(queries.size());
-  if (group_.Size() == 1 && Communicator::Current() == nullptr) {
+std::vector<std::uint32_t> SortedFeatures::ValueAt(Communicator& comm,
+                                                   std::vector<Lookup> const& lookups) const {
+  std::vector<std::uint32_t> values(lookups.size());
+  if (group_.Size() == 1 && !comm.IsDistributed()) {
     group_.Run([&](int rank, Stream& stream) {
       auto const& part = parts_[rank];
-      Buffer<Query> const asked{stream, queries};
-      Buffer<std::uint32_t> const out{stream, queries.size()};
+      Buffer<Lookup> const asked{stream, lookups};
+      Buffer<std::uint32_t> const out{stream, lookups.size()};
       ForEach(
-          stream, queries.size(),
+          stream, lookups.size(),
           PickValue{
               {part.keys.Data(), part.sums.Data(), part.starts.Data()}, asked.Data(), out.Data()},
           kSearchGrain);
@@ -229,13 +240,15 @@ std::vector<std::uint32_t> SortedFeatures::ValueAt(std::vector<Query> const& que
     });
     return values;
   }
-  // The answer is the largest value with no more weight below it than asked: one bit at a time.
-  auto trials = queries;
+  // No device has all values, so this is a binary search over the 2^32 possible ones. From the
+  // highest bit down, a bit is set if the weight below the result is then still within the
+  // argument.
+  auto trials = lookups;
   for (std::uint32_t bit = 1U << 31; bit != 0; bit /= 2) {
-    for (std::size_t i = 0; i < queries.size(); ++i) trials[i].argument = values[i] | bit;
-    auto const below = WeightBelow(trials);
-    for (std::size_t i = 0; i < queries.size(); ++i) {
-      if (below[i] <= queries[i].argument) values[i] |= bit;
+    for (std::size_t i = 0; i < lookups.size(); ++i) trials[i].argument = values[i] | bit;
+    auto const below = WeightBelow(comm, trials);
+    for (std::size_t i = 0; i < lookups.size(); ++i) {
+      if (below[i] <= lookups[i].argument) values[i] |= bit;
     }
   }
   return values;

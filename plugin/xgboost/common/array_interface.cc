@@ -11,11 +11,10 @@
 namespace shardwood::adapter {
 namespace {
 
-using api::ArrayBlock;
-using predict::ValueType;
 using xgboost::get;
 using xgboost::Json;
 
+/// `name` is a NumPy type string such as "<f4": the byte order, the kind, and the size in bytes.
 ValueType TypeNamed(std::string const& name, char const* what) {
   static std::map<std::string, ValueType> const kTypes{
       {"f2", ValueType::kFloat16}, {"f4", ValueType::kFloat32}, {"f8", ValueType::kFloat64},
@@ -39,6 +38,53 @@ std::int64_t StreamNamedBy(Json const& array) {
   return stream != nullptr ? get<xgboost::Integer const>(*stream) : 0;
 }
 
+/// `what` names the array in errors.
+ArrayBlock ParseArray(Json const& array, char const* what) {
+  auto const& name = get<xgboost::String const>(Required(array, "typestr"));
+  auto const type = TypeNamed(name, what);
+  std::int64_t const size = name.back() - '0';
+  auto const& shape = get<xgboost::Array const>(Required(array, "shape"));
+  if (shape.empty() || shape.size() > 2) {
+    Fail(what, " has ", shape.size(), " dimensions instead of 1 or 2.");
+  }
+  auto const n_columns = shape.size() > 1 ? AsCount(shape[1]) : 1;
+  ArrayBlock block{.first = {AddressOf(array), size * static_cast<std::int64_t>(n_columns), type},
+                   .step = size,
+                   .n_rows = AsCount(shape[0]),
+                   .n_columns = n_columns,
+                   .cuda_stream = StreamNamedBy(array)};
+  if (auto const* given = Optional(array, "strides")) {
+    auto const& strides = get<xgboost::Array const>(*given);
+    if (strides.size() != shape.size()) {
+      Fail(what, " has ", strides.size(), " strides for ", shape.size(), " dimensions.");
+    }
+    block.first.stride = get<xgboost::Integer const>(strides[0]);
+    if (shape.size() > 1) block.step = get<xgboost::Integer const>(strides[1]);
+  }
+  // `size` is a power of two, so it divides all three numbers if it divides their bitwise or.
+  if ((std::bit_cast<std::int64_t>(block.first.data) | block.first.stride | block.step) % size !=
+      0) {
+    Fail(what, " is not aligned to its dtype. Pass a copy.");
+  }
+  if (auto const* mask = Optional(array, "mask")) {
+    if (n_columns != 1 || !get<xgboost::String const>(Required(*mask, "typestr")).ends_with("t1")) {
+      Fail(what, " has a mask that is not one column's bit field. Put NaN in its place.");
+    }
+    block.first.present = reinterpret_cast<std::uint8_t const*>(AddressOf(*mask));
+    block.mask_cuda_stream = StreamNamedBy(*mask);
+  }
+  return block;
+}
+
+std::vector<ArrayBlock> ParseArrays(Json const& arrays, char const* what) {
+  if (!xgboost::IsA<xgboost::Array>(arrays)) return {ParseArray(arrays, what)};
+  std::vector<ArrayBlock> blocks;
+  for (auto const& array : get<xgboost::Array const>(arrays)) {
+    blocks.push_back(ParseArray(array, what));
+  }
+  return blocks;
+}
+
 }  // namespace
 
 Json const* Optional(Json const& object, char const* key) {
@@ -59,56 +105,22 @@ std::size_t AsCount(Json const& number) {
   return value;
 }
 
-ArrayBlock ParseArray(Json const& array, char const* what) {
-  auto const& name = get<xgboost::String const>(Required(array, "typestr"));
-  auto const type = TypeNamed(name, what);
-  std::int64_t const size = name.back() - '0';
-  auto const& shape = get<xgboost::Array const>(Required(array, "shape"));
-  if (shape.empty() || shape.size() > 2) {
-    Fail(what, " has ", shape.size(), " dimensions instead of 1 or 2.");
-  }
-  auto const n_columns = shape.size() > 1 ? AsCount(shape[1]) : 1;
-  ArrayBlock block{.first = {AddressOf(array), size * static_cast<std::int64_t>(n_columns), type},
-                   .step = size,
-                   .n_rows = AsCount(shape[0]),
-                   .n_columns = n_columns,
-                   .what = what,
-                   .stream = StreamNamedBy(array)};
-  if (auto const* given = Optional(array, "strides")) {
-    auto const& strides = get<xgboost::Array const>(*given);
-    if (strides.size() != shape.size()) {
-      Fail(what, " has ", strides.size(), " strides for ", shape.size(), " dimensions.");
-    }
-    block.first.stride = get<xgboost::Integer const>(strides[0]);
-    if (shape.size() > 1) block.step = get<xgboost::Integer const>(strides[1]);
-  }
-  if ((std::bit_cast<std::int64_t>(block.first.data) | block.first.stride | block.step) % size !=
-      0) {
-    Fail(what, " is not aligned to its dtype. Pass a copy.");
-  }
-  if (auto const* mask = Optional(array, "mask")) {
-    if (n_columns != 1 || !get<xgboost::String const>(Required(*mask, "typestr")).ends_with("t1")) {
-      Fail(what, " has a mask that is not one column's bit field. Put NaN in its place.");
-    }
-    block.first.present = reinterpret_cast<std::uint8_t const*>(AddressOf(*mask));
-    block.mask_stream = StreamNamedBy(*mask);
-  }
-  return block;
+Table ParseTable(Json const& arrays, char const* name, float missing, Recoding recoding) {
+  return {name, ParseArrays(arrays, name), missing, std::move(recoding)};
 }
 
-api::ChunkArrays ParseChunk(Json const& description, float missing, api::Recoding recoding) {
-  auto const* const csr = Optional(description, "csr");
-  std::vector<ArrayBlock> blocks;
-  for (auto const& array :
-       get<xgboost::Array const>(csr != nullptr ? *csr : Required(description, "arrays"))) {
-    blocks.push_back(ParseArray(array, "An array"));
+ChunkArrays ParseChunk(ExecutionContext& context, Json const& description, float missing,
+                       Recoding recoding) {
+  if (auto const* csr = Optional(description, "csr")) {
+    return ChunkArrays::Csr(ParseArrays(*csr, "The data"), missing);
   }
-  if (csr != nullptr) return api::ChunkArrays::Csr(blocks, missing);
+  auto table =
+      ParseTable(Required(description, "arrays"), "The data", missing, std::move(recoding));
   auto const* const ordinal = Optional(description, "device");
-  auto* const owner = ordinal != nullptr && blocks.at(0).n_rows > 0
+  auto* const owner = ordinal != nullptr && table.n_rows > 0
                           ? &Device::Gpu(static_cast<int>(AsCount(*ordinal)))
                           : nullptr;
-  return api::ChunkArrays::Dense(std::move(blocks), owner, missing, std::move(recoding));
+  return ChunkArrays::Dense(context, std::move(table), owner);
 }
 
 }  // namespace shardwood::adapter

@@ -15,11 +15,14 @@ xgboost::Json const& Required(xgboost::Json const& object, char const* key);
 /// Throws for a negative number.
 std::size_t AsCount(xgboost::Json const& number);
 
-/// `what` names the array in errors, and must last as long as the result.
-api::ArrayBlock ParseArray(xgboost::Json const& array, char const* what);
+/// Reads one array, or a list of arrays side by side. `name` names them in errors, and must last as
+/// long as the result.
+Table ParseTable(xgboost::Json const& arrays, char const* name, float missing = kMissing,
+                 Recoding recoding = {});
 
-/// See `ShardwoodChunkCallback` for `description`. Makes a GPU wait for the arrays' streams.
-api::ChunkArrays ParseChunk(xgboost::Json const& description, float missing,
-                            api::Recoding recoding);
+/// See `ShardwoodChunkCallback` for `description`. Arrays on a GPU will be read on the stream that
+/// `context` has there, and this makes that stream wait for theirs.
+ChunkArrays ParseChunk(ExecutionContext& context, xgboost::Json const& description, float missing,
+                       Recoding recoding);
 
 }  // namespace shardwood::adapter

@@ -8,8 +8,8 @@
 #include <utility>
 #include <variant>
 
-#include "data/input/feed.h"
 #include "data/hash.h"
+#include "data/input/pass_checksum.h"
 #include "runtime/error.h"
 #include "src/data/adapter.h"
 #include "src/data/cat_container.h"
@@ -18,15 +18,14 @@
 namespace shardwood::adapter {
 namespace {
 
-using api::ChunkArrays;
-using api::Recoding;
-
-/// The class is larger in an XGBoost that was built with CUDA.
+/// `CatContainer` is larger in an XGBoost that was built with CUDA than in the headers as we
+/// compile them. The padding gives XGBoost's constructor room for that.
 struct PaddedCategories {
   xgboost::CatContainer container;
   std::array<std::byte, 64> padding{};
 };
 
+/// Whether two columns have the same categories in the same order. Numbers of any type may match.
 bool SameNames(enc::HostCatIndexView const& a, enc::HostCatIndexView const& b) {
   auto const same = []<typename A, typename B>(A const& left, B const& right) {
     constexpr bool kLeftIsText = std::is_same_v<A, enc::CatStrArrayView>;
@@ -51,13 +50,15 @@ bool SameNames(enc::HostCatIndexView const& a, enc::HostCatIndexView const& b) {
 
 }  // namespace
 
-ChunkSource::ChunkSource(xgboost::DMatrix* matrix, ChunkPlan plan, ChunkCallbacks callbacks)
-    : matrix_{matrix},
+ChunkSource::ChunkSource(ExecutionContext& context, xgboost::DMatrix* matrix, ChunkPlan plan,
+                         ChunkCallbacks callbacks)
+    : context_{context},
+      matrix_{matrix},
       shape_{matrix->Ctx(), matrix, nullptr},
       plan_{std::move(plan)},
       callbacks_{callbacks} {}
 
-void ChunkSource::Advance(std::size_t n_cells) const {
+void ChunkSource::ReportProgress(std::size_t n_cells) const {
   if (callbacks_.progress != nullptr && callbacks_.progress(callbacks_.user, n_cells) != 0) {
     Fail("Building the ShardedDMatrix was interrupted.");
   }
@@ -79,6 +80,8 @@ Recoding ChunkSource::MatchCategories(xgboost::Json const& description) const {
   if (frame.NumColumns() != Columns()) Fail("Its categories are for other columns.");
   auto const* const ctx = matrix_->Ctx();
   auto& own = *matrix_->Info().Cats();
+  // The frame may come with reference categories, such as a model's. The matrix then takes those,
+  // and each chunk is recoded to them. Otherwise all chunks must have the same categories.
   bool const recodes = frame.HasRefCategorical();
   if (own.Empty() && (recodes || frame.HasCategorical())) {
     PaddedCategories const first{
@@ -106,7 +109,7 @@ void ChunkSource::Pass(Visit const& visit) const {
     std::optional<ChunkArrays> arrays;
     try {
       auto const description = xgboost::Json::Load(xgboost::StringView{text});
-      arrays = ParseChunk(description, plan_.missing, MatchCategories(description));
+      arrays = ParseChunk(context_, description, plan_.missing, MatchCategories(description));
       arrays->CheckColumns(Columns());
     } catch (std::exception const& error) {
       Fail("Chunk ", index, ": ", error.what());
@@ -119,7 +122,7 @@ void ChunkSource::Pass(Visit const& visit) const {
 
 void ChunkSource::ForEachChunk(std::function<void(Chunk const&)> const& visit) const {
   Pass([&](std::size_t index, std::size_t first_row, ChunkArrays const& arrays) {
-    visit({index, first_row, arrays.Rows(), arrays.Owner(),
+    visit({index, first_row, arrays.Rows(), arrays.Reader(),
            [&](auto... arguments) { arrays.Read(arguments...); }});
   });
 }
@@ -133,7 +136,7 @@ void ChunkSource::ForEachPage(std::function<void(HostPage const&)> const& visit)
         FailAsChanged(index, "other values");
       }
       visit(page);
-      Advance(page.Rows() * Columns());
+      ReportProgress(page.Rows() * Columns());
     });
   });
 }

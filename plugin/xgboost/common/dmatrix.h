@@ -1,4 +1,5 @@
-// XGBoost's DMatrix, as the engine sees it.
+// Presents XGBoost's DMatrix to the engine: its features as a `RowSource`, its fields, and the
+// shards that belong to it.
 #pragma once
 
 #include <xgboost/context.h>
@@ -22,14 +23,15 @@ HostFields FieldsOf(xgboost::MetaInfo const& info);
 
 api::MatrixView ViewOf(xgboost::MetaInfo const& info);
 
-/// Throws XGBoost's error for a name that the model lacks.
-api::Recoding RecodingOf(xgboost::Context const* ctx, enc::HostColumnsView const& names,
-                         xgboost::CatContainer const& model_categories);
+/// Matches the categories of some data to a model's by name. Throws XGBoost's error for a name that
+/// the model lacks.
+Recoding RecodingOf(xgboost::Context const* ctx, enc::HostColumnsView const& names,
+                    xgboost::CatContainer const& model_categories);
 
 /// Reads any kind of DMatrix. One without raw values gives the lower edges of its bins.
 class DMatrixSource final : public RowSource {
  public:
-  /// `model_categories` may be null. Throws XGBoost's error for a name that the model lacks.
+  /// Unless `model_categories` is null, category codes are recoded to them. See `RecodingOf`.
   DMatrixSource(xgboost::Context const* ctx, xgboost::DMatrix* matrix,
                 xgboost::CatContainer const* model_categories);
 
@@ -38,18 +40,18 @@ class DMatrixSource final : public RowSource {
   [[nodiscard]] std::size_t Values() const override { return matrix_->Info().num_nonzero_; }
   [[nodiscard]] std::vector<std::uint8_t> Categorical() const override;
   void ForEachPage(std::function<void(HostPage const&)> const& visit) const override;
-  [[nodiscard]] Cuts OwnCuts(int max_bin) const override;
-  [[nodiscard]] std::size_t Variant() const override;
-  [[nodiscard]] bool Recodes() const override { return !recoding_.starts.empty(); }
-  [[nodiscard]] FeatureSummary const* Resolution() const override;
+  [[nodiscard]] Cuts ExistingCuts(int max_bin) const override;
+  [[nodiscard]] std::size_t EncodingHash() const override;
+  [[nodiscard]] bool Recodes() const override { return !recoding_.Empty(); }
+  [[nodiscard]] FeatureSummary const* DecodedFrom() const override;
 
  private:
   [[nodiscard]] xgboost::Context CpuContext() const { return ctx_->MakeCPU(); }
 
   xgboost::Context const* ctx_;
   xgboost::DMatrix* matrix_;
-  api::Recoding recoding_;
-  std::shared_ptr<ShardedMatrix> keeper_;  ///< Set for a ShardedDMatrix.
+  Recoding recoding_;
+  std::shared_ptr<ShardedMatrix> sharded_;  ///< Set only for a ShardedDMatrix.
 };
 
 }  // namespace shardwood::adapter

@@ -9,13 +9,14 @@
 
 namespace shardwood::adapter {
 
-/// Carries `ShardwoodPredictFromCudaArray` through the learner to the booster. XGBoost's own proxy
-/// takes GPU arrays only in a CUDA build.
+/// A proxy DMatrix that carries the arguments of `ShardwoodPredictFromCudaArray` through XGBoost's
+/// learner to our booster. XGBoost's own proxy takes GPU arrays only in a build with CUDA.
 struct GpuArrays final : xgboost::data::DMatrixProxy {
   predict::ResidentCall call;
-  std::string categories;  ///< A frame in host memory that names the categories, or nothing.
+  /// The array interfaces of a frame in host memory that names the categories. It may be empty.
+  std::string categories;
 
-  /// `call`, with the table that turns its category codes into the model's.
+  /// `call`, with the recoding that turns its category codes into the model's.
   [[nodiscard]] predict::ResidentCall RecodedFor(xgboost::gbm::GBTreeModel const& model) const;
 };
 

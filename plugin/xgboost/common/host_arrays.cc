@@ -1,6 +1,5 @@
 #include "xgboost/common/host_arrays.h"
 
-#include <algorithm>
 #include <any>
 #include <array>
 #include <memory>
@@ -8,10 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "data/input/chunk_arrays.h"
+#include "data/input/sparse_rows.h"
+#include "data/input/table.h"
 #include "runtime/error.h"
-#include "runtime/math.h"
-#include "runtime/threads.h"
 #include "src/data/proxy_dmatrix.h"
 #include "xgboost/common/dmatrix.h"
 #include "xgboost/common/model_view.h"
@@ -27,13 +25,14 @@ Adapter const* As(std::any const& held) {
   return adapter != nullptr ? adapter->get() : nullptr;
 }
 
-/// XGBoost's own `DispatchCall` will not do here. Compiled without CUDA, as the adapter is, it
-/// reads float16 as float32, and an XGBoost with CUDA does hand out float16.
+/// Describes an array that XGBoost has parsed. We map its type ourselves, and do not use XGBoost's
+/// `DispatchCall`. The adapter is compiled without CUDA, where that function reads float16 as
+/// float32, but an XGBoost that was built with CUDA does hand us float16.
 template <std::int32_t kDimensions>
-api::ArrayBlock BlockOf(xgboost::ArrayInterface<kDimensions> const& array) {
-  using enum predict::ValueType;
+ArrayBlock BlockOf(xgboost::ArrayInterface<kDimensions> const& array) {
+  using enum ValueType;
   struct Cell {
-    predict::ValueType type;
+    ValueType type;
     std::size_t size;
   };
   // In the order of `xgboost::ArrayInterfaceHandler::Type`.
@@ -57,71 +56,45 @@ api::ArrayBlock BlockOf(xgboost::ArrayInterface<kDimensions> const& array) {
                     array.valid.Data()},
           .step = stride(kDimensions - 1),
           .n_rows = array.shape[0],
-          .n_columns = kDimensions == 1 ? 1 : array.shape[kDimensions - 1],
-          .what = "The data"};
+          .n_columns = kDimensions == 1 ? 1 : array.shape[kDimensions - 1]};
 }
 
-std::vector<api::ArrayBlock> BlocksOf(data::ArrayAdapterBatch const& batch) {
-  // The batch hands out its cells only one by one. Its one member has the same address.
+std::vector<ArrayBlock> BlocksOf(data::ArrayAdapterBatch const& batch) {
+  // The batch hands out its cells only one by one, which is slow, and keeps its array private. That
+  // array is its only member, so it lies at the batch's own address.
   using Array = xgboost::ArrayInterface<2>;
   static_assert(std::is_standard_layout_v<data::ArrayAdapterBatch> &&
                 sizeof(batch) == sizeof(Array));
   return {BlockOf(reinterpret_cast<Array const&>(batch))};
 }
 
-std::vector<api::ArrayBlock> BlocksOf(data::ColumnarAdapter const& frame) {
-  std::vector<api::ArrayBlock> blocks;
+std::vector<ArrayBlock> BlocksOf(data::ColumnarAdapter const& frame) {
+  std::vector<ArrayBlock> blocks;
   for (auto const& column : frame.Columns()) blocks.push_back(BlockOf(column));
   return blocks;
 }
 
-void StreamDense(std::vector<api::ArrayBlock> blocks, float missing, api::Recoding recoding,
-                 predict::HostRowPipeline const& pipeline) {
-  auto const arrays =
-      api::ChunkArrays::Dense(std::move(blocks), nullptr, missing, std::move(recoding));
-  pipeline.Run([&, n_columns = arrays.Columns()](std::size_t begin, std::size_t end, float* out) {
-    arrays.Read(begin, end, {0, n_columns}, out);
+void PredictDense(Table const& table, predict::HostRowPipeline const& pipeline) {
+  pipeline.Run([&, n_columns = table.Columns()](std::size_t begin, std::size_t end, float* out) {
+    ReadOnHost(table, begin, end, {0, n_columns}, out);
   });
 }
 
-/// Fills `out` with a row's entries by ascending column.
-template <typename Line>
-void ReadSparseRow(Line const& line, std::size_t n_columns, float missing, std::span<Entry> out) {
-  for (std::size_t i = 0; i < out.size(); ++i) {
-    auto const cell = line.GetElement(i);
-    if (cell.column_idx >= n_columns) {
-      Fail("Row ", cell.row_idx, " of the CSR matrix has the column index ",
-           static_cast<std::int64_t>(cell.column_idx), ", but there are ", n_columns, " columns.");
+void PredictSparse(data::CSRArrayAdapterBatch const& batch, float missing,
+                   predict::HostRowPipeline const& pipeline) {
+  auto const n_columns = batch.NumCols();
+  // An entry whose value is `missing` stays in the page as NaN, which prediction treats as absent.
+  auto const read = [&](std::size_t row, std::span<Entry> out) {
+    auto const line = batch.GetLine(row);
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      auto const cell = line.GetElement(i);
+      out[i] = {CheckedColumn(row, static_cast<std::int64_t>(cell.column_idx), n_columns),
+                ToValue(cell.value, missing)};
     }
-    out[i] = {static_cast<std::uint32_t>(cell.column_idx), api::ToValue(cell.value, missing)};
-  }
-  if (!std::ranges::is_sorted(out, {}, &Entry::column)) std::ranges::sort(out, {}, &Entry::column);
-  if (auto const twice = std::ranges::adjacent_find(out, {}, &Entry::column); twice != out.end()) {
-    Fail("Row ", line.GetElement(0).row_idx, " of the CSR matrix has two entries for column ",
-         twice->column, ". Call sum_duplicates() on it.");
-  }
-}
-
-void StreamSparse(data::CSRArrayAdapterBatch const& batch, float missing,
-                  predict::HostRowPipeline const& pipeline) {
-  constexpr std::size_t kPageSize = std::size_t{1} << 22;
-  std::vector<std::uint64_t> offsets;
-  std::vector<Entry> entries;
-  for (std::size_t begin = 0, end = 0; begin < batch.NumRows(); begin = end) {
-    for (offsets = {0}; end < batch.NumRows() && offsets.back() + offsets.size() < kPageSize;
-         ++end) {
-      auto const size = batch.GetLine(end).Size();
-      if (static_cast<std::int64_t>(size) < 0)
-        Fail("The CSR matrix's indptr falls at row ", end, ".");
-      offsets.push_back(offsets.back() + size);
-    }
-    entries.resize(offsets.back());
-    ParallelFor(end - begin, 512, [&](std::size_t row) {
-      ReadSparseRow(batch.GetLine(begin + row), batch.NumCols(), missing,
-                    std::span{entries}.subspan(offsets[row], offsets[row + 1] - offsets[row]));
-    });
-    pipeline.Run(HostPage{begin, offsets, entries.data()});
-  }
+  };
+  ForEachSortedPage(
+      0, batch.NumRows(), n_columns, [&](std::size_t row) { return batch.GetLine(row).Size(); },
+      read, [&](HostPage const& page) { pipeline.Run(page); });
 }
 
 }  // namespace
@@ -137,10 +110,12 @@ bool PredictHostArray(api::Predictor const& predictor, xgboost::gbm::GBTreeModel
   auto const* const frame = As<data::ColumnarAdapter>(held);
   if (array == nullptr && csr == nullptr && frame == nullptr) return false;
   auto const feed = [&](predict::HostRowPipeline const& pipeline) {
-    if (csr != nullptr) return StreamSparse(csr->Value(), missing, pipeline);
-    if (array != nullptr) return StreamDense(BlocksOf(array->Value()), missing, {}, pipeline);
-    StreamDense(BlocksOf(*frame), missing, RecodingOf(model.Ctx(), frame->Cats(), *model.Cats()),
-                pipeline);
+    if (csr != nullptr) return PredictSparse(csr->Value(), missing, pipeline);
+    if (array != nullptr) {
+      return PredictDense({"The data", BlocksOf(array->Value()), missing}, pipeline);
+    }
+    auto recoding = RecodingOf(model.Ctx(), frame->Cats(), *model.Cats());
+    PredictDense({"The data", BlocksOf(*frame), missing, std::move(recoding)}, pipeline);
   };
   predictor.PredictInPlace(TreeModelView{model}, trees, FieldsOf(proxy.Info()),
                            proxy.Info().num_col_, feed, out);

@@ -1,4 +1,5 @@
-// Predicts from the arrays, data frames and CSR matrices in host memory that XGBoost has borrowed.
+// In-place prediction from the user's arrays, data frames and CSR matrices in host memory. XGBoost
+// passes them on in a proxy DMatrix, which borrows their memory.
 #pragma once
 
 #include <xgboost/data.h>
