@@ -2,8 +2,11 @@
 
 #include <utility>
 
+#include "data/layout/memory_model.h"
 #include "runtime/error.h"
+#include "runtime/threads.h"
 #include "tree/grow/grower.h"
+#include "tree/sampling/projection.h"
 
 namespace shardwood::api {
 namespace {
@@ -23,17 +26,26 @@ void UploadPlanes(HostGradients const& host, LayoutPtr const& layout, Gradients*
   }
 }
 
+/// Those of Shardwood's own parameters that tree growth reads. It sees no others, and
+/// `DescribeTreeSettings` does not compile unless it names them all.
+struct TreeSettings {
+  bool bootstrap;
+  std::size_t max_gpu_memory;
+
+  explicit TreeSettings(Settings const& settings)
+      : bootstrap{settings.bootstrap}, max_gpu_memory{settings.placement.max_gpu_memory} {}
+};
+
 /// Adds what Shardwood's own parameters say to XGBoost's.
-TreeParams WithSettings(TreeParams params, Settings const& settings) {
+TreeParams WithSettings(TreeParams params, TreeSettings const& settings) {
   if (settings.bootstrap) {
     if (params.sampling == RowSampling::kGradientBased) {
       Fail("bootstrap cannot be combined with sampling_method=gradient_based.");
     }
     params.sampling = RowSampling::kBootstrap;
   }
-  // Rows that are streamed have histograms of their own, which take the other half.
-  if (auto const budget = settings.placement.max_gpu_memory; budget > 0) {
-    params.max_histogram_bytes = budget / kHistogramShare / 2;
+  if (auto const budget = settings.max_gpu_memory; budget > 0) {
+    params.max_histogram_bytes = HistogramBytesWithin(budget);
   }
   return params;
 }
@@ -49,6 +61,11 @@ void RoundGradients::Upload(GivenGradients const& given, LayoutPtr const& layout
   }
 }
 
+std::map<std::string, std::string> DescribeTreeSettings(Settings const& settings) {
+  auto const [bootstrap, max_gpu_memory] = TreeSettings{settings};
+  return {{"bootstrap", bootstrap ? "1" : "0"}, {"max_gpu_memory", std::to_string(max_gpu_memory)}};
+}
+
 void CheckTrainable(Fields const& fields) {
   if (fields.layout->TotalRows() == 0) Fail("shard_hist cannot train on a matrix with no rows.");
   if (fields.all_weights_zero) Fail("All weights are zero, so there is nothing to train on.");
@@ -58,18 +75,28 @@ TreeBuilder::TreeBuilder() : grower_{std::make_unique<Grower>()} {}
 
 TreeBuilder::~TreeBuilder() = default;
 
-void TreeBuilder::Grow(TreeRequest const& request, Settings const& settings,
+void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings const& settings,
                        BinnedMatrix const& bins, Fields const& fields,
                        RoundGradients const& gradients, Column<float>* margins) {
-  auto const params = WithSettings(request.params, settings);
-  GradientSlice const values{&gradients.values, 0, gradients.values.Planes()};
+  auto params = WithSettings(request.params, TreeSettings{settings});
+  GradientSlice splits{&gradients.splits, 0,
+                       params.split.vector_leaves ? gradients.splits.Planes() : 1};
+  GradientSlice values{&gradients.values, 0, gradients.values.Planes()};
+  if (auto const n_components = CountComponents(params, splits.count);
+      n_components < splits.count) {
+    values = splits;
+    splits = ProjectGradients(values, n_components, request.key, &projected_);
+    params.split.gamma = ProjectedGamma(params.split.gamma, values.count, n_components);
+  } else {
+    projected_ = {};
+  }
+
   std::function<void()> write_last = [] {};  // Runs while the devices grow the next tree.
   for (std::size_t group = 0; group < request.n_groups; ++group) {
-    GradientSlice const splits{&gradients.splits, group,
-                               params.split.vector_leaves ? gradients.splits.Planes() : 1};
+    splits.first = group;
     for (std::size_t index = 0; index < request.n_parallel; ++index) {
       auto const key = request.key.For(Purpose::kTree).With(group).With(index);
-      auto tree = grower_->Grow({bins, fields.weights, splits, values, key, {margins, group}},
+      auto tree = grower_->Grow(comm, {bins, fields.weights, splits, values, key, {margins, group}},
                                 params, write_last);
       write_last = [&request, tree = std::move(tree), group, index] {
         request.write(group, index, tree());

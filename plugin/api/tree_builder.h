@@ -3,10 +3,13 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "api/settings.h"
+#include "collective/communicator.h"
 #include "data/bins/bins.h"
 #include "data/fields.h"
 #include "data/gradient.h"
@@ -32,10 +35,11 @@ struct HostGradients {
 /// Gradients that XGBoost or the user has computed.
 struct GivenGradients {
   HostGradients splits;
-  HostGradients values;  ///< None, unless leaves take their values from others than splits do.
+  HostGradients
+      values;  ///< Empty unless the leaf values come from other gradients than the splits.
 };
 
-/// The same on the shards.
+/// A round's gradients on the devices, with a plane for each target.
 struct RoundGradients {
   Gradients splits;
   Gradients values;
@@ -46,7 +50,7 @@ struct RoundGradients {
 /// Which trees to grow, and where they go.
 struct TreeRequest {
   TreeParams params;           ///< The learning rate is that of one tree.
-  std::size_t n_groups = 1;    ///< One for each output, or 1 with vector leaves.
+  std::size_t n_groups = 1;    ///< XGBoost's output groups, or 1 with vector leaves.
   std::size_t n_parallel = 1;  ///< The trees of each group.
   RandomKey key;
   /// Receives each finished tree, while the devices grow the next.
@@ -60,15 +64,20 @@ class TreeBuilder {
   ~TreeBuilder();
 
   /// If `margins` is not null, each tree's leaves are added to it.
-  void Grow(TreeRequest const& request, Settings const& settings, BinnedMatrix const& bins,
-            Fields const& fields, RoundGradients const& gradients, Column<float>* margins);
+  void Grow(Communicator& comm, TreeRequest const& request, Settings const& settings,
+            BinnedMatrix const& bins, Fields const& fields, RoundGradients const& gradients,
+            Column<float>* margins);
 
   /// The leaf that each row reached in the last tree, as XGBoost's updaters report it.
   [[nodiscard]] std::vector<int> LastLeaves() const;
 
  private:
   std::unique_ptr<Grower> grower_;
+  Gradients projected_;  ///< Absent unless `multi_projection_ratio` is below 1.
 };
+
+/// Those of Shardwood's own parameters that tree growth reads, for `Communicator::Agree`.
+std::map<std::string, std::string> DescribeTreeSettings(Settings const& settings);
 
 /// Throws unless a tree can be grown on this matrix.
 void CheckTrainable(Fields const& fields);

@@ -1,4 +1,11 @@
 // The parameters of tree growth. Each means what it means for XGBoost's `hist`.
+//
+// Declare a new parameter here, and the compiler leads to the rest:
+//   - `ReadTreeParams` does not compile until it gives the new field a value.
+//   - Memory that is kept from tree to tree is built from a `Workspace::Key` alone, so it cannot
+//     depend on a parameter without also noticing when that changes.
+//   - Workers compare all of XGBoost's parameters through its own list of them, and Shardwood's
+//     through `DescribeTreeSettings`.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +16,7 @@
 
 namespace shardwood {
 
-/// The parameters that kernels read.
+/// The parameters that kernels read. Every launch gets a copy.
 struct SplitParams {
   float lambda = 1;
   float alpha = 0;
@@ -28,11 +35,13 @@ struct SplitParams {
 
 enum class RowSampling : std::uint8_t { kUniform, kGradientBased, kBootstrap };
 
+/// Which features a split may use, and how.
 struct Constraints {
-  std::vector<int> monotone;  ///< May be shorter than the features.
+  std::vector<int> monotone;  ///< -1, 0 or 1 by feature. Features past its end have 0.
   bool limits_interactions = false;
+  /// Sets of features that may share a path.
   std::vector<std::vector<std::uint32_t>> interactions;
-  std::vector<float> feature_weights;  ///< Empty: all alike.
+  std::vector<float> feature_weights;  ///< For column sampling. Empty: all alike.
 
   bool operator==(Constraints const&) const = default;
 };
@@ -46,8 +55,8 @@ struct TreeParams {
   float subsample = 1;
   RowSampling sampling = RowSampling::kUniform;
   float multi_projection_ratio = 1;  ///< 1: splits are chosen on the gradients of all targets.
-  std::size_t max_stored_histograms = SIZE_MAX;
-  std::size_t max_histogram_bytes = SIZE_MAX;
+  std::size_t max_stored_histograms = SIZE_MAX;  ///< XGBoost's `max_cached_hist_node`.
+  std::size_t max_histogram_bytes = SIZE_MAX;    ///< Follows from `max_gpu_memory`.
   bool compare_ranks = false;  ///< Check that every device has grown the same tree.
 };
 

@@ -1,11 +1,12 @@
-// The rules of tree growth on which XGBoost's releases disagree. Each adapter names its release's.
+// The rules of tree growth on which XGBoost's releases disagree. The adapter of each release sets
+// them in its `tree_rules.h`.
 #pragma once
 
 namespace shardwood {
 
 /// The defaults are the rules of XGBoost 3.4.
 struct TreeRules {
-  /// Order a feature's categories by -G/H, not by the regularised leaf weight.
+  /// Sort a feature's categories by -G/H, not by the regularised leaf weight.
   bool unregularised_category_order = false;
   /// Accept any gain above the rounding error of the node's score, not only those above 1e-6.
   bool relative_least_gain = false;

@@ -1,3 +1,4 @@
+// The result of tree growth: one tree in host memory, from which the adapter fills a `RegTree`.
 #pragma once
 
 #include <cstddef>
@@ -12,17 +13,17 @@ struct Tree {
     int node;
     std::uint32_t feature;
     float threshold;
-    std::vector<std::uint32_t> categories;  ///< Those that go right. Empty for a numeric split.
+    std::vector<std::uint32_t> categories;  ///< A bit for each that goes right. Empty if numeric.
     bool default_left;
     float gain;
   };
 
-  std::size_t n_targets = 0;       ///< Of the gradients that chose the splits.
-  std::size_t n_outputs = 0;       ///< Of a leaf.
+  std::size_t n_targets = 0;       ///< The gradients of a row that chose the splits.
+  std::size_t n_outputs = 0;       ///< The values of one leaf.
   std::vector<Split> splits;       ///< Split i makes the nodes 2i + 1 and 2i + 2.
   std::vector<double> covers;      ///< [node]: the sum of the hessians.
   std::vector<float> weights;      ///< [node][target], before the learning rate.
-  std::vector<float> own_weights;  ///< The same within the node's own monotone bounds.
+  std::vector<float> own_weights;  ///< [node][target]: see `NodeTarget::own_weight`.
   std::vector<float> values;       ///< [node][output]: what a leaf adds to the margins.
 
   [[nodiscard]] std::size_t Nodes() const { return covers.size(); }

@@ -1,3 +1,4 @@
+// Tree growth under injected faults, misuse of streams, and concurrent threads.
 #include <thread>
 
 #include "runtime/error.h"
@@ -19,7 +20,7 @@ struct WriteOne {
 TEST_P(FaultTest, APlantedWrongDeviceLaunchIsCaught) {
   auto const layout = Lay(10);
   auto& own = layout->Devices().At(0);
-  auto& other = own.IsGpu() ? Device::Gpu(own.Ordinal() + 1) : Device::Cpu(1);
+  auto& other = Context().On(own.IsGpu() ? Device::Gpu(own.Ordinal() + 1) : Device::Cpu(1));
   auto const buffer = Buffer<int>::Zeros(own, 1);
   StreamScope const scope{other};
   EXPECT_THROW(ForEach(own, 1, WriteOne{buffer.Address()}), Error);
@@ -52,11 +53,16 @@ TEST_P(FaultTest, AnyFaultInAMoveAndATreeLeaksNothingAndCanBeRetried) {
 
 TEST_P(FaultTest, TwoThreadsShareTheDevices) {
   TreeParams const params{.split = {.max_depth = 3}};
+  auto const own_context = ExecutionContext::Acquire();
   Bench first{RandomTable(20'000, 3), RandomGradients(20'000)};
   Bench second{RandomTable(20'000, 3), RandomGradients(20'000)};
   auto const expected = AllOf(first.Grow(kOneCpuShard, params));
-  std::jthread const other{[&] { EXPECT_EQ(AllOf(second.Grow(GetParam(), params)), expected); }};
-  EXPECT_EQ(AllOf(first.Grow(GetParam(), params)), expected);
+  // First on the same streams, and then each on its own.
+  for (auto* const context : {&Context(), own_context.get()}) {
+    second.context = context;
+    std::jthread const other{[&] { EXPECT_EQ(AllOf(second.Grow(GetParam(), params)), expected); }};
+    EXPECT_EQ(AllOf(first.Grow(GetParam(), params)), expected);
+  }
 }
 
 SHARDWOOD_TEST_ON_EACH_PLACEMENT(FaultTest);

@@ -1,3 +1,4 @@
+// Random projections of the gradients, for `multi_projection_ratio`.
 #include <array>
 #include <numeric>
 
@@ -39,7 +40,7 @@ TEST_P(ProjectionTest, EveryRowGetsTheBitsOfThePlainFormula) {
   constexpr std::size_t kRows = 300;
   constexpr std::size_t kTargets = 11;
   auto const planes = RandomGradients(kRows, kTargets, 2);
-  Gradients full{Place(GetParam(), kRows, 1, {}, Footprint{}), 1, kTargets};
+  Gradients full{Place(Context(), GetParam(), kRows, 1, {}, Footprint{}), 1, kTargets};
   for (std::size_t target = 0; target < kTargets; ++target) full.Upload(planes[target], target);
 
   auto const key = RandomKey::ForRound(1, 2);
@@ -50,7 +51,7 @@ TEST_P(ProjectionTest, EveryRowGetsTheBitsOfThePlainFormula) {
     for (std::size_t component = 0; component < n_components; ++component) {
       auto const actual = projected.ToHost(component);
       for (std::size_t row = 0; row < kRows; ++row) {
-        RealSum sum{0, 0};
+        RealGradientSum sum{0, 0};
         for (std::size_t target = 0; target < kTargets; ++target) {
           auto const share = basis[component * kTargets + target];
           sum.grad += share * planes[target][row].grad;

@@ -1,3 +1,4 @@
+// Small matrices, gradients and a grower, for the tests of tree growth.
 #pragma once
 
 #include <cmath>
@@ -48,16 +49,17 @@ class Bench {
 
   Tree Grow(Placement const& placement, TreeParams const& params, int max_bin = 256) {
     HostFields const host{.n_rows = source_.Rows(), .weights = weights};
-    matrix_.Reshard(Place(placement, source_.Rows(), source_.Columns(), {}, Footprint{}));
+    matrix_.Reshard(Place(*context, placement, source_.Rows(), source_.Columns(), {}, Footprint{}));
     matrix_.UpdateFields(host, FieldHashes::Of(host));
-    auto const& bins = matrix_.Bins(source_, max_bin);
+    auto const& bins = matrix_.Bins(Comm(), source_, max_bin);
     gradients_.Reserve(matrix_.Rows(), 1, planes_.size());
     for (std::size_t plane = 0; plane < planes_.size(); ++plane)
       gradients_.Upload(planes_[plane], plane);
     GradientSlice const all{&gradients_, 0, planes_.size()};
     margins_ = Column<float>::FromHost(
         matrix_.Rows(), std::vector<float>(source_.Rows() * planes_.size()), planes_.size());
-    return grower_.Grow({bins,
+    return grower_.Grow(Comm(),
+                        {bins,
                          matrix_.CurrentFields().weights,
                          all,
                          refit ? all : GradientSlice{},
@@ -66,7 +68,7 @@ class Bench {
                         params)();
   }
   [[nodiscard]] Cuts const& BinCuts(int max_bin) {
-    return matrix_.Bins(source_, max_bin).Summary().cuts;
+    return matrix_.Bins(Comm(), source_, max_bin).Summary().cuts;
   }
   [[nodiscard]] std::vector<int> Leaves() const { return LeafOfEachRow(grower_.Rows()); }
   [[nodiscard]] std::vector<float> Margins() const { return margins_.ToHost(); }
@@ -76,6 +78,7 @@ class Bench {
 
   std::vector<float> weights;
   bool refit = false;
+  ExecutionContext* context = &Context();
 
  private:
   TableSource source_;

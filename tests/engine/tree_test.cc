@@ -1,3 +1,4 @@
+// Tree growth on every placement and code path: the same tree, and the right one.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -11,6 +12,8 @@ namespace shardwood::test {
 namespace {
 
 constexpr std::size_t kRows = 700;
+constexpr auto kNever = Tuning::Choice::kNever;
+constexpr auto kWherePossible = Tuning::Choice::kWherePossible;
 
 class TreeTest : public OnEachPlacement {
  protected:
@@ -27,16 +30,15 @@ class TreeTest : public OnEachPlacement {
       EXPECT_EQ(bench.Margins(), margins);
     };
     {
-      Switched const by_levels{Switch::kPlanner, 2};
-      Switched const scattered{Switch::kScatterBytes, 1};
-      Switched const halved{Switch::kOverlapBytes, 1};
+      Configured const tuned{
+          {.tuning = {.device_planning = kWherePossible, .scatter_bytes = 1, .overlap_bytes = 1}}};
       compare(GetParam());
     }
-    Switched const few_slots{Switch::kHistogramBytes, 1};
+    Configured const few_slots{{.tuning = {.histogram_bytes = 1}}};
     Switched const spills{Switch::kCpuSpills, 1};
-    auto streamed = GetParam();
-    streamed.max_gpu_memory = 1;
-    compare(streamed);
+    auto spilled = GetParam();
+    spilled.max_gpu_memory = 1;
+    compare(spilled);
     return expected;
   }
 
@@ -59,7 +61,7 @@ TEST_P(TreeTest, LeavesHoldTheSumsOfTheirRowsInEveryFormat) {
        {std::tuple{5, 1.0F, 256}, {35, 0.8F, 256}, {3, 0.8F, 600}, {60, 0.05F, 16}}) {
     Bench bench{RandomTable(kRows, n_columns, density), RandomGradients(kRows)};
     auto const tree = Check(bench, Depth(3), max_bin);
-    std::map<int, RealSum> sums;
+    std::map<int, RealGradientSum> sums;
     auto const leaves = bench.Leaves();
     for (std::size_t row = 0; row < kRows; ++row) {
       sums[leaves[row]].grad += bench.Plane(0)[row].grad;
@@ -73,7 +75,7 @@ TEST_P(TreeTest, LeavesHoldTheSumsOfTheirRowsInEveryFormat) {
   }
 }
 
-TEST_P(TreeTest, MarkedHistogramsGiveTheSameTrees) {
+TEST_P(TreeTest, OccupancyBitmapsGiveTheSameTrees) {
   // Without hessians, the rows of a bin may cancel at a node but not at its children.
   auto cancelling = RandomGradients(kRows);
   for (std::size_t row = 0; row < kRows; ++row) {
@@ -86,19 +88,22 @@ TEST_P(TreeTest, MarkedHistogramsGiveTheSameTrees) {
   lossguide.lossguide = true;
   lossguide.max_leaves = 30;
   for (auto const& gradients : {RandomGradients(kRows), cancelling}) {
-    // One bench for all, so that each tree starts on what the last has left in the slots.
     Bench bench{RandomTable(kRows, 30, 0.1F), gradients};
     for (auto const& [params, max_bin] :
          {std::pair{Depth(6), 20}, {lossguide, 20}, {constrained, 256}}) {
       auto const expected = AllOf(bench.Grow(kOneCpuShard, params, max_bin));
       auto const before = GetStat(Stat::kMarkedTrees);
-      Switched const marks{Switch::kMarks, 2};
-      for (auto const& [planner, bytes] : {std::pair{1, 0}, {2, 0}, {1, 90'000}, {1, 1}}) {
-        Switched const planned{Switch::kPlanner, planner};
-        Switched const slots{Switch::kHistogramBytes, bytes};
+      auto other = params;
+      other.subsample = 0.7F;
+      for (auto const& [planning, bytes] :
+           {std::pair{kNever, 0UL}, {kWherePossible, 0}, {kNever, 90'000}, {kNever, 1}}) {
+        Configured const tuned{{.tuning = {.histogram_bytes = bytes,
+                                           .device_planning = planning,
+                                           .occupancy_bitmaps = kWherePossible}}};
+        bench.Grow(GetParam(), other, max_bin);  // Leaves other sums behind in the slots.
         EXPECT_EQ(AllOf(bench.Grow(GetParam(), params, max_bin)), expected);
       }
-      EXPECT_EQ(GetStat(Stat::kMarkedTrees) - before, GetParam().n_shards == 1 ? 4 : 0);
+      EXPECT_EQ(GetStat(Stat::kMarkedTrees) - before, GetParam().n_shards == 1 ? 8 : 0);
     }
   }
 }

@@ -3,98 +3,111 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <optional>
 #include <tuple>
 #include <utility>
 
 #include "collective/communicator.h"
 #include "runtime/error.h"
+#include "runtime/nvtx.h"
 #include "runtime/stats.h"
-#include "runtime/test_switches.h"
-#include "tree/histogram/histogram.h"
+#include "tree/grow/assemble.h"
+#include "tree/histogram/magnitudes.h"
 
 namespace shardwood {
 namespace {
 
-Step RootStep() { return {{0, 1}, {0, 1}}; }
+Step RootStep() { return {.batch = {0, 1}, .slots = {0, 1}}; }
 
-/// Histograms may take as much memory as dense bins do, and half a gigabyte in any case.
-std::size_t SlotBudget(BinnedMatrix const& bins, Workspaces const& spaces,
-                       TreeParams const& params) {
+/// How many histograms a device may store at once, and at least two. They may take two bytes for
+/// each value of the matrix, as dense bins do, or half a gigabyte if that is more. The limits in
+/// `params` come first. Only a distributed job has `n_workers`.
+std::size_t SlotBudget(std::optional<int> n_workers, Tuning const& tuning, BinnedMatrix const& bins,
+                       Workspaces const& workspaces, TreeParams const& params) {
   constexpr std::size_t kLeast = std::size_t{1} << 29;
-  auto const& view = spaces[0]->view;
+  auto const& view = workspaces[0]->view;
   auto const n_values = bins.Summary().n_values;
   auto wanted = 2 * n_values;
-  if (Communicator::Current() != nullptr) {
-    wanted /= Communicator::Current()->Size();  // All workers must arrive at one number.
+  if (n_workers) {
+    // All workers must arrive at one number, so their free memory cannot count.
+    wanted /= *n_workers;
   } else {
     // One histogram of sparse data may be as large as all its bins.
     if (view.format == BinFormat::kSparse)
       wanted = std::max(wanted, std::min(64 * n_values, 8 * kLeast));
-    for (auto const& space : spaces) wanted = std::min(wanted, space->spare_bytes / 2);
+    for (auto const& workspace : workspaces) wanted = std::min(wanted, workspace->spare_bytes / 2);
   }
   wanted = std::max(wanted, kLeast);
-  std::size_t const bytes =
-      GetSwitchOr(Switch::kHistogramBytes,
-                  static_cast<std::int64_t>(std::min(wanted, params.max_histogram_bytes)));
+  auto const bytes = tuning.histogram_bytes > 0 ? tuning.histogram_bytes
+                                                : std::min(wanted, params.max_histogram_bytes);
   return std::max<std::size_t>(
-      2, std::min(bytes / (view.SlotSize() * sizeof(Sum)), params.max_stored_histograms));
+      2, std::min(bytes / (view.SlotSize() * sizeof(GradientSum)), params.max_stored_histograms));
 }
 
-/// Whether the devices can grow the tree alone, with a job for each node of a complete tree.
-/// Only GPUs that never wait for the host gain from that.
-bool GrowsByLevels(DeviceGroup const& group, TreeParams const& params, std::size_t n_slots) {
+/// Whether the devices plan the steps themselves. They then treat the tree as complete, so its
+/// widest level must fit one step and the histogram slots, and `max_leaves` must not cut it short.
+/// It pays only where the GPUs have no other reason to wait for the host.
+bool UsesDevicePlanning(bool stays_on_gpus, Tuning const& tuning, TreeParams const& params,
+                        std::size_t n_slots) {
   constexpr int kDeepest = 12;
-  static_assert(1 << (kDeepest - 2) == kMaxJobsPerStep);
+  static_assert(1 << (kDeepest - 2) == kMaxSplitsPerStep);
   auto const depth = params.split.max_depth;
   if (depth == 0 || depth > kDeepest || std::size_t{1} << (depth - 1) > n_slots) return false;
   if (params.max_leaves > 0 && params.max_leaves < 1 << depth) return false;
-  bool const stays_on_gpus =
-      Communicator::Current() != nullptr ? Communicator::Current()->link.id != 0 : group.IsGpu();
-  return GetSwitchOr(Switch::kPlanner, stays_on_gpus ? 2 : 1) == 2;
+  return IsChosen(tuning.device_planning, stays_on_gpus);
 }
 
 }  // namespace
 
-PendingTree Grower::Grow(TreeInput const& input, TreeParams const& params,
-                         std::function<void()> const& meanwhile) {
-  meanwhile_ = &meanwhile;
+PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams const& params,
+                         std::function<void()> const& while_waiting) {
+  NvtxRange const range{"tree"};
+  while_waiting_ = &while_waiting;
   auto& group = input.bins.Rows()->Devices();
-  DeviceGroup::CollectiveLock const turn{group};
-  StreamScope const scope{group.At(0)};  // Saves selecting it again for each step.
-  sampler_.Draw(params, input.gradients, input.weights, input.key);
-  Begin(group, input, params, sampler_.Apply(input.gradients));
+  auto const tuning = group.GetContext().Settings().tuning;
+  DeviceGroup::CollectiveLock const lock{comm, group};
+  StreamScope const scope{group.At(0)};  // Saves selecting the device again for each step.
+  sampler_.Draw(comm, params, input.gradients, input.weights, input.key);
+  Begin(comm, tuning, input, params, sampler_.Apply(input.gradients));
 
-  HistogramExchange exchange{group, spaces_, input.bins.Summary().cuts};
-  auto const n_slots = SlotBudget(input.bins, spaces_, params);
+  HistogramExchange exchange{group, comm.IsDistributed(), tuning, workspaces_,
+                             input.bins.Summary().cuts};
+  auto const n_workers = comm.IsDistributed() ? std::optional{comm.Size()} : std::nullopt;
+  auto const n_slots = SlotBudget(n_workers, tuning, input.bins, workspaces_, params);
   bool const refits = input.value_gradients.count > 0;
   std::size_t n_nodes = 0;
-  if (GrowsByLevels(group, params, n_slots)) {
-    GrowByLevels(exchange, params.split.max_depth);
-    Jobs const all{0, 1U << params.split.max_depth};
-    // A wait that follows a collective must stay within the turn.
-    if (group.Size() == 1 && Communicator::Current() == nullptr && !refits) {
+  // Workers without NCCL between them add up their histograms through the host.
+  bool const stays_on_gpus = comm.IsDistributed() ? comm.gpu_link.id != 0 : group.IsGpu();
+  if (UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots)) {
+    GrowWithDevicePlanning(comm, exchange, params.split.max_depth);
+    SplitBatch const all{0, 1U << params.split.max_depth};
+    // With several devices, the wait must happen under `lock`: if it times out, leaving that scope
+    // is what aborts the unfinished collectives.
+    if (group.Size() == 1 && !comm.IsDistributed() && !refits) {
       return FinishLater(group.At(0), input, params, all);
     }
-    Fetch(group, all);
+    DownloadNodes(group, all);
     n_nodes = all.Nodes();
   } else {
-    n_nodes = GrowByPlan(group, exchange, params, n_slots);
+    n_nodes = GrowWithHostPlanning(comm, group, exchange, params, n_slots);
   }
 
-  auto const nodes = Fetch(group, {0, 0});
+  auto const nodes = DownloadNodes(group, {0, 0});
   auto tree = Collect(nodes, n_nodes, params, input.bins.Summary());
   if (params.compare_ranks) CompareRanks(group, nodes, n_nodes);
-  if (refits) RefitLeaves(rows_, sampler_.Apply(input.value_gradients), params, &tree);
+  if (refits) RefitLeaves(comm, rows_, sampler_.Apply(input.value_gradients), params, &tree);
   if (input.margins.all != nullptr) AddLeaves(rows_, tree, input.margins);
   return [tree = std::move(tree)]() mutable { return std::move(tree); };
 }
 
 PendingTree Grower::FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,
-                                Jobs all) {
-  auto nodes = spaces_[0]->view.nodes;
+                                SplitBatch all) {
+  auto nodes = workspaces_[0]->view.nodes;
   auto arrival = stream.StartDownload(nodes.data, all.Nodes() * nodes.Stride());
-  if (input.margins.all != nullptr) AddLastNodes(rows_, params.learning_rate, input.margins);
-  (*meanwhile_)();
+  if (input.margins.all != nullptr) {
+    AddLeavesFromNodeTable(rows_, params.learning_rate, input.margins);
+  }
+  (*while_waiting_)();
   return [this, nodes, all, arrival = std::move(arrival), &params,
           &features = input.bins.Summary()]() mutable {
     auto const copy = arrival();
@@ -103,7 +116,7 @@ PendingTree Grower::FinishLater(Stream& stream, TreeInput const& input, TreePara
   };
 }
 
-Tree Grower::Collect(Records const& nodes, std::size_t n_nodes, TreeParams const& params,
+Tree Grower::Collect(NodeTable const& nodes, std::size_t n_nodes, TreeParams const& params,
                      FeatureSummary const& features) {
   if (!nodes[kRoot].finite) {
     Fail(
@@ -112,109 +125,116 @@ Tree Grower::Collect(Records const& nodes, std::size_t n_nodes, TreeParams const
   }
   AddStat(Stat::kTreesGrown);
   AddStat(Stat::kWideTrees, nodes[kRoot].wide ? 1 : 0);
-  AddStat(Stat::kMarkedTrees, spaces_[0]->view.marks != nullptr ? 1 : 0);
-  return Assemble(nodes, n_nodes, params, features, &rows_.leaves);
+  AddStat(Stat::kMarkedTrees, workspaces_[0]->view.occupancy != nullptr ? 1 : 0);
+  return AssembleTree(nodes, n_nodes, params, features, &rows_.leaves);
 }
 
-void Grower::Begin(DeviceGroup& group, TreeInput const& input, TreeParams const& params,
-                   GradientSlice gradients) {
+void Grower::Begin(Communicator& comm, Tuning const& tuning, TreeInput const& input,
+                   TreeParams const& params, GradientSlice gradients) {
+  NvtxRange const range{"fixed point"};
+  auto& group = input.bins.Rows()->Devices();
   rows_.bins = &input.bins;
-  rows_.spaces = &spaces_;
+  rows_.workspaces = &workspaces_;
   rows_.have_moved = false;
-  auto const fits = [&](auto const& space) { return space && space->Fits(input.bins, params); };
-  if (spaces_.empty() || !std::all_of(spaces_.begin(), spaces_.end(), fits)) {
-    spaces_.clear();
-    spaces_.resize(group.Size());
+  auto const key = Workspace::Key::For(input.bins, params, tuning, comm.IsDistributed());
+  auto const fits = [&](auto const& workspace) { return workspace && workspace->Fits(key); };
+  if (workspaces_.empty() || !std::all_of(workspaces_.begin(), workspaces_.end(), fits)) {
+    workspaces_.clear();
+    workspaces_.resize(group.Size());
   }
   group.Run([&](int rank, Stream& stream) {
-    auto& space = spaces_[rank];
-    if (!space) space = std::make_unique<Workspace>(stream, rank, input.bins, params);
-    space->Begin(params, gradients.On(rank), sampler_.IsSampling(), input.key);
+    auto& workspace = workspaces_[rank];
+    if (!workspace) workspace = std::make_unique<Workspace>(stream, rank, input.bins, key);
+    workspace->Begin(params, gradients.On(rank), sampler_.IsSampling(), input.key);
     CountMagnitudes(stream, gradients.On(rank), input.bins.Rows()->RowsOn(rank),
-                    space->magnitudes.Data());
+                    workspace->magnitudes.Data());
   });
   group.AllReduce(
-      Op::kSum, [&](int rank) { return spaces_[rank]->magnitudes.Data(); },
+      comm, Op::kSum, [&](int rank) { return workspaces_[rank]->magnitudes.Data(); },
       gradients.count * kClassesPerTarget);
-  group.Join();
+  group.Join(comm);
 }
 
-Routing Grower::NextRouting(Step const& step) {
-  if (step.jobs.IsRoot()) return Routing::kNone;
-  return std::exchange(rows_.have_moved, true) ? Routing::kLater : Routing::kFirst;
+PartitionPass Grower::NextPartitionPass(Step const& step) {
+  if (step.batch.IsRoot()) return PartitionPass::kNone;
+  return std::exchange(rows_.have_moved, true) ? PartitionPass::kLater : PartitionPass::kFirst;
 }
 
-void Grower::GrowByLevels(HistogramExchange& exchange, int depth) {
+void Grower::GrowWithDevicePlanning(Communicator& comm, HistogramExchange& exchange, int depth) {
   auto const n_slots = 1U << (depth - 1);
   auto step = RootStep();
-  exchange.Build(step, Routing::kNone, [&](Workspace& space, Stream& stream) {
-    space.ReserveNodes(std::size_t{4} * n_slots);
-    space.ReserveSlots(n_slots, n_slots);
-    space.ReserveStep(std::max(2U, n_slots));
-    space.ClearSlots(0, n_slots);
-    StartTree(stream, space.view, space.magnitudes.Data());
+  exchange.Build(comm, step, PartitionPass::kNone, [&](Workspace& workspace, Stream& stream) {
+    workspace.ReserveNodes(std::size_t{4} * n_slots);
+    workspace.ReserveSlots(n_slots, n_slots);
+    workspace.ReserveStep(std::max(2U, n_slots));
+    workspace.ClearSlots(0, n_slots);
+    StartTree(stream, workspace.view, workspace.magnitudes.Data());
   });
-  exchange.Search(step.jobs, true);
+  exchange.Search(comm, step.batch, true);
   for (std::uint32_t width = 1; width < n_slots; width *= 2) {
-    step.jobs = {width, width};
+    // The `width` nodes of the previous level are numbered from `width` on, and so are their splits
+    // and the slots of their built children.
+    step.batch = {width, width};
     step.slots.resize(width + 1);
     std::iota(step.slots.begin(), step.slots.end(), width);
-    exchange.Build(step, NextRouting(step), [](Workspace&, Stream&) {});
-    exchange.Search(step.jobs, true);
+    exchange.Build(comm, step, NextPartitionPass(step), [](Workspace&, Stream&) {});
+    exchange.Search(comm, step.batch, true);
   }
   AddStat(Stat::kGrowthSteps, depth);
 }
 
-std::size_t Grower::GrowByPlan(DeviceGroup& group, HistogramExchange& exchange, TreeParams const& params,
-                               std::size_t n_slots) {
-  Planner planner{params, n_slots};
+std::size_t Grower::GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
+                                         HistogramExchange& exchange, TreeParams const& params,
+                                         std::size_t n_slots) {
+  StepPlanner planner{params, n_slots};
   auto step = RootStep();
-  auto const split = [&](Workspace& space, Stream& stream) {
-    space.ReserveNodes(step.jobs.FirstNode() + step.jobs.Nodes());
-    space.orders.Reserve(stream, std::bit_ceil(step.orders.size()));
-    space.orders.Upload(step.orders);
-    SplitSome(stream, space.view, space.orders.Span().first(step.orders.size()));
+  auto const split = [&](Workspace& workspace, Stream& stream) {
+    workspace.ReserveNodes(step.batch.FirstNode() + step.batch.Nodes());
+    workspace.tasks.Reserve(stream, std::bit_ceil(step.tasks.size()));
+    workspace.tasks.Upload(step.tasks);
+    SplitSome(stream, workspace.view, workspace.tasks.Span().first(step.tasks.size()));
   };
-  while (step.jobs.count > 0) {
-    exchange.Build(step, NextRouting(step), [&](Workspace& space, Stream& stream) {
-      space.ReserveSlots(step.slots.back(), n_slots);
-      space.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
-      split(space, stream);
-      if (step.jobs.IsRoot()) StartTree(stream, space.view, space.magnitudes.Data());
+  while (step.batch.count > 0) {
+    exchange.Build(comm, step, NextPartitionPass(step), [&](Workspace& workspace, Stream& stream) {
+      workspace.ReserveSlots(step.slots.back(), n_slots);
+      workspace.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
+      split(workspace, stream);
+      if (step.batch.IsRoot()) StartTree(stream, workspace.view, workspace.magnitudes.Data());
     });
-    exchange.Search(step.jobs, false);
+    exchange.Search(comm, step.batch, false);
     AddStat(Stat::kGrowthSteps);
-    step = planner.Next(Fetch(group, step.jobs), step.jobs);
+    step = planner.Next(DownloadNodes(group, step.batch), step.batch);
   }
-  step = planner.Last(Fetch(group, {0, 0}));
-  group.Run([&](int rank, Stream& stream) { split(*spaces_[rank], stream); });
-  Fetch(group, step.jobs);
-  return step.jobs.FirstNode() + step.jobs.Nodes();
+  // The splits at the depth limit need no histograms, so they are all made at the end.
+  step = planner.Last(DownloadNodes(group, {0, 0}));
+  group.Run([&](int rank, Stream& stream) { split(*workspaces_[rank], stream); });
+  DownloadNodes(group, step.batch);
+  return step.batch.FirstNode() + step.batch.Nodes();
 }
 
-Records Grower::Fetch(DeviceGroup& group, Jobs jobs) {
-  auto nodes = spaces_[0]->view.nodes;
-  auto const first = jobs.FirstNode() * nodes.Stride();
-  auto const size = jobs.Nodes() * nodes.Stride();
-  copy_.resize(std::max(copy_.size(), DivRoundUp(first + size, sizeof(Node))));
-  nodes.data = reinterpret_cast<std::byte*>(copy_.data());
+NodeTable Grower::DownloadNodes(DeviceGroup& group, SplitBatch batch) {
+  auto nodes = workspaces_[0]->view.nodes;
+  auto const first = batch.FirstNode() * nodes.Stride();
+  auto const size = batch.Nodes() * nodes.Stride();
+  host_nodes_.resize(std::max(host_nodes_.size(), DivRoundUp(first + size, sizeof(Node))));
+  nodes.data = reinterpret_cast<std::byte*>(host_nodes_.data());
   if (size == 0) return nodes;
-  if (meanwhile_ != nullptr) (*std::exchange(meanwhile_, nullptr))();
-  spaces_[0]->records.Download({nodes.data + first, size}, first);
+  if (while_waiting_ != nullptr) (*std::exchange(while_waiting_, nullptr))();
+  workspaces_[0]->node_table.Download({nodes.data + first, size}, first);
   for (int rank = 1; rank < group.Size(); ++rank) group.At(rank).Synchronize();
   return nodes;
 }
 
-void Grower::CompareRanks(DeviceGroup& group, Records nodes, std::size_t n_nodes) const {
+void Grower::CompareRanks(DeviceGroup& group, NodeTable nodes, std::size_t n_nodes) const {
   for (int rank = 1; rank < group.Size(); ++rank) {
-    std::vector<Node> storage(copy_.size());
+    std::vector<Node> storage(host_nodes_.size());
     auto theirs = nodes;
     theirs.data = reinterpret_cast<std::byte*>(storage.data());
-    spaces_[rank]->records.Download({theirs.data, n_nodes * nodes.Stride()});
+    workspaces_[rank]->node_table.Download({theirs.data, n_nodes * nodes.Stride()});
     for (std::uint32_t node = kRoot; node < n_nodes; ++node) {
-      auto const key = [&](Records const& records) {
-        auto const& record = records[node];
-        return std::tuple{record.role, record.left, record.best.feature, record.best.order};
+      auto const key = [&](NodeTable const& table) {
+        auto const& record = table[node];
+        return std::tuple{record.role, record.left, record.best.feature, record.best.scan_index};
       };
       if (key(nodes) != key(theirs)) {
         Fail(group.At(rank).Name(), " has grown another tree than ", group.At(0).Name(), ".");

@@ -1,13 +1,19 @@
-// The driver of tree growth, which both back ends share.
+// Grows one tree, on the CPU or on GPUs. Start reading tree growth here.
+//
+// `Grower::Grow` samples the rows, chooses the fixed point for the gradients, and then runs steps
+// until the tree is complete. A step moves the rows into the newest nodes, builds their histograms,
+// adds those up over all devices, and searches them for the best splits. Which nodes the next step
+// splits is planned either by the devices or by the host.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 #include <vector>
 
+#include "collective/communicator.h"
 #include "data/bins/bins.h"
-#include "tree/histogram/exchange.h"
 #include "tree/grow/leaves.h"
+#include "tree/histogram/exchange.h"
 #include "tree/params.h"
 #include "tree/sampling/rows.h"
 #include "tree/tree.h"
@@ -16,52 +22,62 @@ namespace shardwood {
 
 struct TreeInput {
   BinnedMatrix const& bins;
-  Column<float> const& weights;  ///< May be absent. Only the bootstrap reads them.
-  GradientSlice gradients;
-  GradientSlice value_gradients;  ///< No planes, unless the leaves take their values from these.
+  Column<float> const& weights;   ///< May be absent. Only the bootstrap reads them.
+  GradientSlice gradients;        ///< These choose the splits.
+  GradientSlice value_gradients;  ///< Unless it is empty, the leaves take their values from these.
   RandomKey key;
-  MarginSlice margins;  ///< If there are any, they get the tree's leaves.
+  MarginSlice margins;  ///< Unless it is empty, each row's leaf is added to these.
 };
 
-/// Returns a tree that the devices may still be growing, or throws what is wrong with it.
+/// A tree that the devices may still be growing. Calling this collects it: it waits, and returns
+/// the tree or throws what is wrong with it.
 using PendingTree = std::function<Tree()>;
 
 /// Keeps its memory from tree to tree. A failure leaves nothing that the next tree depends on.
 class Grower {
  public:
-  /// `meanwhile` is host work to do once, while the devices are busy. It is the place to collect
-  /// the tree before this one. The bins and `params` must last until this one is collected.
+  /// `while_waiting` is called once, when the devices are busy and the host has nothing to do.
+  /// Collect the previous tree in it. The bins and `params` must last until this tree is collected.
   PendingTree Grow(
-      TreeInput const& input, TreeParams const& params,
-      std::function<void()> const& meanwhile = [] {});
+      Communicator& comm, TreeInput const& input, TreeParams const& params,
+      std::function<void()> const& while_waiting = [] {});
 
-  /// The rows of the last tree, from its collection until the next tree or until the bins move.
+  /// Where the rows of the last tree are. Valid from when it is collected until the next tree
+  /// starts or the bins move.
   [[nodiscard]] LeafRows const& Rows() const { return rows_; }
 
  private:
-  void Begin(DeviceGroup& group, TreeInput const& input, TreeParams const& params,
-             GradientSlice gradients);
-  /// Only queues the work.
-  void GrowByLevels(HistogramExchange& exchange, int depth);
-  /// Returns how many nodes the devices have, and leaves their records in `copy_`.
-  std::size_t GrowByPlan(DeviceGroup& group, HistogramExchange& exchange, TreeParams const& params,
-                         std::size_t n_slots);
-  Routing NextRouting(Step const& step);
-  /// For a tree that one device completes without the host, which thus need not wait for it.
+  /// Readies the workspaces, and counts the magnitudes of the gradients of all devices.
+  void Begin(Communicator& comm, Tuning const& tuning, TreeInput const& input,
+             TreeParams const& params, GradientSlice gradients);
+  /// Queues one step for each level, in which the devices split every node that is worth it. The
+  /// host does not wait in between.
+  void GrowWithDevicePlanning(Communicator& comm, HistogramExchange& exchange, int depth);
+  /// Downloads the new nodes after each step, and lets a `StepPlanner` pick the next ones. Returns
+  /// the number of nodes, all of which are then in `host_nodes_`.
+  std::size_t GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
+                                   HistogramExchange& exchange, TreeParams const& params,
+                                   std::size_t n_slots);
+  PartitionPass NextPartitionPass(Step const& step);
+  /// Queues the download of the nodes and the update of the margins, and returns without waiting.
+  /// Only for a single device that has planned its own steps.
   PendingTree FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,
-                          Jobs all);
-  Tree Collect(Records const& nodes, std::size_t n_nodes, TreeParams const& params,
+                          SplitBatch all);
+  Tree Collect(NodeTable const& nodes, std::size_t n_nodes, TreeParams const& params,
                FeatureSummary const& features);
 
-  /// Waits for the devices, and copies the records of these jobs' nodes to the host.
-  Records Fetch(DeviceGroup& group, Jobs jobs);
-  void CompareRanks(DeviceGroup& group, Records nodes, std::size_t n_nodes) const;
+  /// Waits for the devices, and copies the nodes that `batch` made to `host_nodes_`. Returns a view
+  /// of all that has been copied so far. With an empty batch, it only returns that view.
+  NodeTable DownloadNodes(DeviceGroup& group, SplitBatch batch);
+  /// Throws unless every device has made the same splits as the first.
+  void CompareRanks(DeviceGroup& group, NodeTable nodes, std::size_t n_nodes) const;
 
-  Workspaces spaces_;
-  std::function<void()> const* meanwhile_ = nullptr;  ///< Of the current call, until it is done.
+  Workspaces workspaces_;                                 ///< [rank]
+  std::function<void()> const* while_waiting_ = nullptr;  ///< Null once it has been called.
   RowSampler sampler_;
   LeafRows rows_;
-  std::vector<Node> copy_;  ///< Aligned storage for whole records.
+  /// The host's copy of the node table. `Node` only gives the alignment.
+  std::vector<Node> host_nodes_;
 };
 
 }  // namespace shardwood

@@ -1,7 +1,7 @@
 #include "runtime/error.h"
 #include "runtime/team.h"
-#include "tree/histogram/histogram.h"
 #include "tree/grow/leaves.h"
+#include "tree/histogram/magnitudes.h"
 #include "tree/partition/partition.h"
 
 namespace shardwood {
@@ -21,14 +21,15 @@ struct AtLeaf {
   }
 };
 
-/// Queues `visit(row, node)` for a rank's rows, with the devices' number of each row's last node.
+/// Queues `visit(row, node)` for each of a rank's rows. `node` is where the row ends up, as
+/// numbered in the `NodeTable`.
 template <typename Visit>
 void ForEachRow(LeafRows const& rows, int rank, Stream& stream, Visit const& visit) {
-  auto& space = *(*rows.spaces)[rank];
-  space.ForEachShard([&](ShardView const& shard) {
-    DispatchFormat(space.view.format, [&](auto format) {
+  auto& workspace = *(*rows.workspaces)[rank];
+  workspace.ForEachShard([&](ShardView const& shard) {
+    DispatchFormat(workspace.view.format, [&](auto format) {
       ForEach(stream, shard.n_rows,
-              AtLeaf<decltype(format)::value, Visit>{space.view, shard.bins, shard.offset,
+              AtLeaf<decltype(format)::value, Visit>{workspace.view, shard.bins, shard.offset,
                                                      rows.have_moved, visit});
     });
   });
@@ -44,7 +45,7 @@ struct UploadedValues {
 };
 
 struct RecordedValues {
-  Records nodes;
+  NodeTable nodes;
   float learning_rate;
   std::uint32_t count;
 
@@ -65,12 +66,13 @@ struct AddValues {
   }
 };
 
-/// `values_on(space, stream)` says what each of that device's nodes adds.
+/// `values_on(workspace, stream)` returns a functor that gives the values of each node on that
+/// device.
 template <typename ValuesOn>
 void AddToMargins(LeafRows const& rows, MarginSlice margins, ValuesOn const& values_on) {
   margins.all->Rows()->Devices().Run([&](int rank, Stream& stream) {
     if (margins.all->Rows()->RowsOn(rank) == 0) return;
-    auto const values = values_on(*(*rows.spaces)[rank], stream);
+    auto const values = values_on(*(*rows.workspaces)[rank], stream);
     ForEachRow(rows, rank, stream,
                AddValues<decltype(values)>{values, margins.all->On(rank) + margins.first,
                                            margins.all->Width()});
@@ -88,10 +90,10 @@ struct StoreLeaf {
 struct SumByLeaf {
   int const* leaves;
   GradientView gradients;
-  Scale const* scales;
+  FixedPointScale const* scales;
   std::size_t table_size;
   std::size_t n_copies;
-  Sum* tables;
+  GradientSum* tables;
 
   SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
     auto* const sums = tables + row / kDefaultGrain % n_copies * table_size +
@@ -113,16 +115,16 @@ void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins) {
     for (std::size_t k = 0; k < tree.n_outputs; ++k)
       values.push_back(tree.values[leaf * tree.n_outputs + k]);
   }
-  AddToMargins(rows, margins, [&](Workspace& space, Stream& stream) {
-    space.leaf_values.Reserve(stream, values.size());
-    space.leaf_values.Upload(values);
-    return UploadedValues{space.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
+  AddToMargins(rows, margins, [&](Workspace& workspace, Stream& stream) {
+    workspace.leaf_values.Reserve(stream, values.size());
+    workspace.leaf_values.Upload(values);
+    return UploadedValues{workspace.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
   });
 }
 
-void AddLastNodes(LeafRows const& rows, float learning_rate, MarginSlice margins) {
-  AddToMargins(rows, margins, [&](Workspace const& space, Stream&) {
-    return RecordedValues{space.view.nodes, learning_rate, space.view.nodes.n_targets};
+void AddLeavesFromNodeTable(LeafRows const& rows, float learning_rate, MarginSlice margins) {
+  AddToMargins(rows, margins, [&](Workspace const& workspace, Stream&) {
+    return RecordedValues{workspace.view.nodes, learning_rate, workspace.view.nodes.n_targets};
   });
 }
 
@@ -135,15 +137,15 @@ std::vector<int> LeafOfEachRow(LeafRows const& rows) {
   return result.ToHost();
 }
 
-void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const& params,
-                 Tree* tree) {
+void RefitLeaves(Communicator& comm, LeafRows const& rows, GradientSlice gradients,
+                 TreeParams const& params, Tree* tree) {
   auto const& layout = *rows.bins->Rows();
-  auto const counts = layout.Devices().Reduce(Op::kSum, gradients.count * kClassesPerTarget,
+  auto const counts = layout.Devices().Reduce(comm, Op::kSum, gradients.count * kClassesPerTarget,
                                               [&](int rank, Stream& stream, std::int64_t* out) {
                                                 CountMagnitudes(stream, gradients.On(rank),
                                                                 layout.RowsOn(rank), out);
                                               });
-  std::vector<Scale> scales;
+  std::vector<FixedPointScale> scales;
   for (std::size_t target = 0; target < gradients.count; ++target) {
     scales.push_back(ChooseScale(SoloTeam{}, &counts[target * kClassesPerTarget], params.split));
     if (!scales.back().finite)
@@ -154,19 +156,19 @@ void RefitLeaves(LeafRows const& rows, GradientSlice gradients, TreeParams const
   auto const n_copies = std::min<std::size_t>(DivRoundUp(std::size_t{1} << 16, size),
                                               DivRoundUp(layout.TotalRows(), kDefaultGrain));
   auto const words = layout.Devices().Reduce(
-      Op::kSum, 2 * size * n_copies, [&](int rank, Stream& stream, std::int64_t* out) {
+      comm, Op::kSum, 2 * size * n_copies, [&](int rank, Stream& stream, std::int64_t* out) {
         Buffer<int> const leaves{stream, rows.leaves};
-        Buffer<Scale> const own_scales{stream, scales};
+        Buffer<FixedPointScale> const own_scales{stream, scales};
         ForEachRow(rows, rank, stream,
                    SumByLeaf{leaves.Data(), gradients.On(rank), own_scales.Data(), size, n_copies,
-                             reinterpret_cast<Sum*>(out)});
+                             reinterpret_cast<GradientSum*>(out)});
       });
   tree->n_outputs = gradients.count;
   tree->values.resize(size);
   for (std::size_t i = 0; i < size; ++i) {
-    Sum sum{0, 0};
+    GradientSum sum{0, 0};
     for (auto at = 2 * i; at < words.size(); at += 2 * size)
-      sum = sum + Sum{words[at], words[at + 1]};
+      sum = sum + GradientSum{words[at], words[at + 1]};
     tree->values[i] =
         Weight(params.split, scales[i % gradients.count].FromUnits(sum)) * params.learning_rate;
   }

@@ -1,23 +1,23 @@
-// Making nodes: the root, and the children of a chosen split.
+// Writes the node table: makes the root, records each node's best split, and makes its children.
 #include <limits>
 
 #include "runtime/team.h"
-#include "tree/split/scan.h"
 #include "tree/grow/steps.h"
+#include "tree/split/scan.h"
 
 namespace shardwood {
 namespace {
 
 constexpr std::size_t kNodeGrain = 16;
 
-SHARDWOOD_HD void SetTarget(TreeView const& tree, std::uint32_t node, std::uint32_t target, Sum sum,
-                            Bounds bounds, float weight) {
+SHARDWOOD_HD void SetTarget(TreeView const& tree, std::uint32_t node, std::uint32_t target,
+                            GradientSum sum, WeightBounds bounds, float weight) {
   auto const real = tree.scales[target].FromUnits(sum);
   tree.nodes.Targets(node)[target] = {sum,    {0, 0}, real.hess,
                                       bounds, weight, bounds.Clamp(Weight(tree.params, real))};
 }
 
-/// Adds up over the targets in order, so one member does it all.
+/// The order of the targets decides the last bit of this sum, so one thread computes all of it.
 SHARDWOOD_HD double NodeScore(TreeView const& tree, std::uint32_t node) {
   auto const& params = tree.params;
   double score = 0;
@@ -41,7 +41,7 @@ struct MakeRoot {
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t /*only*/) const {
-    Node root{.key = tree.key.For(Purpose::kNodeColumns), .role = Role::kBuilt, .finite = true};
+    Node root{.key = tree.key.For(Purpose::kNodeColumns), .role = NodeRole::kBuilt, .finite = true};
     for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
       auto const scale =
           ChooseScale(team, counts + std::size_t{target} * kClassesPerTarget, tree.params);
@@ -52,26 +52,27 @@ struct MakeRoot {
     for (auto shard = team.Lane(); shard < tree.n_shards; shard += team.kSize) {
       tree.Range(kRoot, shard) = {0, tree.shards[shard].n_rows};
     }
-    for (auto word = team.Lane(); word < tree.nodes.group_words; word += team.kSize) {
-      tree.nodes.Groups(kRoot)[word] = ~0U;
+    for (auto word = team.Lane(); word < tree.nodes.interaction_words; word += team.kSize) {
+      tree.nodes.InteractionSets(kRoot)[word] = ~0U;
     }
     if (team.Lane() != 0) return;
     tree.nodes[kRoot ^ 1] = {};
     tree.nodes[kRoot] = root;
-    tree.rules[kRoot] = {};
+    tree.partition_rules[kRoot] = {};
   }
 };
 
-/// Several rows an item, so that fewer warps meet in the two totals.
+/// Converts gradients to fixed point for the root's totals. One item takes several rows, so that
+/// fewer warps contend for the two atomic sums.
 struct RowUnits {
   static constexpr std::size_t kRows = 8;
   GradientPair const* pairs;
-  Scale const* scale;
+  FixedPointScale const* scale;
   std::size_t n_rows;
 
   SHARDWOOD_HD Totals<2> operator()(std::size_t item) const {
     auto const own_scale = *scale;
-    Sum sum{0, 0};
+    GradientSum sum{0, 0};
     for (std::size_t k = 0; k < kRows; ++k) {
       auto const row = item + k * DivRoundUp(n_rows, kRows);
       sum = sum + own_scale.ToUnits(row < n_rows ? pairs[row] : GradientPair{0, 0});
@@ -80,7 +81,7 @@ struct RowUnits {
   }
 };
 
-struct WeighRoot {
+struct SetRootStats {
   TreeView tree;
 
   SHARDWOOD_HD void operator()(std::size_t /*only*/) const {
@@ -95,84 +96,94 @@ struct WeighRoot {
 };
 
 /// Sets the sums, weights and bounds of a node's children for one target.
-SHARDWOOD_HD void SplitTarget(TreeView const& tree, Order order, int monotone,
+SHARDWOOD_HD void SplitTarget(TreeView const& tree, SplitTask task, int monotone,
                               std::uint32_t target) {
-  auto const parent = tree.nodes.Targets(order.node)[target];
+  auto const parent = tree.nodes.Targets(task.node)[target];
   auto const right = parent.sum - parent.left;
   auto const& scale = tree.scales[target];
-  auto const weights = WeighChildren(tree.params, scale.FromUnits(parent.left),
-                                     scale.FromUnits(right), parent.bounds, monotone);
+  auto const weights = WeightsOfChildren(tree.params, scale.FromUnits(parent.left),
+                                         scale.FromUnits(right), parent.bounds, monotone);
+  // Under a monotone constraint, all later weights on one side must stay below the middle of the
+  // two children's weights, and those on the other side above it.
   auto const middle = tree.params.vector_leaves || tree.params.rules.midpoint_by_difference
                           ? weights.left + 0.5F * (weights.right - weights.left)
                           : (weights.left + weights.right) / 2;
-  Bounds const below{parent.bounds.lower, monotone != 0 ? middle : parent.bounds.upper};
-  Bounds const above{monotone != 0 ? middle : parent.bounds.lower, parent.bounds.upper};
-  SetTarget(tree, 2 * order.job, target, parent.left, monotone > 0 ? below : above, weights.left);
-  SetTarget(tree, 2 * order.job + 1, target, right, monotone > 0 ? above : below, weights.right);
+  WeightBounds const below{parent.bounds.lower, monotone != 0 ? middle : parent.bounds.upper};
+  WeightBounds const above{monotone != 0 ? middle : parent.bounds.lower, parent.bounds.upper};
+  SetTarget(tree, 2 * task.split_id, target, parent.left, monotone > 0 ? below : above,
+            weights.left);
+  SetTarget(tree, 2 * task.split_id + 1, target, right, monotone > 0 ? above : below,
+            weights.right);
 }
 
-/// A derived node was never listed: its share is what its sibling left of their parent's.
-SHARDWOOD_HD RowRange ShareOf(TreeView const& tree, std::uint32_t node, Role role,
-                              std::uint32_t shard) {
+/// The part of a shard's row list that the children of `node` may fill. A derived node's rows were
+/// never listed, so it has what its sibling left free of their parent's range.
+SHARDWOOD_HD RowRange RangeToDivide(TreeView const& tree, std::uint32_t node, NodeRole role,
+                                    std::uint32_t shard) {
   auto const own = tree.Range(node, shard);
-  if (role == Role::kBuilt) return own;
+  if (role == NodeRole::kBuilt) return own;
   auto const sibling = tree.Range(node ^ 1, shard);
   return node % 2 == 0 ? RowRange{own.begin, sibling.begin} : RowRange{sibling.end, own.end};
 }
 
+/// Makes the two children of `task.node`, and the rule that sends its rows to them.
 template <typename Team>
-SHARDWOOD_HD void Split(Team team, TreeView const& tree, Order order) {
+SHARDWOOD_HD void Split(Team team, TreeView const& tree, SplitTask task) {
   auto const& nodes = tree.nodes;
-  auto const parent = nodes[order.node];
+  auto const parent = nodes[task.node];
   auto const feature = tree.features[parent.best.feature];
-  auto const left = 2 * order.job;
+  auto const left = 2 * task.split_id;
   for (auto target = team.Lane(); target < nodes.n_targets; target += team.kSize) {
-    SplitTarget(tree, order, feature.monotone, target);
+    SplitTarget(tree, task, feature.monotone, target);
   }
   for (auto shard = team.Lane(); shard < tree.n_shards; shard += team.kSize) {
-    auto const share = ShareOf(tree, order.node, parent.role, shard);
+    auto const share = RangeToDivide(tree, task.node, parent.role, shard);
     tree.Range(left, shard) = {share.begin, share.begin};
     tree.Range(left + 1, shard) = {share.end, share.end};
   }
-  for (auto word = team.Lane(); word < nodes.group_words; word += team.kSize) {
-    nodes.Groups(left)[word] = nodes.Groups(left + 1)[word] =
-        nodes.Groups(order.node)[word] &
-        tree.feature_groups[std::size_t{parent.best.feature} * nodes.group_words + word];
+  for (auto word = team.Lane(); word < nodes.interaction_words; word += team.kSize) {
+    nodes.InteractionSets(left)[word] = nodes.InteractionSets(left + 1)[word] =
+        nodes.InteractionSets(task.node)[word] &
+        tree.feature_interactions[std::size_t{parent.best.feature} * nodes.interaction_words +
+                                  word];
   }
   team.Sync();
   if (team.Lane() != 0) return;
 
+  // The child with the larger sum of hessians gets its histogram by subtraction, so that the fewer
+  // rows are read.
   double excess_on_left = 0;
   for (std::uint32_t target = 0; target < nodes.n_targets; ++target) {
     excess_on_left += nodes.Targets(left)[target].cover - nodes.Targets(left + 1)[target].cover;
   }
-  auto flags = (parent.default_left ? Rule::kDefaultLeft : 0) |
-               (feature.kind != FeatureKind::kNumeric ? Rule::kCategorical : 0);
+  auto flags = (parent.default_left ? PartitionRule::kDefaultLeft : 0) |
+               (feature.kind != FeatureKind::kNumeric ? PartitionRule::kCategorical : 0);
   for (std::uint32_t side = 0; side < 2; ++side) {
     Node child{.key = parent.key.With(side),
                .score = NodeScore(tree, left + side),
-               .best = Candidate::None(),
-               .parent = order.node,
-               .slot = order.subtract ? order.slot : order.slot + side,
+               .best = SplitCandidate::None(),
+               .parent = task.node,
+               .slot = task.subtract ? task.slot : task.slot + side,
                .depth = parent.depth + 1,
-               .role = Role::kBuilt};
+               .role = NodeRole::kBuilt};
     if (child.depth == tree.params.max_depth) {
-      child.role = Role::kLeaf;
-    } else if (order.subtract && (side == 0) == (excess_on_left > 0)) {
-      child.role = Role::kDerived;
+      child.role = NodeRole::kLeaf;
+    } else if (task.subtract && (side == 0) == (excess_on_left > 0)) {
+      child.role = NodeRole::kDerived;
       child.slot = parent.slot;
     } else {
-      flags |= Rule::kListsLeft << side;
+      flags |= PartitionRule::kListsLeft << side;
     }
     nodes[left + side] = child;
-    tree.rules[left + side] = {};
+    tree.partition_rules[left + side] = {};
   }
-  nodes[order.node].left = left;
-  tree.rules[order.node] = {
+  nodes[task.node].left = left;
+  tree.partition_rules[task.node] = {
       tree.format == BinFormat::kSparse ? feature.first_bin : parent.best.feature, feature.n_bins,
-      parent.bin, left << Rule::kFlagBits | flags};
+      parent.bin, left << PartitionRule::kFlagBits | flags};
 }
 
+/// See `SplitAll`. The children of a node that is not split become `kUnused`.
 template <typename Team>
 SHARDWOOD_HD void SplitIfWorthIt(Team team, TreeView const& tree, std::uint32_t node) {
   if (IsSplittable(tree.nodes, node, tree.params)) {
@@ -182,92 +193,96 @@ SHARDWOOD_HD void SplitIfWorthIt(Team team, TreeView const& tree, std::uint32_t 
   }
 }
 
+/// Sets the bits of the categories that the split sends right. `index` counts the node within its
+/// step.
 template <typename Team>
-SHARDWOOD_HD void MarkCategories(Team team, TreeView const& tree, std::uint32_t node,
-                                 std::uint32_t index, Feature feature, std::uint32_t order,
-                                 FeatureScan const& scan) {
+SHARDWOOD_HD void RecordCategories(Team team, TreeView const& tree, std::uint32_t node,
+                                   std::uint32_t index, Feature feature, std::uint32_t scan_index,
+                                   FeatureScan const& scan) {
   auto* const words = tree.nodes.Categories(node);
   for (auto word = team.Lane(); word < tree.nodes.category_words; word += team.kSize)
     words[word] = 0;
   team.Sync();
   bool const one_hot = feature.kind == FeatureKind::kOneHot;
-  for (auto i = team.Lane(); i < (one_hot ? 1 : scan.Boundary(order)); i += team.kSize) {
+  for (auto i = team.Lane(); i < (one_hot ? 1 : scan.Boundary(scan_index)); i += team.kSize) {
     std::uint32_t const category =
         one_hot
-            ? order / 2
+            ? scan_index / 2
             : tree.sorted[std::size_t{index} * tree.n_sorted + feature.first_sorted + i].category;
     AtomicOr(words + category / 32, CategoryBit(category));
   }
 }
 
-/// `scan.Left`, for a marked histogram, which holds no running sums.
+/// What `scan.Left` gives, for a histogram with an occupancy bitmap, which has no prefix sums.
 template <typename Team>
-SHARDWOOD_HD Sum AddUpLeft(Team team, FeatureScan const& scan, std::uint32_t n_bins,
-                           std::uint32_t order, Sum total) {
-  bool const adds_right = scan.DefaultLeft(order);
-  auto const boundary = scan.Boundary(order);
-  Sum sum{0, 0};
+SHARDWOOD_HD GradientSum AddUpLeft(Team team, FeatureScan const& scan, std::uint32_t n_bins,
+                                   std::uint32_t scan_index, GradientSum total) {
+  bool const adds_right = scan.DefaultLeft(scan_index);
+  auto const boundary = scan.Boundary(scan_index);
+  GradientSum sum{0, 0};
   for (auto bin = (adds_right ? boundary : 0) + team.Lane(); bin < (adds_right ? n_bins : boundary);
        bin += team.kSize) {
     sum = sum + scan.Sums(0)[bin];
   }
-  sum = team.Reduce(sum, [](Sum a, Sum b) { return a + b; });
+  sum = team.Reduce(sum, [](GradientSum a, GradientSum b) { return a + b; });
   return adds_right ? total - sum : sum;
 }
 
-struct Choose {
+/// Copies the best of a node's candidates into its record, with all that splitting it will need.
+struct ChooseSplit {
   TreeView tree;
-  Jobs jobs;
+  SplitBatch batch;
   bool then_split;
 
   template <typename Team>
   SHARDWOOD_HD void Record(Team team, std::uint32_t index) const {
-    auto const node = jobs.FirstNode() + index;
-    auto const leader = tree.nodes[node].leader;
+    auto const node = batch.FirstNode() + index;
+    auto const best_gain_key = tree.nodes[node].best_gain_key;
     auto const* const candidates = tree.candidates + std::size_t{index} * tree.n_features;
-    auto const best = leader != 0 ? candidates[Candidate::FeatureOf(leader)] : Candidate::None();
+    auto const best = best_gain_key != 0 ? candidates[SplitCandidate::FeatureOf(best_gain_key)]
+                                         : SplitCandidate::None();
     if (team.Lane() == 0) tree.nodes[node].best = best;
     if (!IsAccepted(tree.params, best.gain, tree.nodes[node].score, tree.nodes.n_targets)) return;
 
     auto const feature = tree.features[best.feature];
     FeatureScan const scan{tree, node, index, feature};
     auto* const targets = tree.nodes.Targets(node);
-    if (tree.marks != nullptr) {
-      auto const left = AddUpLeft(team, scan, feature.n_bins, best.order, targets->sum);
+    if (tree.occupancy != nullptr) {
+      auto const left = AddUpLeft(team, scan, feature.n_bins, best.scan_index, targets->sum);
       if (team.Lane() == 0) targets->left = left;
     } else {
       for (auto target = team.Lane(); target < tree.nodes.n_targets; target += team.kSize) {
-        targets[target].left = scan.Left(best.order, target, scan.Missing(target));
+        targets[target].left = scan.Left(best.scan_index, target, scan.Missing(target));
       }
     }
     if (feature.kind != FeatureKind::kNumeric) {
-      MarkCategories(team, tree, node, index, feature, best.order, scan);
+      RecordCategories(team, tree, node, index, feature, best.scan_index, scan);
     }
     if (team.Lane() != 0) return;
-    tree.nodes[node].bin = scan.Boundary(best.order);
-    tree.nodes[node].default_left = scan.DefaultLeft(best.order);
+    tree.nodes[node].bin = scan.Boundary(best.scan_index);
+    tree.nodes[node].default_left = scan.DefaultLeft(best.scan_index);
   }
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t item) const {
     auto const index = static_cast<std::uint32_t>(item);
-    if (tree.nodes[jobs.FirstNode() + index].role >= Role::kBuilt) Record(team, index);
+    if (tree.nodes[batch.FirstNode() + index].role >= NodeRole::kBuilt) Record(team, index);
     team.Sync();
-    if (then_split) SplitIfWorthIt(team, tree, jobs.FirstNode() + index);
+    if (then_split) SplitIfWorthIt(team, tree, batch.FirstNode() + index);
   }
 };
 
 struct SplitEach {
   TreeView tree;
-  Jobs jobs;
-  Order const* orders;  ///< Null: the nodes of `jobs`.
+  SplitBatch batch;
+  SplitTask const* tasks;  ///< If null, each node of `batch` is split if that is worth it.
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t item) const {
-    if (orders != nullptr) {
-      Split(team, tree, orders[item]);
+    if (tasks != nullptr) {
+      Split(team, tree, tasks[item]);
     } else {
-      SplitIfWorthIt(team, tree, jobs.FirstNode() + static_cast<std::uint32_t>(item));
+      SplitIfWorthIt(team, tree, batch.FirstNode() + static_cast<std::uint32_t>(item));
     }
   }
 };
@@ -287,18 +302,18 @@ void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows) {
   }
 }
 
-void FinishRoot(Stream& stream, TreeView const& tree) { ForEach(stream, 1, WeighRoot{tree}); }
+void FinishRoot(Stream& stream, TreeView const& tree) { ForEach(stream, 1, SetRootStats{tree}); }
 
-void ChooseSplits(Stream& stream, TreeView const& tree, Jobs jobs, bool then_split) {
-  ForEachTeam(stream, jobs.Nodes(), Choose{tree, jobs, then_split}, kNodeGrain);
+void ChooseSplits(Stream& stream, TreeView const& tree, SplitBatch batch, bool then_split) {
+  ForEachTeam(stream, batch.Nodes(), ChooseSplit{tree, batch, then_split}, kNodeGrain);
 }
 
-void SplitAll(Stream& stream, TreeView const& tree, Jobs jobs) {
-  ForEachTeam(stream, jobs.Nodes(), SplitEach{tree, jobs, nullptr}, kNodeGrain);
+void SplitAll(Stream& stream, TreeView const& tree, SplitBatch batch) {
+  ForEachTeam(stream, batch.Nodes(), SplitEach{tree, batch, nullptr}, kNodeGrain);
 }
 
-void SplitSome(Stream& stream, TreeView const& tree, std::span<Order const> orders) {
-  ForEachTeam(stream, orders.size(), SplitEach{tree, {}, orders.data()}, kNodeGrain);
+void SplitSome(Stream& stream, TreeView const& tree, std::span<SplitTask const> tasks) {
+  ForEachTeam(stream, tasks.size(), SplitEach{tree, {}, tasks.data()}, kNodeGrain);
 }
 
 }  // namespace shardwood

@@ -21,7 +21,7 @@ std::span<std::byte const> CellsOf(ShardView const& page) {
 
 }  // namespace
 
-PageStream::PageStream(Stream& stream, std::vector<ShardView> shards)
+PagePipeline::PagePipeline(Stream& stream, std::vector<ShardView> shards)
     : stream_{stream}, pages_{std::move(shards)} {
   std::size_t most_bytes = 0;
   for (auto const& page : pages_) {
@@ -29,41 +29,43 @@ PageStream::PageStream(Stream& stream, std::vector<ShardView> shards)
     most_bytes = std::max(most_bytes, CellsOf(page).size());
   }
   bool const sparse = pages_.front().bins.format == BinFormat::kSparse;
-  for (auto& slot : slots_) slot = {{stream, most_bytes}, {stream, sparse ? most_rows_ + 1 : 0}};
-  lists_ = {stream, most_rows_};
+  for (auto& area : areas_) area = {{stream, most_bytes}, {stream, sparse ? most_rows_ + 1 : 0}};
+  row_lists_ = {stream, most_rows_};
 
   staged_ = pages_;
   for (std::size_t page = 0; page < staged_.size(); ++page) {
-    auto const& slot = slots_[page % 2];
+    auto const& area = areas_[page % 2];
     auto& bins = staged_[page].bins;
     staged_[page].offset = 0;
-    bins.rows = bins.features = slot.cells.Data();
+    bins.rows = bins.features = area.cells.Data();
     if (!sparse) continue;
-    bins.entries = reinterpret_cast<std::uint32_t const*>(slot.cells.Data()) - bins.offsets[0];
-    bins.offsets = slot.offsets.Data();
+    // The offsets are copied unchanged, so shift the pointer to make the first land on the copy.
+    bins.entries = reinterpret_cast<std::uint32_t const*>(area.cells.Data()) - bins.offsets[0];
+    bins.offsets = area.offsets.Data();
   }
   staged_on_device_ = {stream, std::span<ShardView const>{staged_}};
 }
 
-void PageStream::Fetch(std::size_t page, GradientView gradients) {
-  auto const& slot = slots_[page % 2];
+void PagePipeline::Fetch(std::size_t page, GradientView gradients) {
+  auto const& area = areas_[page % 2];
   auto const& shard = pages_[page];
   auto const fetch = [&](void* to, std::span<std::byte const> from) {
     stream_.Prefetch(to, from.data(), from.size());
     AddStat(Stat::kBytesStreamed, static_cast<std::int64_t>(from.size()));
   };
-  fetch(slot.cells.Data(), CellsOf(shard));
-  if (slot.offsets.Size() > 0) {
-    fetch(slot.offsets.Data(),
+  fetch(area.cells.Data(), CellsOf(shard));
+  if (area.offsets.Size() > 0) {
+    fetch(area.offsets.Data(),
           std::as_bytes(std::span{shard.bins.offsets, shard.n_rows + std::size_t{1}}));
   }
   for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
-    fetch(slot.gradients.Data() + target * most_rows_,
+    fetch(area.gradients.Data() + target * most_rows_,
           std::as_bytes(std::span{gradients.Of(target) + shard.offset, shard.n_rows}));
   }
 }
 
-void PageStream::Stream(GradientView gradients, std::function<void(std::size_t)> const& work) {
+void PagePipeline::RunPipeline(GradientView gradients,
+                               std::function<void(std::size_t)> const& work) {
   try {
     stream_.JoinPrefetches();
     Fetch(0, gradients);
@@ -73,35 +75,37 @@ void PageStream::Stream(GradientView gradients, std::function<void(std::size_t)>
       work(page);
     }
   } catch (...) {
-    stream_.JoinPrefetches();  // The slots are freed in the main queue.
+    // The staging areas are freed on the main stream, which must first wait for copies into them.
+    stream_.JoinPrefetches();
     throw;
   }
 }
 
-void PageStream::ForEachPage(std::function<void(ShardView const&)> const& work) {
-  // From rows longer than this, one cell crosses the bus sooner by itself.
+void PagePipeline::ForEachPage(std::function<void(ShardView const&)> const& work) {
+  // Where rows have more cells than this, reading the one cell from host memory is quicker than
+  // copying the whole row.
   constexpr std::uint32_t kLongRow = 128;
   if (auto const& bins = pages_.front().bins;
       bins.format != BinFormat::kSparse && bins.stride > kLongRow) {
     std::ranges::for_each(pages_, work);
     return;
   }
-  Stream({}, [&](std::size_t page) {
+  RunPipeline({}, [&](std::size_t page) {
     work({staged_[page].bins, pages_[page].offset, pages_[page].n_rows});
   });
 }
 
-void PageStream::ForEachPage(TreeView const& tree,
-                             std::function<void(TreeView const&)> const& work) {
-  for (auto& slot : slots_) slot.gradients.Reserve(stream_, most_rows_ * tree.gradients.n_targets);
+void PagePipeline::ForEachPage(TreeView const& tree,
+                               std::function<void(TreeView const&)> const& work) {
+  for (auto& area : areas_) area.gradients.Reserve(stream_, most_rows_ * tree.gradients.n_targets);
   auto view = tree;
   view.n_shards = 1;
-  view.lists = lists_.Data();
+  view.row_lists = row_lists_.Data();
   view.gradients.pitch = most_rows_;
-  Stream(tree.gradients, [&](std::size_t page) {
+  RunPipeline(tree.gradients, [&](std::size_t page) {
     view.shards = staged_on_device_.Data() + page;
     view.most_rows = pages_[page].n_rows;
-    view.gradients.pairs = slots_[page % 2].gradients.Data();
+    view.gradients.pairs = areas_[page % 2].gradients.Data();
     view.positions = tree.positions + pages_[page].offset;
     view.ranges = tree.ranges + page;
     work(view);

@@ -6,37 +6,17 @@
 #include "runtime/error.h"
 
 namespace shardwood {
-namespace {
-
-Tree::Split DescribeSplit(Records const& nodes, std::uint32_t node, int id,
-                          FeatureSummary const& features) {
-  auto const& record = nodes[node];
-  auto const feature = record.best.feature;
-  Tree::Split split{id, feature, 0, {}, record.default_left, record.best.gain};
-  if (features.categorical[feature] != 0) {
-    split.categories.assign(nodes.Categories(node),
-                            nodes.Categories(node) + DivRoundUp(features.cuts.Bins(feature), 32));
-  } else {
-    split.threshold = record.bin == 0
-                          ? static_cast<float>(-kInfinity)
-                          : features.cuts.values[features.cuts.starts[feature] + record.bin - 1];
-  }
-  return split;
-}
-
-}  // namespace
-
-std::vector<std::uint32_t> ReplayOrder(Records const& nodes, TreeParams const& params) {
+std::vector<std::uint32_t> ReplaySplitOrder(NodeTable const& nodes, TreeParams const& params) {
   struct Waiting {
     float gain;
-    std::size_t id;
+    std::size_t id;  ///< XGBoost's. Of equal gains, the lower id is split first.
     std::uint32_t node;
 
     bool operator<(Waiting const& other) const {
       return gain != other.gain ? gain < other.gain : id > other.id;
     }
   };
-  std::deque<Waiting> queue;  // A heap under lossguide, and else in order of arrival.
+  std::deque<Waiting> queue;  // A heap under lossguide, and otherwise first in, first out.
   auto const offer = [&](std::uint32_t node, std::size_t id) {
     if (!IsSplittable(nodes, node, params.split)) return;
     queue.push_back({nodes[node].best.gain, id, node});
@@ -60,19 +40,19 @@ std::vector<std::uint32_t> ReplayOrder(Records const& nodes, TreeParams const& p
   return order;
 }
 
-bool Planner::HasFinalChildren(Node const& node) const {
+bool StepPlanner::HasFinalChildren(Node const& node) const {
   return node.depth + 1 == params_.split.max_depth;
 }
 
-std::uint32_t Planner::TakeJob(Records const& nodes, std::uint32_t node) {
-  if (next_job_ == kMaxJobs) {
-    Fail("A tree would have more than ", kMaxJobs, " leaves. Set max_depth or max_leaves.");
+std::uint32_t StepPlanner::NumberSplit(NodeTable const& nodes, std::uint32_t node) {
+  if (next_split_ == kMaxSplits) {
+    Fail("A tree would have more than ", kMaxSplits, " leaves. Set max_depth or max_leaves.");
   }
-  nodes[node].left = 2 * next_job_;
-  return next_job_++;
+  nodes[node].left = 2 * next_split_;
+  return next_split_++;
 }
 
-Step Planner::Next(Records const& nodes, Jobs done) {
+Step StepPlanner::Next(NodeTable const& nodes, SplitBatch done) {
   auto const consider = [&](std::uint32_t node) {
     if (nodes[node].left == 0 && !HasFinalChildren(nodes[node])) wanted_.push_back(node);
   };
@@ -81,65 +61,38 @@ Step Planner::Next(Records const& nodes, Jobs done) {
       if (IsSplittable(nodes, node, params_.split)) consider(node);
     }
   } else if (wanted_.empty()) {
-    for (auto const node : ReplayOrder(nodes, params_)) consider(node);
+    for (auto const node : ReplaySplitOrder(nodes, params_)) consider(node);
   }
 
-  // When the slots run out, all but the first quarter are given up at once. Those hold the largest
-  // nodes, since the heavier child inherits a slot. The newest nodes go first, because their
-  // histograms are the likeliest to be there still.
+  // When the slots run out, all but the first quarter are given up at once, and used again. That
+  // quarter holds the largest nodes, because the heavier child inherits its parent's slot. The
+  // newest nodes are split first, because their histograms are the likeliest to be stored still.
   auto const n_kept = static_cast<std::uint32_t>(n_slots_ / 4);
   if (next_slot_ + 2 > n_slots_) {
     next_slot_ = n_kept;
-    first_stored_job_ = next_job_;
+    first_stored_split_ = next_split_;
   }
-  Step step{{next_job_, 0}, {next_slot_}};
-  for (; !wanted_.empty() && step.jobs.count < kMaxJobsPerStep; ++step.jobs.count) {
+  Step step{{next_split_, 0}, {next_slot_}};
+  for (; !wanted_.empty() && step.batch.count < kMaxSplitsPerStep; ++step.batch.count) {
     auto const node = wanted_.back();
-    bool const subtract = nodes[node].slot < n_kept || node / 2 >= first_stored_job_;
+    // A node that has lost its histogram needs a slot for each child, since both are built.
+    bool const subtract = nodes[node].slot < n_kept || node / 2 >= first_stored_split_;
     auto const end_slot = next_slot_ + (subtract ? 1 : 2);
     if (end_slot > n_slots_) break;
     wanted_.pop_back();
-    step.orders.push_back({node, TakeJob(nodes, node), next_slot_, subtract});
+    step.tasks.push_back({node, NumberSplit(nodes, node), next_slot_, subtract});
     step.slots.push_back(next_slot_ = end_slot);
   }
   return step;
 }
 
-Step Planner::Last(Records const& nodes) {
-  Step step{{next_job_, 0}};
-  for (auto const node : ReplayOrder(nodes, params_)) {
-    if (nodes[node].left == 0) step.orders.push_back({node, TakeJob(nodes, node), 0, false});
+Step StepPlanner::Last(NodeTable const& nodes) {
+  Step step{{next_split_, 0}};
+  for (auto const node : ReplaySplitOrder(nodes, params_)) {
+    if (nodes[node].left == 0) step.tasks.push_back({node, NumberSplit(nodes, node), 0, false});
   }
-  step.jobs.count = static_cast<std::uint32_t>(step.orders.size());
+  step.batch.count = static_cast<std::uint32_t>(step.tasks.size());
   return step;
-}
-
-Tree Assemble(Records const& nodes, std::size_t n_nodes, TreeParams const& params,
-              FeatureSummary const& features, std::vector<int>* out_leaves) {
-  Tree tree{nodes.n_targets, nodes.n_targets};
-  auto& ids = *out_leaves;
-  ids.assign(n_nodes, -1);
-  auto const append = [&](std::uint32_t node) {
-    ids[node] = static_cast<int>(tree.Nodes());
-    auto& cover = tree.covers.emplace_back(0);
-    for (auto const& target : std::span{nodes.Targets(node), nodes.n_targets}) {
-      cover += target.cover;
-      tree.weights.push_back(target.weight);
-      tree.own_weights.push_back(target.own_weight);
-      tree.values.push_back(target.Value(params.learning_rate));
-    }
-  };
-  append(kRoot);
-  for (auto const node : ReplayOrder(nodes, params)) {
-    tree.splits.push_back(DescribeSplit(nodes, node, ids[node], features));
-    append(nodes[node].left);
-    append(nodes[node].left + 1);
-  }
-  // What the order did not reach belongs to the leaf above it. Parents come before their children.
-  for (std::uint32_t node = 0; node < n_nodes; ++node) {
-    if (ids[node] < 0) ids[node] = nodes[node].role == Role::kUnused ? 0 : ids[nodes[node].parent];
-  }
-  return tree;
 }
 
 }  // namespace shardwood

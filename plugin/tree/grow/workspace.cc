@@ -4,26 +4,32 @@
 #include <bit>
 #include <utility>
 
-#include "collective/communicator.h"
 #include "runtime/error.h"
-#include "runtime/test_switches.h"
+#include "runtime/nvtx.h"
+#include "tree/every_field.h"
 #include "tree/histogram/histogram.h"
 #include "tree/histogram/occupancy.h"
 #include "tree/partition/partition.h"
 
 namespace shardwood {
 
-Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, TreeParams const& params)
+Workspace::Key Workspace::Key::For(BinnedMatrix const& bins, TreeParams const& params,
+                                   Tuning const& tuning, bool is_distributed) {
+  return WithEveryField<Key>(Set<&Key::bins_version>(bins.Version()),
+                             Set<&Key::group>(&bins.Rows()->Devices()),
+                             Set<&Key::is_distributed>(is_distributed), Set<&Key::tuning>(tuning),
+                             Set<&Key::constraints>(params.constraints),
+                             Set<&Key::max_cat_to_onehot>(params.split.max_cat_to_onehot));
+}
+
+Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key)
     : stream_{stream},
-      bins_version_{bins.Version()},
-      constraints_{params.constraints},
-      max_cat_to_onehot_{params.split.max_cat_to_onehot},
-      is_only_device_{bins.Rows()->Devices().Size() == 1},
+      key_{std::move(key)},
       positions_{stream, bins.Rows()->RowsOn(rank), Contents::kRows},
-      lists_{stream, stream.IsSpill() ? 0 : Rows()} {
+      row_lists_{stream, stream.IsSpill() ? 0 : Rows()} {
   view.format = bins.Format();
   view.positions = positions_.Data();
-  view.lists = lists_.Data();
+  view.row_lists = row_lists_.Data();
   DescribeFeatures(bins.Summary());
   DescribeInteractions();
 
@@ -35,21 +41,25 @@ Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, TreePar
   view.shards = shards_on_device_.Data();
   view.n_shards = view.range_pitch = static_cast<std::uint32_t>(shards_.size());
   if (stream.IsSpill() && !shards_.empty()) {
-    stream.Synchronize();
+    stream.Synchronize();  // The pipeline reads the bins' offsets on the host.
     pages_.emplace(stream, shards_);
   }
-  spare_bytes = stream.FreeBytes();
+  spare_bytes = stream.GetDevice().FreeBytes();
 }
 
-void Workspace::Sweep(Routing routing, Jobs routed, Jobs built) {
-  if (built.IsRoot() && view.marks != nullptr) {
+void Workspace::PartitionAndBuild(PartitionPass pass, SplitBatch partitioned, SplitBatch built) {
+  if (built.IsRoot() && view.occupancy != nullptr) {
     // The root has values in every bin, and its total in the last cell.
-    stream_.Fill(view.marks, 0xFF, view.MarkWords() * sizeof(std::uint32_t));
+    stream_.Fill(view.occupancy, 0xFF, view.OccupancyWords() * sizeof(std::uint32_t));
   }
   auto const work = [&](TreeView const& tree) {
     if (tree.most_rows == 0) return;
     if (built.IsRoot()) SumRoot(stream_, tree, pages_ ? tree.most_rows : Rows());
-    if (routing != Routing::kNone) RouteRows(stream_, tree, routed, routing == Routing::kFirst);
+    if (pass != PartitionPass::kNone) {
+      NvtxRange const range{"partition"};
+      PartitionRows(stream_, tree, partitioned, pass == PartitionPass::kFirst);
+    }
+    NvtxRange const range{"histogram"};
     BuildHistograms(stream_, tree, built);
   };
   if (pages_) {
@@ -69,12 +79,12 @@ void Workspace::ForEachShard(std::function<void(ShardView const&)> const& work) 
 
 void Workspace::DescribeFeatures(FeatureSummary const& summary) {
   auto const n_features = summary.cuts.Features();
-  auto monotone = constraints_.monotone;
+  auto monotone = key_.constraints.monotone;
   if (monotone.size() > n_features) {
     Fail("monotone_constraints has ", monotone.size(), " entries, but the matrix has only ",
          n_features, " features.");
   }
-  auto const& weights = constraints_.feature_weights;
+  auto const& weights = key_.constraints.feature_weights;
   if (!weights.empty() && weights.size() != n_features) {
     Fail("feature_weights has ", weights.size(), " entries, but the matrix has ", n_features,
          " features.");
@@ -86,7 +96,7 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
     auto const n_bins = summary.cuts.Bins(index);
     auto kind = FeatureKind::kNumeric;
     if (summary.categorical[index] != 0) {
-      kind = n_bins < max_cat_to_onehot_ ? FeatureKind::kOneHot : FeatureKind::kPartition;
+      kind = n_bins < key_.max_cat_to_onehot ? FeatureKind::kOneHot : FeatureKind::kPartition;
       view.nodes.category_words = std::max(view.nodes.category_words, DivRoundUp(n_bins, 32));
     }
     features.push_back({summary.cuts.starts[index], n_bins, view.n_sorted, kind,
@@ -105,27 +115,22 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
 }
 
 void Workspace::DescribeInteractions() {
-  if (!constraints_.limits_interactions) return;
-  auto const& groups = constraints_.interactions;
-  auto const words = groups.size() / 32 + 1;
+  if (!key_.constraints.limits_interactions) return;
+  auto const& sets = key_.constraints.interactions;
+  auto const words = sets.size() / 32 + 1;
   std::vector<std::uint32_t> bits(view.n_features * words);
-  for (std::size_t group = 0; group < groups.size(); ++group) {
-    for (auto const feature : groups[group]) {
+  for (std::size_t set = 0; set < sets.size(); ++set) {
+    for (auto const feature : sets[set]) {
       if (feature >= view.n_features) {
         Fail("interaction_constraints names feature ", feature, ", but the matrix has only ",
              view.n_features, " features.");
       }
-      bits[feature * words + group / 32] |= 1U << group % 32;
+      bits[feature * words + set / 32] |= 1U << set % 32;
     }
   }
-  feature_groups_ = {stream_, std::span<std::uint32_t const>{bits}};
-  view.feature_groups = feature_groups_.Data();
-  view.nodes.group_words = static_cast<std::uint32_t>(words);
-}
-
-bool Workspace::Fits(BinnedMatrix const& bins, TreeParams const& params) const {
-  return bins_version_ == bins.Version() && constraints_ == params.constraints &&
-         max_cat_to_onehot_ == params.split.max_cat_to_onehot;
+  feature_interactions_ = {stream_, std::span<std::uint32_t const>{bits}};
+  view.feature_interactions = feature_interactions_.Data();
+  view.nodes.interaction_words = static_cast<std::uint32_t>(words);
 }
 
 void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_sampled,
@@ -148,39 +153,43 @@ void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_
 
 void Workspace::ReserveNodes(std::size_t n_nodes) {
   auto const rounded = std::bit_ceil(n_nodes);
-  records.Grow(stream_, rounded * view.nodes.Stride());
-  rules_.Grow(stream_, rounded);
+  node_table.Grow(stream_, rounded * view.nodes.Stride());
+  partition_rules_.Grow(stream_, rounded);
   ranges_.Grow(stream_, rounded * view.n_shards);
-  view.nodes.data = records.Data();
-  view.rules = rules_.Data();
+  view.nodes.data = node_table.Data();
+  view.partition_rules = partition_rules_.Data();
   view.ranges = ranges_.Data();
 }
 
 void Workspace::ReserveSlots(std::size_t n_slots, std::size_t most_slots) {
   histograms_.Grow(stream_, std::min(std::bit_ceil(n_slots), most_slots) * view.SlotSize());
   view.histograms = histograms_.Data();
-  auto const n_words = WantsMarks() ? histograms_.Size() / view.SlotSize() * view.MarkWords() : 0;
-  if (marks_.Size() != n_words) {
-    Buffer<std::uint32_t> all_set{stream_, n_words};  // Any bin may hold anything.
+  auto const n_words =
+      WantsOccupancyBitmaps() ? histograms_.Size() / view.SlotSize() * view.OccupancyWords() : 0;
+  if (occupancy_.Size() != n_words) {
+    // Nothing is known of what the slots hold, so every bin counts as occupied.
+    Buffer<std::uint32_t> all_set{stream_, n_words};
     stream_.Fill(all_set.Data(), 0xFF, all_set.Span().size_bytes());
-    marks_ = std::move(all_set);
+    occupancy_ = std::move(all_set);
   }
-  view.marks = marks_.Data();
+  view.occupancy = occupancy_.Data();
 }
 
-bool Workspace::WantsMarks() const {
-  // One thread searches a feature, which pays once there is work for this many.
+bool Workspace::WantsOccupancyBitmaps() const {
+  // With bitmaps, one thread searches a whole feature. That pays once there is as much work as in
+  // this many features of the largest size.
   constexpr std::size_t kLeastFeatures = 2048;
-  // An exchange moves every bin anyway.
-  if (view.format != BinFormat::kSparse || !is_only_device_ || Communicator::Current() != nullptr ||
-      view.params.vector_leaves || view.nodes.category_words > 0) {
+  // An exchange between devices moves every bin, occupied or not.
+  bool const exchanges = key_.group->Size() > 1 || key_.is_distributed;
+  if (view.format != BinFormat::kSparse || exchanges || view.params.vector_leaves ||
+      view.nodes.category_words > 0) {
     return false;
   }
-  return GetSwitchOr(Switch::kMarks, view.n_bins >= kLeastFeatures * most_bins_ ? 2 : 1) == 2;
+  return IsChosen(key_.tuning.occupancy_bitmaps, view.n_bins >= kLeastFeatures * most_bins_);
 }
 
 void Workspace::ClearSlots(std::size_t first, std::size_t count) {
-  if (view.marks != nullptr) return ClearMarked(stream_, view, first, count);
+  if (view.occupancy != nullptr) return ClearOccupiedBins(stream_, view, first, count);
   histograms_.Zero(first * view.SlotSize(), count * view.SlotSize());
 }
 

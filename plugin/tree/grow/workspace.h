@@ -1,98 +1,113 @@
+// The memory in which one device grows trees.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "data/bins/bins.h"
-#include "data/gradient.h"
 #include "runtime/buffer.h"
+#include "runtime/tuning.h"
 #include "tree/grow/pages.h"
-#include "tree/grow/state.h"
 #include "tree/grow/steps.h"
+#include "tree/grow/tree_view.h"
 
 namespace shardwood {
 
-/// Consecutive planes of gradients: the targets of one tree.
-struct GradientSlice {
-  Gradients const* all = nullptr;
-  std::size_t first = 0;
-  std::size_t count = 0;
+/// Whether a step begins by partitioning the rows. Before the first pass, all rows are at the root
+/// and their positions are not set.
+enum class PartitionPass : std::uint8_t { kNone, kFirst, kLater };
 
-  /// The rank's device must be current.
-  [[nodiscard]] GradientView On(int rank) const {
-    return {all->On(rank, first), all->Rows()->RowsOn(rank), static_cast<std::uint32_t>(count)};
-  }
-};
+/// Whether an optimisation is used, given whether it is expected to pay.
+inline bool IsChosen(Tuning::Choice choice, bool pays) {
+  return choice == Tuning::Choice::kAuto ? pays : choice == Tuning::Choice::kWherePossible;
+}
 
-/// Whether a step begins by moving rows, and whether that is their first move.
-enum class Routing : std::uint8_t { kNone, kFirst, kLater };
-
-/// One device's memory for growing trees on one matrix. It grows as needed, and is kept from tree
-/// to tree. The device must be current in every call.
+/// A workspace is made for one matrix, grows as needed, and is kept from tree to tree. Its stream
+/// must be current in every call but `Fits`.
 class Workspace {
  public:
-  Workspace(Stream& stream, int rank, BinnedMatrix const& bins, TreeParams const& params);
+  /// All that a workspace is built from, beside the contents of the bins. The constructor sees no
+  /// other parameter, so none can go stale in a workspace that is kept. The others, such as the
+  /// learning rate, arrive with each tree and may change at no cost.
+  struct Key {
+    std::uint64_t bins_version;
+    DeviceGroup const* group;  ///< Stands for the streams.
+    bool is_distributed;
+    Tuning tuning;
+    Constraints constraints;
+    std::uint32_t max_cat_to_onehot;
 
-  /// Whether this was made for the same bins, and for parameters with the same feature tables.
-  [[nodiscard]] bool Fits(BinnedMatrix const& bins, TreeParams const& params) const;
+    static Key For(BinnedMatrix const& bins, TreeParams const& params, Tuning const& tuning,
+                   bool is_distributed);
+    bool operator==(Key const&) const = default;
+  };
+
+  Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key);
+
+  /// Whether it can grow a tree that has this key.
+  [[nodiscard]] bool Fits(Key const& key) const { return key_ == key; }
 
   /// Sets up `view` for a new tree, with zeros in `magnitudes`.
   void Begin(TreeParams const& params, GradientView gradients, bool is_sampled, RandomKey key);
-  /// These keep what is there.
+  /// Makes room for this many nodes, and keeps those that are there.
   void ReserveNodes(std::size_t n_nodes);
+  /// The same for histograms. It may take more room than asked, up to `most_slots`.
   void ReserveSlots(std::size_t n_slots, std::size_t most_slots);
   /// Queues zeroing `count` histograms.
   void ClearSlots(std::size_t first, std::size_t count);
-  /// Scratch for searching this many nodes at once.
+  /// Makes scratch for searching this many nodes at once.
   void ReserveStep(std::size_t n_nodes);
 
-  /// Queues moving the rows into the nodes of `routed`, and building the histograms of `built`.
-  void Sweep(Routing routing, Jobs routed, Jobs built);
-  /// Calls `work` for each shard, with its bins where kernels read them quickly.
+  /// Queues moving the rows into the nodes of `partitioned`, and building the histograms of
+  /// `built`. It is one call so that a spill device fetches each page once for both.
+  void PartitionAndBuild(PartitionPass pass, SplitBatch partitioned, SplitBatch built);
+  /// Calls `work` for each shard. On a spill device, the shard's bins are first copied to the GPU
+  /// if that pays.
   void ForEachShard(std::function<void(ShardView const&)> const& work);
 
   [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
 
   TreeView view{};
-  std::size_t spare_bytes = 0;  ///< What the device had left before the first histogram.
-  Buffer<std::int64_t> magnitudes;
-  Buffer<std::byte> records;
-  Buffer<Order> orders;
-  Buffer<std::int64_t> packets;  ///< What the scattered exchange sends.
+  std::size_t spare_bytes = 0;      ///< The device's free memory before it had any histogram.
+  Buffer<std::int64_t> magnitudes;  ///< The counts of `CountMagnitudes`.
+  Buffer<std::byte> node_table;
+  Buffer<SplitTask> tasks;
+  Buffer<std::int64_t> packets;  ///< What `HistogramExchange` sends when it scatters.
   Buffer<float> leaf_values;
 
  private:
   void DescribeFeatures(FeatureSummary const& summary);
   void DescribeInteractions();
-  [[nodiscard]] bool WantsMarks() const;
+  [[nodiscard]] bool WantsOccupancyBitmaps() const;
 
   Stream& stream_;
-  std::uint64_t bins_version_;
-  Constraints constraints_;
-  std::uint32_t max_cat_to_onehot_;
-  bool is_only_device_;
-  std::uint32_t most_bins_ = 0;  ///< Of one feature.
+  Key key_;
+  std::uint32_t most_bins_ = 0;  ///< The bins of the feature that has most.
 
   Buffer<Feature> features_;
   Buffer<float> feature_weights_;
-  Buffer<std::uint32_t> feature_groups_;
+  Buffer<std::uint32_t> feature_interactions_;
   std::vector<ShardView> shards_;
   Buffer<ShardView> shards_on_device_;
   Buffer<std::uint32_t> positions_;
-  Buffer<std::uint32_t> lists_;
-  std::optional<PageStream> pages_;  ///< For an overflow device.
-  Buffer<Scale> scales_;
-  Buffer<Rule> rules_;
+  Buffer<std::uint32_t> row_lists_;
+  std::optional<PagePipeline> pages_;  ///< Only on a spill device.
+  Buffer<FixedPointScale> scales_;
+  Buffer<PartitionRule> partition_rules_;
   Buffer<RowRange> ranges_;
-  Buffer<Sum> histograms_;
-  Buffer<std::uint32_t> marks_;
-  Buffer<Candidate> candidates_;
+  Buffer<GradientSum> histograms_;
+  Buffer<std::uint32_t> occupancy_;
+  Buffer<SplitCandidate> candidates_;
   Buffer<std::uint64_t> column_keys_;
   Buffer<SortedCategory> sorted_;
-  Buffer<Sum> sorted_sums_;
+  Buffer<GradientSum> sorted_sums_;
 };
+
+/// One for each rank of a group.
+using Workspaces = std::vector<std::unique_ptr<Workspace>>;
 
 }  // namespace shardwood

@@ -1,28 +1,23 @@
 #include <algorithm>
 #include <cstring>
 
-#include "collective/communicator.h"
 #include "runtime/for_each.h"
+#include "runtime/nvtx.h"
 #include "tree/histogram/exchange.h"
 
 namespace shardwood {
 namespace {
 
-constexpr std::size_t kWordsPerSum = sizeof(Sum) / sizeof(std::int64_t);
+constexpr std::size_t kWordsPerSum = sizeof(GradientSum) / sizeof(std::int64_t);
 
-/// Whether exchanges are worth scattering and halving. Streamed rows would be fetched twice.
-bool IsSplittable(DeviceGroup const& group) {
-  return group.Size() > 1 && !group.Spills() && Communicator::Current() == nullptr;
-}
-
-/// Copies one rank's bins between consecutive histograms and their packets. A packet's last cell
-/// carries the root's total.
+/// Copies one rank's share of consecutive histograms into packets, or with `pack` false back out of
+/// them. A packet's last cell carries the root's total, which every rank needs.
 struct CopyPackets {
-  Sum* histograms;
+  GradientSum* histograms;
   std::size_t n_bins;
   std::size_t first_bin;
   std::size_t end_bin;
-  Sum* packets;
+  GradientSum* packets;
   std::size_t packet_cells;
   bool pack;
 
@@ -39,66 +34,75 @@ struct CopyPackets {
   }
 };
 
-/// Records of the same node differ between ranks only in their split, so whole records are offered.
-/// Each rank fills its own row of `offers`, [rank][node], and summing the rows gathers them.
-struct Offers {
-  Records nodes;
-  Jobs jobs;
-  std::byte* offers;
+/// Every rank's version of a step's nodes, laid out [rank][node]. Each rank writes its own row and
+/// zeroes the others, so that a summing all-reduce gathers them. Versions differ only in their best
+/// split, so a rank can adopt the whole record of the winner.
+struct GatheredNodes {
+  NodeTable nodes;
+  SplitBatch batch;
+  std::byte* data;
 
-  [[nodiscard]] SHARDWOOD_HD Records From(int rank) const {
-    auto records = nodes;
-    records.data = offers + std::size_t{jobs.Nodes()} * rank * nodes.Stride();
-    return records;
+  [[nodiscard]] SHARDWOOD_HD NodeTable From(int rank) const {
+    auto table = nodes;
+    table.data = data + std::size_t{batch.Nodes()} * rank * nodes.Stride();
+    return table;
   }
 };
 
-struct AdoptBestOffer {
-  Offers offers;
+struct AdoptBestSplit {
+  GatheredNodes gathered;
   int n_ranks;
 
   SHARDWOOD_HD void operator()(std::size_t item) const {
     auto const index = static_cast<std::uint32_t>(item);
-    auto& own = offers.nodes[offers.jobs.FirstNode() + index];
-    if (own.role < Role::kBuilt) return;
-    // Features ascend with the rank, so the first of the largest gains is the better candidate.
+    auto& own = gathered.nodes[gathered.batch.FirstNode() + index];
+    if (own.role < NodeRole::kBuilt) return;
+    // Lower ranks have lower features, so keeping the first of equal gains follows
+    // `BetterCandidate`.
     int best = 0;
     for (int rank = 1; rank < n_ranks; ++rank) {
-      if (offers.From(rank)[index].best.gain > offers.From(best)[index].best.gain) best = rank;
+      if (gathered.From(rank)[index].best.gain > gathered.From(best)[index].best.gain) best = rank;
     }
-    memcpy(&own, &offers.From(best)[index], offers.nodes.Stride());
+    memcpy(&own, &gathered.From(best)[index], gathered.nodes.Stride());
   }
 };
 
 }  // namespace
 
-HistogramExchange::HistogramExchange(DeviceGroup& group, Workspaces const& spaces, Cuts const& cuts)
-    : group_{group}, spaces_{spaces} {
-  auto const slot_bytes = static_cast<std::int64_t>(spaces[0]->view.SlotSize() * sizeof(Sum));
-  if (!IsSplittable(group) || slot_bytes < GetSwitchOr(Switch::kScatterBytes, 1 << 20)) return;
+HistogramExchange::HistogramExchange(DeviceGroup& group, bool is_distributed, Tuning const& tuning,
+                                     Workspaces const& workspaces, Cuts const& cuts)
+    : group_{group},
+      workspaces_{workspaces},
+      // With halves, a spill device would fetch its rows twice.
+      can_divide_{group.Size() > 1 && !group.Spills() && !is_distributed},
+      overlap_bytes_{tuning.overlap_bytes} {
+  if (!can_divide_ || workspaces[0]->view.SlotSize() * sizeof(GradientSum) < tuning.scatter_bytes) {
+    return;
+  }
+  // Each rank gets whole features, with about equal numbers of bins.
   std::uint32_t first = 0;
   first_bins_.push_back(0);
   for (int rank = 0; rank < group.Size(); ++rank) {
     auto const fair_end = std::size_t{cuts.starts.back()} * (rank + 1) / group.Size();
     auto const end = static_cast<std::uint32_t>(
         std::lower_bound(cuts.starts.begin(), cuts.starts.end(), fair_end) - cuts.starts.begin());
-    spaces[rank]->view.first_searched = first;
-    spaces[rank]->view.n_searched = end - first;
+    workspaces[rank]->view.first_searched = first;
+    workspaces[rank]->view.n_searched = end - first;
     packet_cells_ = std::max<std::size_t>(packet_cells_, cuts.starts[end] - cuts.starts[first] + 1);
     first_bins_.push_back(cuts.starts[end]);
     first = end;
   }
 }
 
-void HistogramExchange::Build(Step const& step, Routing routing,
+void HistogramExchange::Build(Communicator& comm, Step const& step, PartitionPass pass,
                               std::function<void(Workspace&, Stream&)> const& before) {
-  auto const& shape = spaces_[0]->view;
+  auto const& shape = workspaces_[0]->view;
   std::size_t const n_slots = step.slots.back() - step.slots.front();
-  auto const bytes = static_cast<std::int64_t>(n_slots * shape.SlotSize() * sizeof(Sum));
-  std::vector<std::uint32_t> bounds{0, step.jobs.count};
-  if (IsSplittable(group_) && step.jobs.count > 1 &&
-      bytes >= GetSwitchOr(Switch::kOverlapBytes, 2 << 20)) {
-    bounds = {0, step.jobs.count / 2, step.jobs.count};
+  auto const bytes = n_slots * shape.SlotSize() * sizeof(GradientSum);
+  // Where each part of the step starts among its splits, and then the end.
+  std::vector<std::uint32_t> bounds{0, step.batch.count};
+  if (can_divide_ && step.batch.count > 1 && bytes >= overlap_bytes_) {
+    bounds = {0, step.batch.count / 2, step.batch.count};
   }
 
   // A part's packets are laid out [rank][slot][target][cell], and follow the earlier part's.
@@ -106,87 +110,97 @@ void HistogramExchange::Build(Step const& step, Routing routing,
   auto const block_cells = [&](std::size_t part) {
     return (step.slots[bounds[part + 1]] - step.slots[bounds[part]]) * slot_cells;
   };
-  auto const packets = [&](Workspace const& space, std::size_t part) {
-    return space.packets.Data() + (part == 0 ? 0 : block_cells(0) * group_.Size() * kWordsPerSum);
+  auto const packets = [&](Workspace const& workspace, std::size_t part) {
+    return workspace.packets.Data() +
+           (part == 0 ? 0 : block_cells(0) * group_.Size() * kWordsPerSum);
   };
-  auto const copy = [&](Stream& stream, Workspace const& space, std::size_t part, int owner,
+  auto const copy = [&](Stream& stream, Workspace const& workspace, std::size_t part, int owner,
                         bool pack) {
     ForEach(stream, block_cells(part),
-            CopyPackets{space.view.Histogram(step.slots[bounds[part]]), space.view.n_bins,
+            CopyPackets{workspace.view.Histogram(step.slots[bounds[part]]), workspace.view.n_bins,
                         first_bins_[owner], first_bins_[owner + 1],
-                        reinterpret_cast<Sum*>(packets(space, part)) + owner * block_cells(part),
+                        reinterpret_cast<GradientSum*>(packets(workspace, part)) +
+                            owner * block_cells(part),
                         packet_cells_, pack});
   };
 
   for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
     group_.Run([&](int rank, Stream& stream) {
-      auto& space = *spaces_[rank];
+      auto& workspace = *workspaces_[rank];
       if (part == 0) {
-        before(space, stream);
-        space.packets.Reserve(stream, n_slots * slot_cells * group_.Size() * kWordsPerSum);
+        before(workspace, stream);
+        workspace.packets.Reserve(stream, n_slots * slot_cells * group_.Size() * kWordsPerSum);
       }
-      space.Sweep(part == 0 ? routing : Routing::kNone, step.jobs,
-                  {step.jobs.first + bounds[part], bounds[part + 1] - bounds[part]});
+      workspace.PartitionAndBuild(
+          part == 0 ? pass : PartitionPass::kNone, step.batch,
+          {step.batch.first + bounds[part], bounds[part + 1] - bounds[part]});
       for (int owner = 0; IsScattered() && owner < group_.Size(); ++owner) {
-        copy(stream, space, part, owner, true);
+        copy(stream, workspace, part, owner, true);
       }
     });
+    NvtxRange const range{"exchange"};
     auto const first_slot = step.slots[bounds[part]];
     if (IsScattered()) {
-      group_.ReduceScatter([&](int rank) { return packets(*spaces_[rank], part); },
+      group_.ReduceScatter([&](int rank) { return packets(*workspaces_[rank], part); },
                            block_cells(part) * kWordsPerSum);
     } else {
       group_.AllReduce(
-          Op::kSum,
+          comm, Op::kSum,
           [&](int rank) {
-            return reinterpret_cast<std::int64_t*>(spaces_[rank]->view.Histogram(first_slot));
+            return reinterpret_cast<std::int64_t*>(workspaces_[rank]->view.Histogram(first_slot));
           },
           (step.slots[bounds[part + 1]] - first_slot) * shape.SlotSize() * kWordsPerSum);
     }
   }
-  group_.Join();
+  group_.Join(comm);
   if (!IsScattered()) return;
   group_.Run([&](int rank, Stream& stream) {
     for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
-      copy(stream, *spaces_[rank], part, rank, false);
+      copy(stream, *workspaces_[rank], part, rank, false);
     }
   });
 }
 
-void HistogramExchange::Search(Jobs jobs, bool then_split) {
+void HistogramExchange::Search(Communicator& comm, SplitBatch batch, bool then_split) {
   group_.Run([&](int rank, Stream& stream) {
-    auto& space = *spaces_[rank];
-    space.ReserveStep(jobs.Nodes());
-    if (jobs.IsRoot()) FinishRoot(stream, space.view);
-    SampleColumns(stream, space.view, jobs);
-    SearchFeatures(stream, space.view, jobs);
-    ChooseSplits(stream, space.view, jobs, then_split && !IsScattered());
+    auto& workspace = *workspaces_[rank];
+    workspace.ReserveStep(batch.Nodes());
+    {
+      NvtxRange const range{"search"};
+      if (batch.IsRoot()) FinishRoot(stream, workspace.view);
+      SampleColumns(stream, workspace.view, batch);
+      SearchFeatures(stream, workspace.view, batch);
+    }
+    NvtxRange const range{"choice"};
+    ChooseSplits(stream, workspace.view, batch, then_split && !IsScattered());
   });
   if (!IsScattered()) return;
-  ShareBestSplits(jobs);
+  ShareBestSplits(comm, batch);
   if (then_split) {
-    group_.Run([&](int rank, Stream& stream) { SplitAll(stream, spaces_[rank]->view, jobs); });
+    group_.Run([&](int rank, Stream& stream) { SplitAll(stream, workspaces_[rank]->view, batch); });
   }
 }
 
-void HistogramExchange::ShareBestSplits(Jobs jobs) {
-  auto const row_bytes = jobs.Nodes() * spaces_[0]->view.nodes.Stride();
+void HistogramExchange::ShareBestSplits(Communicator& comm, SplitBatch batch) {
+  NvtxRange const range{"exchange splits"};
+  auto const row_bytes = batch.Nodes() * workspaces_[0]->view.nodes.Stride();
   auto const n_words = row_bytes * group_.Size() / sizeof(std::int64_t);
-  auto const offers = [&](int rank) {
-    return Offers{spaces_[rank]->view.nodes, jobs,
-                  reinterpret_cast<std::byte*>(spaces_[rank]->packets.Data())};
+  auto const gathered = [&](int rank) {
+    return GatheredNodes{workspaces_[rank]->view.nodes, batch,
+                         reinterpret_cast<std::byte*>(workspaces_[rank]->packets.Data())};
   };
   group_.Run([&](int rank, Stream& stream) {
-    auto& space = *spaces_[rank];
-    space.packets.Reserve(stream, n_words);
-    space.packets.Zero(0, n_words);
-    stream.CopyFrom(stream, offers(rank).From(rank).data, &space.view.nodes[jobs.FirstNode()],
-                    row_bytes);
+    auto& workspace = *workspaces_[rank];
+    workspace.packets.Reserve(stream, n_words);
+    workspace.packets.Zero(0, n_words);
+    stream.CopyFrom(stream, gathered(rank).From(rank).data,
+                    &workspace.view.nodes[batch.FirstNode()], row_bytes);
   });
-  group_.AllReduce(Op::kSum, [&](int rank) { return spaces_[rank]->packets.Data(); }, n_words);
-  group_.Join();
+  group_.AllReduce(
+      comm, Op::kSum, [&](int rank) { return workspaces_[rank]->packets.Data(); }, n_words);
+  group_.Join(comm);
   group_.Run([&](int rank, Stream& stream) {
-    ForEach(stream, jobs.Nodes(), AdoptBestOffer{offers(rank), group_.Size()});
+    ForEach(stream, batch.Nodes(), AdoptBestSplit{gathered(rank), group_.Size()});
   });
 }
 

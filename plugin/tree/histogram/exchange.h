@@ -1,12 +1,14 @@
-// Making a step's histograms global.
+// Runs a step on all devices: builds the histograms, adds them up over the devices, and searches
+// them.
 //
-// Narrow histograms are all-reduced, and every device searches all features. Wide ones are
-// scattered: each device gets and searches only its share of the features, which halves the bytes
-// and divides the search, and then the devices exchange their best splits.
+// Small histograms are all-reduced, and every device then searches all features. Large ones are
+// reduce-scattered: each device gets the sums of only its share of the features, and searches
+// those. That halves the bytes sent and divides the search. The devices then exchange their best
+// splits.
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <vector>
 
 #include "collective/device_group.h"
@@ -16,30 +18,35 @@
 
 namespace shardwood {
 
-using Workspaces = std::vector<std::unique_ptr<Workspace>>;
-
 class HistogramExchange {
  public:
-  /// For one tree. Sets the features that each workspace searches.
-  HistogramExchange(DeviceGroup& group, Workspaces const& spaces, Cuts const& cuts);
+  /// It lives for one tree. Tells each workspace which features it searches.
+  HistogramExchange(DeviceGroup& group, bool is_distributed, Tuning const& tuning,
+                    Workspaces const& workspaces, Cuts const& cuts);
 
-  /// Moves the rows and builds the step's histograms, after `before(workspace, stream)` on each
-  /// device. Large steps go in two halves, so that the first is exchanged while the second is
-  /// built.
-  void Build(Step const& step, Routing routing,
+  /// Queues, on each device: `before(workspace, stream)`, partitioning the rows, building the
+  /// step's histograms, and adding them up. A large step goes in two halves, so that the first
+  /// travels while the second is built.
+  void Build(Communicator& comm, Step const& step, PartitionPass pass,
              std::function<void(Workspace&, Stream&)> const& before);
 
-  /// Searches the step's nodes. With `then_split`, also splits all that are worth it.
-  void Search(Jobs jobs, bool then_split);
+  /// Queues finding the best split of each node that `batch` made. With `then_split`, it also makes
+  /// all the splits that are worth it.
+  void Search(Communicator& comm, SplitBatch batch, bool then_split);
 
  private:
   [[nodiscard]] bool IsScattered() const { return !first_bins_.empty(); }
-  void ShareBestSplits(Jobs jobs);
+  void ShareBestSplits(Communicator& comm, SplitBatch batch);
 
   DeviceGroup& group_;
-  Workspaces const& spaces_;
-  std::vector<std::uint32_t> first_bins_;  ///< Of each rank's features, and then the end.
-  std::size_t packet_cells_ = 0;           ///< For one rank, slot and target.
+  Workspaces const& workspaces_;
+  bool can_divide_;  ///< Whether an exchange may be scattered, or cut in halves.
+  std::size_t overlap_bytes_;
+  /// Where each rank's share of the bins starts, and then the end. Empty unless it scatters.
+  std::vector<std::uint32_t> first_bins_;
+  /// The size of a packet, which is one rank's share of one target's histogram. Reduce-scatter
+  /// needs equal sizes, so all are padded to the largest.
+  std::size_t packet_cells_ = 0;
 };
 
 }  // namespace shardwood

@@ -1,4 +1,9 @@
-// Gradients as integers, whose sums are the same in any order. docs/one-model.md has the rules.
+// Gradients as fixed-point integers. Their sums are the same in any order, which is why the model
+// does not depend on how the rows are spread over devices and threads.
+//
+// Each target of each tree gets its own scale, a power of two, in one of two widths. In the narrow
+// width the largest value takes `kNarrowBits` bits, and a GPU builds a histogram in one pass. The
+// wide width is as fine as 64-bit sums allow, and takes three. docs/one-model.md has the rules.
 #pragma once
 
 #include <bit>
@@ -12,16 +17,24 @@
 
 namespace shardwood {
 
-struct alignas(16) Sum {
+/// A sum of gradient pairs, in fixed-point units.
+struct alignas(16) GradientSum {
   std::int64_t grad;
   std::int64_t hess;
 
-  SHARDWOOD_HD Sum operator+(Sum other) const { return {grad + other.grad, hess + other.hess}; }
-  SHARDWOOD_HD Sum operator-(Sum other) const { return {grad - other.grad, hess - other.hess}; }
-  SHARDWOOD_HD bool operator==(Sum other) const { return grad == other.grad && hess == other.hess; }
+  SHARDWOOD_HD GradientSum operator+(GradientSum other) const {
+    return {grad + other.grad, hess + other.hess};
+  }
+  SHARDWOOD_HD GradientSum operator-(GradientSum other) const {
+    return {grad - other.grad, hess - other.hess};
+  }
+  SHARDWOOD_HD bool operator==(GradientSum other) const {
+    return grad == other.grad && hess == other.hess;
+  }
 };
 
-struct RealSum {
+/// The same as real numbers.
+struct RealGradientSum {
   double grad;
   double hess;
 };
@@ -29,28 +42,30 @@ struct RealSum {
 /// A narrow value is at most 2^kNarrowBits units.
 constexpr int kNarrowBits = 22;
 
-struct Scale {
-  RealSum to_units;
-  RealSum from_units;
+struct FixedPointScale {
+  RealGradientSum to_units;
+  RealGradientSum from_units;
   bool wide;
   bool finite;  ///< Whether every gradient is. If not, all of them count as zero.
 
-  [[nodiscard]] SHARDWOOD_HD Sum ToUnits(GradientPair pair) const {
+  [[nodiscard]] SHARDWOOD_HD GradientSum ToUnits(GradientPair pair) const {
     if (!finite) return {0, 0};
-    Sum units{llrint(pair.grad * to_units.grad), llrint(pair.hess * to_units.hess)};
+    GradientSum units{llrint(pair.grad * to_units.grad), llrint(pair.hess * to_units.hess)};
+    // A node that has rows must not look empty.
     if (pair.hess > 0 && units.hess == 0) units.hess = 1;
     return units;
   }
-  [[nodiscard]] SHARDWOOD_HD RealSum FromUnits(Sum sum) const {
+  [[nodiscard]] SHARDWOOD_HD RealGradientSum FromUnits(GradientSum sum) const {
     return {static_cast<double>(sum.grad) * from_units.grad,
             static_cast<double>(sum.hess) * from_units.hess};
   }
 };
 
-/// The scale depends only on how many non-zero values have each sign and binary exponent.
+/// A value's magnitude class is its sign and binary exponent. The scale depends only on how many
+/// non-zero values each class has, which no order of the rows can change.
 constexpr unsigned kExponents = 256;
 constexpr unsigned kMagnitudeClasses = 2 * kExponents;
-/// The classes of a target's gradients, and then those of its hessians.
+/// A target's counts are those of its gradients, and then those of its hessians.
 constexpr unsigned kClassesPerTarget = 2 * kMagnitudeClasses;
 
 SHARDWOOD_HD inline unsigned MagnitudeClass(float value) {
@@ -60,8 +75,8 @@ SHARDWOOD_HD inline unsigned MagnitudeClass(float value) {
 /// What the counts of the gradients, or of the hessians, say about them.
 struct Magnitudes {
   bool finite = true;
-  int narrow_shift = 0;  ///< log2 of the scale that puts the largest value in the narrow width.
-  int wide_shift = 0;    ///< log2 of the scale that puts any sum in 63 bits.
+  int narrow_shift = 0;  ///< log2 of the scale that fits the largest value in the narrow width.
+  int wide_shift = 0;    ///< log2 of the scale that fits any sum of the values in 63 bits.
   std::int64_t non_zero = 0;
   std::int64_t coarse = 0;  ///< Values that the narrow width gives fewer than 8 bits.
   std::int64_t lost = 0;    ///< Values below one narrow unit.
@@ -75,7 +90,9 @@ struct Magnitudes {
     }
     top = team.Reduce(top, [](int a, int b) { return std::max(a, b); });
 
-    // A value of exponent e is below 2^(e - 126). Each sign's bound counts 2^-kGuard of the top's.
+    // A value with the exponent bits e is below 2^(e - 126). Adding that up, and rounding each
+    // class up, bounds the sum of the positive values and that of the negative ones. These bounds
+    // count in units of 2^-kGuard times the limit of the top class.
     constexpr int kGuard = 20;
     Magnitudes result;
     std::int64_t positive = 0;
@@ -93,7 +110,7 @@ struct Magnitudes {
     result.coarse = team.Reduce(result.coarse, add);
     result.lost = team.Reduce(result.lost, add);
     auto const bound = std::max(team.Reduce(positive, add), team.Reduce(negative, add)) + 1;
-    result.finite = top != kExponents - 1;
+    result.finite = top != kExponents - 1;  // That exponent means infinity or NaN.
     result.narrow_shift = kNarrowBits - (top - 126);
     result.wide_shift = 63 - (ExponentOf(static_cast<double>(bound)) + 1 - kGuard + top - 126);
     return result;
@@ -102,13 +119,16 @@ struct Magnitudes {
 
 /// Takes the narrow width unless the counts show that it would lose something that matters.
 template <typename Team>
-SHARDWOOD_HD Scale ChooseScale(Team team, std::int64_t const* counts, SplitParams const& params) {
+SHARDWOOD_HD FixedPointScale ChooseScale(Team team, std::int64_t const* counts,
+                                         SplitParams const& params) {
   auto const grad = Magnitudes::Of(team, counts);
   auto const hess = Magnitudes::Of(team, counts + kMagnitudeClasses);
-  // Hessians below one unit are all rounded up, while the errors of the coarse ones cancel.
+  // Estimates the rounding error of a sum of narrow hessians. Those below one unit are all rounded
+  // up, so their errors add up. Those of the coarse ones mostly cancel, like a random walk.
   auto const drift = (static_cast<double>(hess.lost) + sqrt(static_cast<double>(hess.coarse))) *
                      PowerOfTwo(-hess.narrow_shift);
-  double const cushion = params.lambda + params.min_child_weight;  // A leaf's least divisor.
+  double const cushion =
+      params.lambda + params.min_child_weight;  // The least H + lambda of a leaf.
   bool const wide = grad.coarse > grad.non_zero / 32 || drift > cushion * 0x1p-14;
   auto const grad_shift = wide ? grad.wide_shift : grad.narrow_shift;
   auto const hess_shift = wide ? hess.wide_shift : hess.narrow_shift;

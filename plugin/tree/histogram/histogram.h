@@ -1,31 +1,28 @@
+// Building histograms: for each bin of each feature, the sum of the gradients of a node's rows. The
+// CPU's code is in histogram.cc and the GPU's in histogram_gpu.cu. Both add the same integers.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "runtime/stream.h"
-#include "tree/grow/state.h"
+#include "tree/grow/tree_view.h"
 
 namespace shardwood {
 
-/// What a GPU's block sums at a time, at most.
+/// The most features and bins in a table, the part of a histogram that one GPU block keeps in
+/// shared memory.
 constexpr std::uint32_t kTableFeatures = 32;
 constexpr std::uint32_t kTableBins = 256 * kTableFeatures;
 
-/// How many features such a table can take, wherever it starts: a power of two, or 0.
+/// How many consecutive features each table takes: the largest power of two with which none has too
+/// many bins. 0 if one feature alone has.
 std::uint32_t FeaturesPerTable(Cuts const& cuts);
 
-/// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `jobs` made.
-void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs);
-
-/// Queues adding the first `n_rows` gradients to `counts`, `kClassesPerTarget` for each target.
-void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
-                     std::int64_t* counts);
+/// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `batch` made.
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch);
 
 namespace gpu {
-void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs);
-void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
-                     std::int64_t* counts);
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch);
 }  // namespace gpu
 
 }  // namespace shardwood

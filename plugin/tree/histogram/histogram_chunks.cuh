@@ -1,23 +1,29 @@
-// Shares a step's listed rows evenly among blocks, although only the device knows how many rows
-// each node has.
+// Shares a step's rows evenly among the blocks of a histogram kernel. Only the device knows how
+// many rows each node has, so each block works out its own share.
 #pragma once
 
 #include <cub/block/block_scan.cuh>
 
 #include "runtime/gpu.cuh"
-#include "tree/grow/state.h"
+#include "tree/grow/tree_view.h"
 
 namespace shardwood::gpu {
 
 constexpr int kHistogramThreads = 512;
 
-/// Lays the built nodes' rows of shard `blockIdx.z` end to end, each after a gap of `kNodeCost`
-/// for its fixed work, and calls `visit(node, begin, end)` for the pieces of the shard's list in
-/// chunk `blockIdx.y`. `scratch` is shared memory that is free again at `prepare()`.
+/// Calls `visit(node, begin, end)` for each range of the row list of shard `blockIdx.z` that falls
+/// to this block. All threads of the block must call it.
+///
+/// Think of the built nodes' rows as one line, with a gap of `kNodeCost` before each node to stand
+/// for its fixed work. The line is cut into `gridDim.y` equal chunks, and this block takes chunk
+/// `blockIdx.y`. A piece is the part of one node in that chunk.
+///
+/// `scratch` is shared memory, which is free again when `prepare()` is called. A block that has no
+/// work calls neither function.
 template <std::uint32_t kNodeCost, typename Prepare, typename Visit>
-__device__ void ForEachPiece(TreeView const& tree, Jobs jobs, void* scratch, Prepare const& prepare,
-                             Visit const& visit) {
-  constexpr int kItems = 2 * kMaxJobsPerStep / kHistogramThreads;
+__device__ void ForEachPiece(TreeView const& tree, SplitBatch batch, void* scratch,
+                             Prepare const& prepare, Visit const& visit) {
+  constexpr int kItems = 2 * kMaxSplitsPerStep / kHistogramThreads;
   using Scan = cub::BlockScan<std::uint32_t, kHistogramThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   struct Shared {
     typename Scan::TempStorage scan;
@@ -25,14 +31,15 @@ __device__ void ForEachPiece(TreeView const& tree, Jobs jobs, void* scratch, Pre
   };
   auto& shared = *static_cast<Shared*>(scratch);
 
+  // Each thread takes `kItems` nodes. The scan gives the place on the line where each ends.
   std::uint32_t costs[kItems];
 #pragma unroll
   for (int k = 0; k < kItems; ++k) {
     auto const index = threadIdx.x * kItems + k;
     costs[k] = 0;
-    if (index >= jobs.Nodes()) continue;
-    auto const range = tree.Range(jobs.FirstNode() + index, blockIdx.z);
-    if (tree.nodes[jobs.FirstNode() + index].role == Role::kBuilt && range.end > range.begin) {
+    if (index >= batch.Nodes()) continue;
+    auto const range = tree.Range(batch.FirstNode() + index, blockIdx.z);
+    if (tree.nodes[batch.FirstNode() + index].role == NodeRole::kBuilt && range.end > range.begin) {
       costs[k] = range.end - range.begin + kNodeCost;
     }
   }
@@ -46,6 +53,7 @@ __device__ void ForEachPiece(TreeView const& tree, Jobs jobs, void* scratch, Pre
   auto const stop = at + min(chunk, total - at);
 #pragma unroll
   for (int k = 0; k < kItems; ++k) {
+    // One thread has the node in which the chunk begins, and tells the others where it starts.
     if (ends[k] - costs[k] <= at && at < ends[k]) shared.first_start = ends[k] - costs[k];
   }
   __syncthreads();
@@ -54,7 +62,8 @@ __device__ void ForEachPiece(TreeView const& tree, Jobs jobs, void* scratch, Pre
   prepare();
 
   while (at < stop) {
-    auto node = jobs.FirstNode();
+    // Counting the nodes that end by `at` gives the one that holds it.
+    auto node = batch.FirstNode();
 #pragma unroll
     for (int k = 0; k < kItems; ++k) node += __syncthreads_count(ends[k] <= at);
     auto const range = tree.Range(node, blockIdx.z);

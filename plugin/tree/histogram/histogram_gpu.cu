@@ -1,5 +1,9 @@
-// Histograms on the GPU: a block sums some rows of a few features in a table, and adds that to the
-// global histogram.
+// Histograms on the GPU.
+//
+// For dense bins, a block sums a chunk of rows for a few features in shared memory, and adds the
+// result to the global histogram. histogram_tables.cuh does the summing, and histogram_chunks.cuh
+// shares the rows among the blocks. Sparse bins, and features too large for shared memory, go
+// straight to the global histogram.
 #include "runtime/gpu.cuh"
 #include "tree/histogram/histogram.h"
 #include "tree/histogram/histogram_chunks.cuh"
@@ -13,12 +17,13 @@ constexpr int kThreads = kHistogramThreads;
 constexpr int kBlocksPerSm = 2;
 /// Flushing a block's table takes about as long as adding this many rows.
 constexpr std::uint32_t kFlushRows = 512;
+/// A wide gradient is summed as this many digits of `kNarrowBits` bits.
 constexpr int kWideDigits = 3;
 
 /// The grid is (table and target; chunk; shard).
 template <typename Table>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
-    SharedKernel(__grid_constant__ TreeView const tree, Jobs jobs) {
+    SharedKernel(__grid_constant__ TreeView const tree, SplitBatch batch) {
   extern __shared__ uint4 cells[];
   AwaitEarlierKernels();
   auto const n_tables = DivRoundUp(tree.n_features, tree.table_features);
@@ -32,7 +37,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   auto const* const codes =
       static_cast<typename Table::Code const*>(shard.bins.rows) + table.first_code;
   auto const* const pairs = tree.gradients.Of(target) + shard.offset;
-  auto const* const list = tree.lists + shard.offset;
+  auto const* const list = tree.row_lists + shard.offset;
   auto const scale = tree.scales[target];
 
   auto const clear = [&] {
@@ -43,9 +48,10 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
       uint4 codes;
       GradientPair pair;
     };
-    // A row's number is fetched two turns ahead, and its data one turn ahead.
+    // To hide the latency of memory, a row's number is loaded two iterations ahead and its data one
+    // ahead. Loads past the end repeat the last row, which needs no branch.
     auto const row_at = [&](std::uint32_t i) {
-      return jobs.IsRoot() ? min(i, end - 1) : list[min(i, end - 1)];
+      return batch.IsRoot() ? min(i, end - 1) : list[min(i, end - 1)];
     };
     auto const fetch = [&](std::uint32_t row) {
       return Row{__ldg(reinterpret_cast<uint4 const*>(codes + std::size_t{row} * stride)),
@@ -75,38 +81,39 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
       __syncthreads();
     }
   };
-  ForEachPiece<kFlushRows>(tree, jobs, cells, clear, add_piece);
+  ForEachPiece<kFlushRows>(tree, batch, cells, clear, add_piece);
 }
 
-/// The sparse bins that one launch adds to.
+/// The range of sparse bins that one launch adds to.
 struct Window {
   std::uint32_t first;
   std::uint32_t count;
 };
 
-/// For sparse bins, and for more bins than a table holds: a warp a row, straight into the global
-/// histogram. The grid is (target; chunk; shard).
+/// For sparse bins, and for features with more bins than a table holds. Each warp takes a row and
+/// adds it straight to the global histogram. The grid is (target; chunk; shard).
 __global__ void __launch_bounds__(kThreads)
-    GlobalKernel(__grid_constant__ TreeView const tree, Jobs jobs, Window window) {
+    GlobalKernel(__grid_constant__ TreeView const tree, SplitBatch batch, Window window) {
   __shared__ uint4 scratch[64];
   AwaitEarlierKernels();
   auto const shard = tree.shards[blockIdx.z];
   auto const scale = tree.scales[blockIdx.x];
   auto const lane = threadIdx.x % kWarpSize;
   ForEachPiece<kThreads / kWarpSize>(
-      tree, jobs, scratch, [] {},
+      tree, batch, scratch, [] {},
       [&](std::uint32_t node, std::uint32_t begin, std::uint32_t end) {
         auto* const histogram = tree.Histogram(tree.nodes[node].slot, blockIdx.x);
-        auto* const marks = lane % 2 == 0 ? MarksToSet(tree, node) : nullptr;
+        auto* const occupancy = lane % 2 == 0 ? BitmapToUpdate(tree, node) : nullptr;
         for (auto i = begin + threadIdx.x / kWarpSize; i < end; i += kThreads / kWarpSize) {
-          std::size_t const row = jobs.IsRoot() ? i : tree.lists[shard.offset + i];
+          std::size_t const row = batch.IsRoot() ? i : tree.row_lists[shard.offset + i];
           auto const units = scale.ToUnits(tree.gradients.Of(blockIdx.x)[shard.offset + row]);
-          if (units == Sum{0, 0}) continue;
-          // Two lanes share a cell, so that its two atomics travel together.
+          if (units == GradientSum{0, 0}) continue;
+          // Even lanes add the gradient and odd lanes the hessian. The two are neighbours in
+          // memory, so their atomics travel in one transaction.
           auto const add = [&](std::uint32_t bin) {
             AtomicAdd(lane % 2 == 0 ? &histogram[bin].grad : &histogram[bin].hess,
                       lane % 2 == 0 ? units.grad : units.hess);
-            if (marks != nullptr) AtomicOr(marks + bin / kMarksPerWord, MarkOf(bin));
+            if (occupancy != nullptr) AtomicOr(occupancy + bin / kBinsPerWord, OccupancyBit(bin));
           };
           auto const& bins = shard.bins;
           if (tree.format == BinFormat::kSparse) {
@@ -114,14 +121,15 @@ __global__ void __launch_bounds__(kThreads)
             constexpr int kCells = kWarpSize / 2;
             auto const last = bins.offsets[row + 1];
             for (auto at = bins.offsets[row] + lane / 2; at < last; at += kBatch * kCells) {
-              std::uint32_t batch[kBatch];
+              std::uint32_t loaded[kBatch];
 #pragma unroll
               for (int k = 0; k < kBatch; ++k) {
-                batch[k] =
+                loaded[k] =
                     at + k * kCells < last ? __ldcs(bins.entries + at + k * kCells) : kMissingBin;
               }
 #pragma unroll
-              for (auto const bin : batch) {
+              for (auto const bin : loaded) {
+                // One unsigned comparison tests both ends, and also drops `kMissingBin`.
                 if (bin - window.first < window.count) add(bin);
               }
             }
@@ -136,54 +144,35 @@ __global__ void __launch_bounds__(kThreads)
       });
 }
 
-__global__ void __launch_bounds__(kThreads)
-    MagnitudesKernel(GradientView gradients, std::size_t n_rows, std::int64_t* counts) {
-  __shared__ std::uint32_t local[kClassesPerTarget];
-  AwaitEarlierKernels();
-  for (auto i = threadIdx.x; i < kClassesPerTarget; i += kThreads) local[i] = 0;
-  __syncthreads();
-  auto const* const pairs = gradients.Of(blockIdx.x);
-  auto const step = std::size_t{gridDim.y} * kThreads;
-#pragma unroll 4
-  for (auto row = std::size_t{blockIdx.y} * kThreads + threadIdx.x; row < n_rows; row += step) {
-    auto const pair = pairs[row];
-    if (pair.grad != 0) atomicAdd(&local[MagnitudeClass(pair.grad)], 1);
-    if (pair.hess != 0) atomicAdd(&local[kMagnitudeClasses + MagnitudeClass(pair.hess)], 1);
-  }
-  __syncthreads();
-  for (auto i = threadIdx.x; i < kClassesPerTarget; i += kThreads) {
-    if (local[i] != 0)
-      AtomicAdd(counts + std::size_t{blockIdx.x} * kClassesPerTarget + i, local[i]);
-  }
-}
-
 /// The root adds to each sparse bin many times, which is quicker while the bin stays in the L2
-/// cache. Each window reads all rows again, so more than a few do not pay.
+/// cache. So the bins are cut into windows that fit there, with a launch for each. Every launch
+/// reads all rows again, so more than a few windows do not pay.
 std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
   constexpr std::size_t kMostWindows = 4;
   if (tree.format != BinFormat::kSparse) return 1;
   int cache_bytes = 0;
   SHARDWOOD_CUDA_CHECK(
       cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, gpu.physical_ordinal));
-  auto const n_windows = DivRoundUp(tree.SlotSize() * sizeof(Sum), cache_bytes / 5 * 3);
+  auto const n_windows = DivRoundUp(tree.SlotSize() * sizeof(GradientSum), cache_bytes / 5 * 3);
   return n_windows <= kMostWindows ? static_cast<std::uint32_t>(n_windows) : 1;
 }
 
 }  // namespace
 
-void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs) {
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
   auto const& gpu = PropertiesOf(stream);
   if (tree.format == BinFormat::kSparse || tree.table_features == 0) {
     auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
-    auto const n_windows = jobs.IsRoot() ? WindowsForRoot(gpu, tree) : 1;
+    auto const n_windows = batch.IsRoot() ? WindowsForRoot(gpu, tree) : 1;
     auto const size = DivRoundUp(tree.n_bins, n_windows);
     for (std::uint32_t i = 0; i < n_windows; ++i) {
       Launch(stream, GlobalKernel, {{tree.nodes.n_targets, chunks, tree.n_shards}, kThreads}, tree,
-             jobs, Window{i * size, size});
+             batch, Window{i * size, size});
     }
     return;
   }
-  // As many chunks as fill the GPU once. Where that is few, more waves even out the last.
+  // Take as many chunks as fill the GPU with one wave of blocks. If rounding down leaves more than
+  // an eighth of it idle, take four waves of smaller chunks instead.
   auto const tables = DivRoundUp(tree.n_features, tree.table_features) * tree.nodes.n_targets;
   auto const resident = static_cast<std::size_t>(gpu.multiprocessors) *
                         std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kTableBytes);
@@ -194,15 +183,7 @@ void BuildHistograms(Stream& stream, TreeView const& tree, Jobs jobs) {
       {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kTableBytes};
   Launch(stream,
          tree.format == BinFormat::kBytes ? SharedKernel<ByteTable> : SharedKernel<ShortTable>,
-         shape, tree, jobs);
-}
-
-void CountMagnitudes(Stream& stream, GradientView gradients, std::size_t n_rows,
-                     std::int64_t* counts) {
-  auto const chunks = std::min<std::size_t>(DivRoundUp(n_rows, 4 * kThreads),
-                                            4 * PropertiesOf(stream).multiprocessors);
-  Launch(stream, MagnitudesKernel, {{gradients.n_targets, static_cast<unsigned>(chunks)}, kThreads},
-         gradients, n_rows, counts);
+         shape, tree, batch);
 }
 
 }  // namespace shardwood::gpu

@@ -1,11 +1,14 @@
-// A block's part of a histogram, in shared memory.
+// Tables: the part of a histogram that one block sums in shared memory.
 //
-// Its cells have 32 bits, because 64-bit shared atomics are ten times slower. An atomic's old value
-// shows a wrap, and that rare carry goes straight to the 64-bit global sum. Wide gradients take one
-// pass for each of their digits.
+// A table's cells have 32 bits, because 64-bit atomics in shared memory are ten times slower. An
+// addition may therefore overflow a cell. The old value that the atomic returns shows when it did,
+// and the lost 2^32, the carry, is then added straight to the 64-bit global histogram. That is
+// rare, since an addend has at most 22 bits. A wide gradient is cut into digits of that size, and
+// each digit takes its own pass over the rows.
 //
-// A thread reads 16 bytes of a row at once. The lanes of a warp take those codes in different
-// orders, which keeps them out of each other's way.
+// A thread reads 16 bytes of a row's bin codes at once. If all lanes of a warp went through their
+// codes in the same order, they would all add to the same feature at once and collide. So each lane
+// has a number, its swizzle, and in iteration j it takes code j ^ swizzle.
 #pragma once
 
 #include "runtime/gpu.cuh"
@@ -16,7 +19,13 @@ namespace shardwood::gpu {
 
 constexpr int kTableBytes = kTableBins * 2 * sizeof(std::uint32_t);
 
-/// One digit of a gradient or hessian, with the old values at which adding it wraps a cell.
+/// What a row adds to a cell in one pass: a narrow gradient or hessian, or one digit of a wide one.
+/// A digit is cut from the magnitude, at bit `shift`, and keeps the value's sign.
+///
+/// A cell is a signed number, so it wraps when it crosses between 0x7FFFFFFF and 0x80000000. Adding
+/// m does that from the m old values just below 0x80000000, and subtracting m from the m values
+/// that start there. Either way they are `n_wrapping` values from `first_wrapping` on, which one
+/// unsigned comparison tests.
 struct Addend {
   std::int32_t value;
   std::uint32_t first_wrapping;
@@ -34,12 +43,13 @@ struct Addend {
     auto const from = first_wrapping;
     return min(min(old[0] - from, old[1] - from), min(old[2] - from, old[3] - from)) < n_wrapping;
   }
+  /// What a cell has lost when this addend made it wrap.
   __device__ std::int64_t Carry() const { return value < 0 ? -(1LL << 32) : 1LL << 32; }
 };
 
-/// The global histogram that a table stands for, and which digit it is summing.
+/// The global histogram that a table's sums go to, and the bit at which the current digit starts.
 struct Destination {
-  Sum* histogram;
+  GradientSum* histogram;
   int shift;
 
   __device__ void Add(std::uint32_t bin, bool is_hess, std::int64_t amount) const {
@@ -57,8 +67,15 @@ __device__ inline void PermuteWords(uint4 codes, std::uint32_t mask, std::uint32
   words[3] = codes.w;
 }
 
-/// For one-byte codes: 32 features, laid out [bin][gradient or hessian][feature]. Each feature owns
-/// a bank, and no two lanes ever meet in one.
+/// For one-byte codes: 32 features, laid out [code][gradient or hessian][column], with one column
+/// for each feature. A column is exactly one bank of shared memory, and the 32 lanes of a warp are
+/// always in 32 different columns, so there are no bank conflicts.
+///
+/// Two neighbouring threads share a row, 16 codes each. Where only 16 are left in a row, one thread
+/// takes it, and odd lanes use the other 16 columns as a second copy of the same features.
+///
+/// Missing values and padding are summed like any code, which saves a branch. They are dropped on
+/// the way to the global histogram.
 class ByteTable {
  public:
   using Code = std::uint8_t;
@@ -72,15 +89,24 @@ class ByteTable {
         cells_{cells} {}
 
   __device__ void Add(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
-    // At turn j this thread takes its code j ^ turn_mask.
+    // Even lanes work in columns 0 to 15, and odd lanes in 16 to 31. The 16 lanes of each half have
+    // 16 different swizzles. `first_offset` is the byte offset of this lane's column for j = 0.
     auto const lane = threadIdx.x % kWarpSize;
-    auto const turn_mask = lane / 2;
-    auto const first_offset = (lane % 2 * kCodes + turn_mask) * 4;
+    auto const swizzle = lane / 2;
+    auto const first_offset = (lane % 2 * kCodes + swizzle) * 4;
     std::uint32_t words[4];
-    PermuteWords(codes, turn_mask / 4, words);
+    // Registers cannot be indexed by a variable, so the codes are moved until code j ^ swizzle
+    // stands at place j = 4 * w + b. The swizzle's two high bits exchange whole words.
+    PermuteWords(codes, swizzle / 4, words);
 #pragma unroll
     for (int w = 0; w < 4; ++w) {
-      auto const word = __byte_perm(words[w], 0, 0x3210 ^ turn_mask % 4 * 0x1111);
+      // Its two low bits exchange bytes. Hex digit b of the selector names the byte that goes to
+      // place b. 0x3210 would move nothing, and the XOR makes each digit b ^ (swizzle % 4).
+      auto const word = __byte_perm(words[w], 0, 0x3210 ^ swizzle % 4 * 0x1111);
+      // The cell's byte offset is 256 * code + 4 * column, which one instruction puts together.
+      // From the lowest digit of the selector: 4 takes the low byte of `first_offset`, b takes the
+      // code from `word`, and each 5 takes a zero byte of `first_offset`. The XOR with 4 * j then
+      // moves from the column for 0 to the column for j.
       auto const offset_of = [&](int b) {
         return __byte_perm(word, first_offset, 0x5504 + 16 * b) ^ (4 * (4 * w + b));
       };
@@ -93,6 +119,7 @@ class ByteTable {
         old_grad[b] = atomicAdd(cell, grad.value);
         old_hess[b] = atomicAdd(cell + kTableFeatures, hess.value);
       }
+      // One branch covers eight atomics, and is nearly always taken. The rest is for the carries.
       if (!(grad.WrapsAny(old_grad) | hess.WrapsAny(old_hess))) continue;
 #pragma unroll
       for (int b = 0; b < 4; ++b) {
@@ -106,17 +133,18 @@ class ByteTable {
     }
   }
 
-  /// Empties the table. Four lanes share a feature, so that they fill a 32-byte sector.
+  /// Adds the table to the global histogram, and zeroes it. Four neighbouring threads take the
+  /// gradients and hessians of two neighbouring bins, which are 32 consecutive bytes there.
   __device__ void Flush(Destination const& to) const {
     constexpr std::uint32_t kBinsAtOnce = kHistogramThreads / (2 * kTableFeatures);
-    auto const lane = threadIdx.x / 4 % kTableFeatures;
+    auto const column = threadIdx.x / 4 % kTableFeatures;
     bool const is_hess = threadIdx.x % 2 != 0;
-    auto const feature = FeatureOf(lane);
+    auto const feature = FeatureOf(column);
     auto const first = threadIdx.x / (4 * kTableFeatures) * 2 + threadIdx.x / 2 % 2;
 #pragma unroll 8
-    for (std::uint32_t turn = 0; turn < kTableBins / kTableFeatures / kBinsAtOnce; ++turn) {
-      auto const code = first + turn * kBinsAtOnce;
-      auto& cell = cells_[(2 * code + is_hess) * kTableFeatures + lane];
+    for (std::uint32_t j = 0; j < kTableBins / kTableFeatures / kBinsAtOnce; ++j) {
+      auto const code = first + j * kBinsAtOnce;
+      auto& cell = cells_[(2 * code + is_hess) * kTableFeatures + column];
       auto const value = static_cast<std::int32_t>(cell);
       if (value == 0) continue;
       cell = 0;
@@ -125,14 +153,14 @@ class ByteTable {
   }
 
   std::uint32_t threads_per_row;
-  std::uint32_t first_code;  ///< Of this thread, within a row.
+  std::uint32_t first_code;  ///< Where this thread's codes start within a row.
 
  private:
   static constexpr std::uint32_t kCodes = sizeof(uint4);
 
-  /// Padding has no bins. A table of 16 codes a row holds each feature twice.
-  __device__ Feature FeatureOf(std::uint32_t lane) const {
-    auto const index = lane & (threads_per_row * kCodes - 1);
+  /// The feature that a column holds. Padding gives one with no bins.
+  __device__ Feature FeatureOf(std::uint32_t column) const {
+    auto const index = column & (threads_per_row * kCodes - 1);
     return index < n_features_ ? features_[index] : Feature{};
   }
 
@@ -142,7 +170,8 @@ class ByteTable {
 };
 
 /// For two-byte codes: as many features as fit, laid out [gradient or hessian][bin] with their bins
-/// end to end. Lanes meet in banks at random, which costs less than a pass for every 256 bins.
+/// end to end. Bank conflicts happen at random here. They cost less than a layout like
+/// `ByteTable`'s would, which needs a pass over the rows for every 256 bins.
 class ShortTable {
  public:
   using Code = std::uint16_t;
@@ -156,20 +185,22 @@ class ShortTable {
     first_code = (first_feature / kCodes + threadIdx.x % threads_per_row) * kCodes;
     first_bin_ = tree.features[first_feature].first_bin;
     n_bins_ = last.first_bin + last.n_bins - first_bin_;
-    turn_mask_ = threadIdx.x / threads_per_row % kCodes;
+    swizzle_ = threadIdx.x / threads_per_row % kCodes;
 #pragma unroll
-    for (std::uint32_t turn = 0; turn < kCodes; ++turn) {
-      auto const index = first_code + (turn ^ turn_mask_);
-      places_[turn] = 0;
+    for (std::uint32_t j = 0; j < kCodes; ++j) {
+      auto const index = first_code + (j ^ swizzle_);
+      places_[j] = 0;
       if (index < first_feature || index >= end_feature) continue;
       auto const feature = tree.features[index];
-      places_[turn] = (feature.first_bin - first_bin_) << 16 | feature.n_bins;
+      places_[j] = (feature.first_bin - first_bin_) << 16 | feature.n_bins;
     }
   }
 
   __device__ void Add(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
     std::uint32_t words[4];
-    PermuteWords(codes, turn_mask_ / 2, words);
+    // A word has two codes. The swizzle's two high bits exchange words, and its lowest picks the
+    // half of a word below.
+    PermuteWords(codes, swizzle_ / 2, words);
 #pragma unroll
     for (std::uint32_t first = 0; first < kCodes; first += 4) {
       std::uint32_t bins[4];
@@ -177,10 +208,11 @@ class ShortTable {
       std::uint32_t old_hess[4];
 #pragma unroll
       for (std::uint32_t k = 0; k < 4; ++k) {
-        auto const turn = first + k;
-        auto const code = (words[turn / 2] >> (turn ^ turn_mask_) % 2 * 16) & 0xFFFF;
-        bool const has_bin = code < (places_[turn] & 0xFFFF);
-        bins[k] = (places_[turn] >> 16) + code;
+        auto const j = first + k;
+        auto const code = (words[j / 2] >> (j ^ swizzle_) % 2 * 16) & 0xFFFF;
+        bool const has_bin = code < (places_[j] & 0xFFFF);
+        bins[k] = (places_[j] >> 16) + code;
+        // Without a bin, the old value counts as 0, from which no addend wraps.
         old_grad[k] = has_bin ? atomicAdd(cells_ + bins[k], grad.value) : 0;
         old_hess[k] = has_bin ? atomicAdd(cells_ + kTableBins + bins[k], hess.value) : 0;
       }
@@ -205,7 +237,7 @@ class ShortTable {
   }
 
   std::uint32_t threads_per_row;
-  std::uint32_t first_code;  ///< Of this thread, within a row.
+  std::uint32_t first_code;  ///< Where this thread's codes start within a row.
 
  private:
   static constexpr std::uint32_t kCodes = sizeof(uint4) / sizeof(Code);
@@ -213,8 +245,10 @@ class ShortTable {
   std::uint32_t* cells_;
   std::uint32_t first_bin_;
   std::uint32_t n_bins_;
-  std::uint32_t turn_mask_;       ///< At turn j this thread takes its code j ^ `turn_mask_`.
-  std::uint32_t places_[kCodes];  ///< For each turn, its feature's first cell and number of bins.
+  std::uint32_t swizzle_;
+  /// For each iteration: the first cell of its feature in the high 16 bits, and the number of bins
+  /// in the low 16. That is 0 for a code that belongs to another table or is padding.
+  std::uint32_t places_[kCodes];
 };
 
 }  // namespace shardwood::gpu

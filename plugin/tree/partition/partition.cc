@@ -11,63 +11,68 @@ namespace {
 
 constexpr std::uint32_t kTileRows = 4096;
 
-/// What `Descend` makes of every one-byte code at the nodes that a step splits. Looking that up
+/// The result of `Descend` for every one-byte code at every node that a step splits. Looking it up
 /// takes a fraction of the instructions.
 class MoveTable {
  public:
   static constexpr std::size_t kCodes = 256;
 
-  static bool Pays(TreeView const& tree, Jobs jobs) {
-    return tree.format == BinFormat::kBytes && 2 * (kCodes * jobs.count + jobs.FirstNode()) <=
+  /// Whether there are enough rows to repay filling the table.
+  static bool Pays(TreeView const& tree, SplitBatch batch) {
+    return tree.format == BinFormat::kBytes && 2 * (kCodes * batch.count + batch.FirstNode()) <=
                                                    std::size_t{tree.most_rows} * tree.n_shards;
   }
 
-  MoveTable(TreeView const& tree, Jobs jobs)
-      : ways_(kCodes * (jobs.count + 1)), forks_(jobs.FirstNode()) {
-    ParallelFor(jobs.count, 8, [&](std::size_t job) {
-      auto const left = jobs.FirstNode() + 2 * static_cast<std::uint32_t>(job);
-      if (tree.nodes[left].role == Role::kUnused) return;
+  MoveTable(TreeView const& tree, SplitBatch batch)
+      : outcomes_(kCodes * (batch.count + 1)), entries_(batch.FirstNode()) {
+    ParallelFor(batch.count, 8, [&](std::size_t i) {
+      auto const left = batch.FirstNode() + 2 * static_cast<std::uint32_t>(i);
+      if (tree.nodes[left].role == NodeRole::kUnused) return;
       auto const node = tree.nodes[left].parent;
-      auto const rule = tree.rules[node];
-      auto const first = static_cast<std::uint32_t>(kCodes * (job + 1));
-      forks_[node] = {rule.column, left - node, first};
+      auto const rule = tree.partition_rules[node];
+      auto const first = static_cast<std::uint32_t>(kCodes * (i + 1));
+      entries_[node] = {rule.column, left - node, first};
       for (std::uint32_t code = 0; code < kCodes; ++code) {
         auto const move = Descend(tree.nodes, rule, code, node);
-        ways_[first + code] = {static_cast<std::uint8_t>(move.position - left),
-                               static_cast<std::uint8_t>(move.listed)};
+        outcomes_[first + code] = {static_cast<std::uint8_t>(move.position - left),
+                                   static_cast<std::uint8_t>(move.listed)};
       }
     });
   }
 
-  /// Stands in for `MoveRow`.
+  /// Returns a function that does what `MoveRow` does.
   [[nodiscard]] auto Mover() const {
-    return [forks = forks_.data(), ways = ways_.data()](BinsView const& bins, std::size_t row,
-                                                        std::uint32_t position) {
-      auto const& fork = forks[NodeAt(position)];
-      auto const& way = ways[fork.first_way + bins.CodeAt<BinFormat::kBytes>(row, fork.feature, 0)];
-      return Move{position + fork.to_left + way.right, way.listed & IsSampled(position)};
+    return [entries = entries_.data(), outcomes = outcomes_.data()](
+               BinsView const& bins, std::size_t row, std::uint32_t position) {
+      auto const& entry = entries[NodeAt(position)];
+      auto const& outcome =
+          outcomes[entry.first_outcome + bins.CodeAt<BinFormat::kBytes>(row, entry.feature, 0)];
+      return RowMove{position + entry.to_left + outcome.right,
+                     outcome.listed & IsSampled(position)};
     };
   }
 
  private:
-  struct Way {
+  struct Outcome {
     std::uint8_t right;
     std::uint8_t listed;
   };
-  /// All zeros for a node that is not split, as are the first ways.
-  struct alignas(16) Fork {
+  /// A node that is not split has all zeros. That points to the first `kCodes` outcomes, which are
+  /// zeros too, so its rows stay where they are.
+  struct alignas(16) NodeEntry {
     std::uint32_t feature;
-    std::uint32_t to_left;
-    std::uint32_t first_way;
+    std::uint32_t to_left;  ///< The left child's number minus the node's.
+    std::uint32_t first_outcome;
   };
 
-  std::vector<Way> ways_;
-  std::vector<Fork> forks_;
+  std::vector<Outcome> outcomes_;
+  std::vector<NodeEntry> entries_;
 };
 
+/// Moves `kTileRows` rows of a shard, from `begin` on, and appends them to their nodes' lists.
 template <typename Mover>
-void RouteTile(TreeView const& tree, Jobs jobs, bool first, std::uint32_t shard_index,
-               std::uint32_t begin, Mover const mover) {
+void PartitionTile(TreeView const& tree, SplitBatch batch, bool first, std::uint32_t shard_index,
+                   std::uint32_t begin, Mover const mover) {
   auto const shard = tree.shards[shard_index];
   std::size_t const end = std::min(shard.n_rows, begin + kTileRows);
   auto* const positions = tree.positions + shard.offset;
@@ -81,7 +86,8 @@ void RouteTile(TreeView const& tree, Jobs jobs, bool first, std::uint32_t shard_
     positions[row] = move.position;
     is_listed[row - begin] = move.listed;
   }
-  // In a loop of its own, or each row's loads could wait for the address of this store.
+  // This is a loop of its own because the address of its store depends on all rows before. In the
+  // loop above, each row's loads could have to wait for that address.
   std::array<std::uint32_t, kTileRows> listed;
   std::size_t n_listed = 0;
 #pragma GCC unroll 4
@@ -90,34 +96,35 @@ void RouteTile(TreeView const& tree, Jobs jobs, bool first, std::uint32_t shard_
     n_listed += is_listed[row - begin];
   }
 
-  std::array<std::uint32_t, 2 * kMaxJobsPerStep> next;
-  std::fill_n(next.begin(), jobs.Nodes(), 0);
-  for (std::size_t i = 0; i < n_listed; ++i) ++next[positions[listed[i]] - jobs.FirstNode()];
-  for (std::uint32_t i = 0; i < jobs.Nodes(); ++i) {
-    if (next[i] > 0) next[i] = Enlist(tree, jobs.FirstNode() + i, shard_index, next[i]);
+  // For each node, first the tile's number of rows, and then the next free place in its list.
+  std::array<std::uint32_t, 2 * kMaxSplitsPerStep> next;
+  std::fill_n(next.begin(), batch.Nodes(), 0);
+  for (std::size_t i = 0; i < n_listed; ++i) ++next[positions[listed[i]] - batch.FirstNode()];
+  for (std::uint32_t i = 0; i < batch.Nodes(); ++i) {
+    if (next[i] > 0) next[i] = ReserveInList(tree, batch.FirstNode() + i, shard_index, next[i]);
   }
-  auto* const list = tree.lists + shard.offset;
+  auto* const list = tree.row_lists + shard.offset;
   for (std::size_t i = 0; i < n_listed; ++i) {
-    list[next[positions[listed[i]] - jobs.FirstNode()]++] = listed[i];
+    list[next[positions[listed[i]] - batch.FirstNode()]++] = listed[i];
   }
 }
 
 }  // namespace
 
-void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first) {
+void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first) {
 #if SHARDWOOD_CUDA
-  if (stream.IsGpu()) return gpu::RouteRows(stream, tree, jobs, first);
+  if (stream.IsGpu()) return gpu::PartitionRows(stream, tree, batch, first);
 #endif
   stream.BeginCpuLaunch();
   std::size_t const tiles = DivRoundUp(tree.most_rows, kTileRows);
-  auto const route = [&](auto const& mover) {
+  auto const partition = [&](auto const& mover) {
     ParallelFor(tiles * tree.n_shards, 1, [&](std::size_t tile) {
-      RouteTile(tree, jobs, first, tile / tiles, tile % tiles * kTileRows, mover);
+      PartitionTile(tree, batch, first, tile / tiles, tile % tiles * kTileRows, mover);
     });
   };
-  if (MoveTable::Pays(tree, jobs)) return route(MoveTable{tree, jobs}.Mover());
+  if (MoveTable::Pays(tree, batch)) return partition(MoveTable{tree, batch}.Mover());
   DispatchFormat(tree.format, [&](auto format) {
-    route([tree](BinsView const& bins, std::size_t row, std::uint32_t position) {
+    partition([tree](BinsView const& bins, std::size_t row, std::uint32_t position) {
       return MoveRow<decltype(format)::value>(tree, bins, row, position);
     });
   });

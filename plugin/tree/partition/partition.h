@@ -1,25 +1,29 @@
-// Moving rows down the tree. Each row keeps its node's number, so rows stay in place and are read
-// in order. Only the rows of the nodes whose histograms are built get listed.
+// Partitioning: moving the rows into the children of the nodes that a step has split.
+//
+// The rows themselves stay where they are. Each has a position, which is the number of its node,
+// and a pass reads and updates all positions in row order. The same pass writes a list of the rows
+// of each node whose histogram will be built.
 #pragma once
 
 #include <cstdint>
 
 #include "runtime/stream.h"
-#include "tree/grow/state.h"
+#include "tree/grow/tree_view.h"
 
 namespace shardwood {
 
-/// In a position: the row has no gradient, so no list needs it.
+/// This bit of a position says that sampling has left the row out. It still moves down the tree, to
+/// get its leaf, but it is never listed.
 constexpr std::uint32_t kUnsampled = 1U << 31;
 
-struct Move {
+struct RowMove {
   std::uint32_t position;
-  std::uint32_t listed;  ///< 0 or 1.
+  std::uint32_t listed;  ///< 1 if the row belongs in the list of its new node, and otherwise 0.
 };
 
 SHARDWOOD_HD inline std::uint32_t NodeAt(std::uint32_t position) { return position & ~kUnsampled; }
 
-/// 0 or 1.
+/// 1 if `kUnsampled`, the top bit, is clear, and otherwise 0.
 SHARDWOOD_HD inline std::uint32_t IsSampled(std::uint32_t position) {
   return ~position / kUnsampled;
 }
@@ -35,12 +39,13 @@ SHARDWOOD_HD inline std::uint32_t FirstPosition(TreeView const& tree, std::size_
 }
 
 template <BinFormat kFormat>
-SHARDWOOD_HD std::uint32_t CodeFor(Rule rule, BinsView const& bins, std::size_t row) {
+SHARDWOOD_HD std::uint32_t CodeFor(PartitionRule rule, BinsView const& bins, std::size_t row) {
   return bins.CodeAt<kFormat>(row, rule.column, rule.column);
 }
 
-/// All ones if `condition` holds. The CPU's compiler cannot turn it back into a branch, which no
-/// predictor could guess.
+/// All ones if `condition` holds, and otherwise zero. The empty `asm` hides where the mask came
+/// from. The CPU's compiler would otherwise turn it back into a branch, which the CPU cannot
+/// predict.
 SHARDWOOD_HD inline std::uint32_t MaskIf(bool condition) {
   auto mask = 0U - static_cast<std::uint32_t>(condition);
 #ifndef __CUDA_ARCH__
@@ -49,42 +54,46 @@ SHARDWOOD_HD inline std::uint32_t MaskIf(bool condition) {
   return mask;
 }
 
-/// Takes a row with this `code` one level down, if its node has been split.
-SHARDWOOD_HD inline Move Descend(Records const& nodes, Rule rule, std::uint32_t code,
-                                 std::uint32_t position) {
+/// Moves a row one level down, if its node has been split. `code` is the row's bin in the split's
+/// feature.
+SHARDWOOD_HD inline RowMove Descend(NodeTable const& nodes, PartitionRule rule, std::uint32_t code,
+                                    std::uint32_t position) {
   auto const flags = rule.left_and_flags;
   auto right = MaskIf(code >= rule.bin);
-  if ((flags & Rule::kCategorical) != 0 && code < rule.n_bins) {
+  if ((flags & PartitionRule::kCategorical) != 0 && code < rule.n_bins) {
     right = MaskIf((nodes.Categories(NodeAt(position))[code / 32] & CategoryBit(code)) != 0);
   }
-  // The code of a missing value lies above every threshold.
-  static_assert(Rule::kDefaultLeft == 1);
+  // A missing value's code is above every threshold, so `right` is set for it. This clears it if
+  // the default is left, which is bit 0 of the flags, and reduces the mask to 0 or 1.
+  static_assert(PartitionRule::kDefaultLeft == 1);
   right &= ~(MaskIf(code >= rule.n_bins) & flags) & 1;
+  // The bits of the old position that stay: all if the node is not split, or else `kUnsampled`.
   auto const stays = MaskIf(flags == 0) | kUnsampled;
-  return {
-      (position & stays) | (((flags >> Rule::kFlagBits) + right) & ~stays),
-      static_cast<std::uint32_t>((flags & (Rule::kListsLeft << right)) != 0) & IsSampled(position)};
+  return {(position & stays) | (((flags >> PartitionRule::kFlagBits) + right) & ~stays),
+          static_cast<std::uint32_t>((flags & (PartitionRule::kListsLeft << right)) != 0) &
+              IsSampled(position)};
 }
 
 template <BinFormat kFormat>
-SHARDWOOD_HD Move MoveRow(TreeView const& tree, BinsView const& bins, std::size_t row,
-                          std::uint32_t position) {
-  auto const rule = tree.rules[NodeAt(position)];
+SHARDWOOD_HD RowMove MoveRow(TreeView const& tree, BinsView const& bins, std::size_t row,
+                             std::uint32_t position) {
+  auto const rule = tree.partition_rules[NodeAt(position)];
   return Descend(tree.nodes, rule, CodeFor<kFormat>(rule, bins, row), position);
 }
 
-/// Takes `count` places in the list of `node`, and returns the first.
-SHARDWOOD_HD inline std::uint32_t Enlist(TreeView const& tree, std::uint32_t node,
-                                         std::uint32_t shard, std::uint32_t count) {
+/// Reserves `count` consecutive places in the row list of `node`, and returns the first. A left
+/// child's range grows upwards and a right child's downwards. See `RowRange`.
+SHARDWOOD_HD inline std::uint32_t ReserveInList(TreeView const& tree, std::uint32_t node,
+                                                std::uint32_t shard, std::uint32_t count) {
   auto& range = tree.Range(node, shard);
   return node % 2 == 0 ? AtomicAdd(&range.end, count) : AtomicAdd(&range.begin, -count) - count;
 }
 
-/// Queues moving the rows into the nodes that `jobs` made. `first` says that none has moved yet.
-void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first);
+/// Queues moving the rows into the nodes that `batch` made. `first` says that none has moved yet.
+void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first);
 
 namespace gpu {
-void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first);
+void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first);
 }
 
 }  // namespace shardwood

@@ -1,3 +1,4 @@
+// Partitioning on the GPU, in one kernel.
 #include "runtime/gpu.cuh"
 #include "tree/partition/partition.h"
 
@@ -8,21 +9,23 @@ constexpr int kThreads = 512;
 constexpr int kRowsPerThread = 8;
 constexpr int kTileRows = kThreads * kRowsPerThread;
 
-/// A block counts its tile's rows for each node, takes their places with one global atomic a node,
-/// and then lists them.
+/// The grid is (tile of rows; shard). A block moves its rows and counts them for each node in
+/// shared memory. It then reserves their places in the row lists, with one global atomic for each
+/// node, and writes them there.
 template <BinFormat kFormat>
 __global__ void __launch_bounds__(kThreads, 2)
-    RouteKernel(__grid_constant__ TreeView const tree, Jobs jobs, bool first) {
-  __shared__ std::uint32_t next[2 * kMaxJobsPerStep];
+    PartitionKernel(__grid_constant__ TreeView const tree, SplitBatch batch, bool first) {
+  // For each node, first the block's number of rows, and then where they start in its list.
+  __shared__ std::uint32_t next[2 * kMaxSplitsPerStep];
   AwaitEarlierKernels();
   auto const shard = tree.shards[blockIdx.y];
   if (blockIdx.x * kTileRows >= shard.n_rows) return;
   auto const first_row = blockIdx.x * kTileRows + threadIdx.x;
   auto* const positions = tree.positions + shard.offset;
-  for (auto i = threadIdx.x; i < jobs.Nodes(); i += kThreads) next[i] = 0;
+  for (auto i = threadIdx.x; i < batch.Nodes(); i += kThreads) next[i] = 0;
 
-  // Each round of loads is issued whole before the next depends on it. Rows past the end stand in
-  // for the last row, which keeps branches out of those rounds.
+  // A thread loads the positions of all its rows and then all their codes, so that the loads are in
+  // flight together. Loads past the end repeat the last row, which needs no branch.
   auto const row_of = [&](int k) { return min(first_row + k * kThreads, shard.n_rows - 1); };
   std::uint32_t position[kRowsPerThread];
   std::uint32_t code[kRowsPerThread];
@@ -32,18 +35,19 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    code[k] = CodeFor<kFormat>(tree.rules[NodeAt(position[k])], shard.bins, row_of(k));
+    code[k] = CodeFor<kFormat>(tree.partition_rules[NodeAt(position[k])], shard.bins, row_of(k));
   }
   __syncthreads();
 
   constexpr std::uint32_t kUnlisted = ~0U;
-  std::uint32_t place[kRowsPerThread];
+  std::uint32_t place[kRowsPerThread];  // Among the block's rows of the same node.
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    auto const move = Descend(tree.nodes, tree.rules[NodeAt(position[k])], code[k], position[k]);
+    auto const move =
+        Descend(tree.nodes, tree.partition_rules[NodeAt(position[k])], code[k], position[k]);
     position[k] = move.position;
     bool const listed = move.listed != 0 && first_row + k * kThreads < shard.n_rows;
-    place[k] = listed ? atomicAdd(&next[move.position - jobs.FirstNode()], 1) : kUnlisted;
+    place[k] = listed ? atomicAdd(&next[move.position - batch.FirstNode()], 1) : kUnlisted;
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
@@ -51,25 +55,25 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
   __syncthreads();
 
-  for (auto i = threadIdx.x; i < jobs.Nodes(); i += kThreads) {
-    if (next[i] > 0) next[i] = Enlist(tree, jobs.FirstNode() + i, blockIdx.y, next[i]);
+  for (auto i = threadIdx.x; i < batch.Nodes(); i += kThreads) {
+    if (next[i] > 0) next[i] = ReserveInList(tree, batch.FirstNode() + i, blockIdx.y, next[i]);
   }
   __syncthreads();
 
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
     if (place[k] == kUnlisted) continue;
-    tree.lists[shard.offset + next[position[k] - jobs.FirstNode()] + place[k]] =
+    tree.row_lists[shard.offset + next[position[k] - batch.FirstNode()] + place[k]] =
         first_row + k * kThreads;
   }
 }
 
 }  // namespace
 
-void RouteRows(Stream& stream, TreeView const& tree, Jobs jobs, bool first) {
+void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first) {
   LaunchShape const shape{{DivRoundUp(tree.most_rows, kTileRows), tree.n_shards}, kThreads};
   DispatchFormat(tree.format, [&](auto format) {
-    Launch(stream, RouteKernel<decltype(format)::value>, shape, tree, jobs, first);
+    Launch(stream, PartitionKernel<decltype(format)::value>, shape, tree, batch, first);
   });
 }
 

@@ -1,3 +1,5 @@
+// Draws from the binomial distribution, with the same result on the CPU and the GPU. The bootstrap
+// uses them to divide its draws between two ranges of rows.
 #pragma once
 
 #include <cmath>
@@ -53,9 +55,10 @@ SHARDWOOD_HD inline std::int64_t BinomialByRejection(RandomKey key, double n, do
 
 }  // namespace detail
 
-/// How many of `n` draws fall into a part of weight `part` out of `whole`.
+/// Draws how many of `n` trials succeed, if each does with the chance `part` / `whole`.
 SHARDWOOD_HD inline std::int64_t Binomial(RandomKey key, std::int64_t n, std::int64_t part,
                                           std::int64_t whole) {
+  // The methods below need a chance of at most a half, so count the failures if those are rarer.
   bool const flipped = part > whole - part;
   auto const smaller = flipped ? whole - part : part;
   std::int64_t hits = 0;

@@ -13,35 +13,37 @@
 namespace shardwood {
 namespace {
 
-/// The key of the tree's node over 2^level rows from `first_row`.
+/// The key of the node that covers 2^level rows from `first_row` on.
 SHARDWOOD_HD RandomKey NodeKey(RandomKey key, int level, std::size_t first_row) {
   return key.With(level).With(first_row);
 }
 
-/// A largest node that lies inside one shard.
+/// A node that lies inside one shard, while its parent does not. The host divides the draws down to
+/// the pieces, and the devices from there down to the rows.
 struct Piece {
   std::size_t first_row;
   std::size_t size;
   std::size_t offset;  ///< Among its rank's rows.
-  std::int64_t rank;   ///< -1 in another process.
+  std::int64_t rank;   ///< -1 if another worker has it.
   std::int64_t draws;
 };
 
-/// Those of all processes, in row order.
-std::vector<Piece> PiecesOf(Layout const& layout) {
+/// The pieces of all workers, in row order.
+std::vector<Piece> PiecesOf(Communicator& comm, Layout const& layout) {
   std::vector<Piece> own;
   for (auto const& shard : layout.Shards()) {
     auto const end = shard.global_begin + shard.Size();
     for (auto row = shard.global_begin; row < end; row += own.back().size) {
+      // The largest power of two that divides `row`. Bit 62 gives an answer for row 0.
       auto const aligned = std::size_t{1} << std::countr_zero(row | std::size_t{1} << 62);
       own.push_back({row, std::min(aligned, std::bit_floor(end - row)),
                      shard.offset + row - shard.global_begin, shard.rank, 0});
     }
   }
   std::vector<Piece> pieces;
-  int process = 0;
-  for (auto const& theirs : GatherFromWorld(std::move(own))) {
-    bool const is_own = Communicator::Current() == nullptr || process++ == Communicator::Current()->Rank();
+  int worker = 0;
+  for (auto const& theirs : comm.AllGather(std::move(own))) {
+    bool const is_own = worker++ == comm.Rank();
     for (auto const& piece : theirs) pieces.emplace_back(piece).rank = is_own ? piece.rank : -1;
   }
   std::sort(pieces.begin(), pieces.end(),
@@ -49,7 +51,8 @@ std::vector<Piece> PiecesOf(Layout const& layout) {
   return pieces;
 }
 
-/// Splits `draws` among the pieces of one node. `sums` has the weight before each, and one more.
+/// Divides the `draws` of one node among the pieces under it. `sums` has the total weight before
+/// each piece, and then that after the last.
 void SplitAbovePieces(RandomKey key, int level, std::span<Piece> pieces, std::int64_t const* sums,
                       std::int64_t draws) {
   if (draws == 0) return;
@@ -68,7 +71,8 @@ void SplitAbovePieces(RandomKey key, int level, std::span<Piece> pieces, std::in
   SplitAbovePieces(key, level - 1, pieces.subspan(n_left), sums + n_left, draws - left);
 }
 
-/// Splits each node of one level of a shard. A node's count is kept at its first row.
+/// Divides the draws of each node at one level of a shard between its halves. A node's count is
+/// kept at its first row, so the left half overwrites it. Returns how many binomial draws it made.
 struct SplitLevel {
   RandomKey key;
   int level;
@@ -91,16 +95,17 @@ struct SplitLevel {
 
 }  // namespace
 
-void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey key,
-                   Column<float>* factors) {
+void DrawBootstrap(Communicator& comm, std::int64_t n_draws, Column<float> const& weights,
+                   RandomKey key, Column<float>* factors) {
   auto const& layout = *factors->Rows();
   auto& group = layout.Devices();
-  WeightUnits const units{weights};
-  auto pieces = PiecesOf(layout);
+  WeightUnits const units{comm, weights};
+  auto pieces = PiecesOf(comm, layout);
 
+  // Add up the weights of each piece, and divide the draws among the pieces.
   std::vector<Buffer<std::int64_t>> row_sums(group.Size());
-  auto piece_sums =
-      group.Reduce(Op::kSum, pieces.size() + 1, [&](int rank, Stream& stream, std::int64_t* out) {
+  auto piece_sums = group.Reduce(
+      comm, Op::kSum, pieces.size() + 1, [&](int rank, Stream& stream, std::int64_t* out) {
         auto const n_rows = layout.RowsOn(rank);
         row_sums[rank] = {stream, weights ? n_rows + 1 : 0};
         auto* const sums = row_sums[rank].Data();
@@ -116,13 +121,14 @@ void DrawBootstrap(std::int64_t n_draws, Column<float> const& weights, RandomKey
             out[i] = UnitsBetween(sums, all[i].offset, all[i].offset + all[i].size);
         });
       });
-  ExclusiveSum(Device::Cpu(), piece_sums);
+  ExclusiveSum(group.GetContext().On(Device::Cpu()), piece_sums);
   SplitAbovePieces(key, std::bit_width(layout.TotalRows() - 1), pieces, piece_sums.data(), n_draws);
 
+  // Divide each piece's draws level by level, and turn the rows' counts into factors.
   auto const mean_weight = static_cast<double>(piece_sums.back()) / units.PerWeight() /
                            static_cast<double>(layout.TotalRows());
   auto const n_binomials =
-      group.Reduce(Op::kSum, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+      group.Reduce(comm, Op::kSum, 1, [&](int rank, Stream& stream, std::int64_t* out) {
         auto const row_counts = Buffer<std::int64_t>::Zeros(stream, layout.RowsOn(rank));
         auto* const counts = row_counts.Data();
         Buffer<Piece> const listed{stream, pieces};

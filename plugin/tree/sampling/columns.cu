@@ -1,5 +1,6 @@
-// Column sampling. Each of the three nested draws gives every remaining feature a random key, and
-// keeps those with the smallest.
+// Column sampling: `SampleColumns`. There are three nested draws, for the tree, the level and the
+// node. Each gives every remaining feature a random key, and keeps those with the smallest. Every
+// node repeats all three, which gives the nodes of a tree or a level the same result.
 #include <bit>
 
 #include "runtime/team.h"
@@ -10,20 +11,22 @@ namespace {
 
 struct DrawColumns {
   TreeView tree;
-  Jobs jobs;
+  SplitBatch batch;
 
-  /// An exponential waiting time, shorter for heavier features. The feature breaks ties.
+  /// The high half is random. With feature weights it is an exponential number divided by the
+  /// weight, so keeping the smallest samples in proportion to the weights. The low half is the
+  /// feature, which makes all keys differ.
   [[nodiscard]] SHARDWOOD_HD std::uint64_t KeyOf(RandomKey draw, std::uint32_t feature) const {
     auto const random = draw.With(feature);
-    std::uint64_t rank = random.Bits() >> 33;
+    std::uint64_t priority = random.Bits() >> 33;
     if (tree.feature_weights != nullptr) {
       auto const weight = std::max(tree.feature_weights[feature], 1e-6F);
-      rank = std::bit_cast<std::uint32_t>(static_cast<float>(-Log(random.Uniform()) / weight));
+      priority = std::bit_cast<std::uint32_t>(static_cast<float>(-Log(random.Uniform()) / weight));
     }
-    return rank << 32 | feature;
+    return priority << 32 | feature;
   }
 
-  /// Returns how many of the `n_left` features stay.
+  /// Makes one draw among the `n_left` features that remain, and returns how many it keeps.
   template <typename Team>
   SHARDWOOD_HD std::uint32_t Keep(Team team, std::uint64_t* keys, std::uint32_t n_left, float rate,
                                   RandomKey draw) const {
@@ -49,8 +52,8 @@ struct DrawColumns {
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t index) const {
-    auto const& node = tree.nodes[jobs.FirstNode() + static_cast<std::uint32_t>(index)];
-    if (node.role < Role::kBuilt) return;
+    auto const& node = tree.nodes[batch.FirstNode() + static_cast<std::uint32_t>(index)];
+    if (node.role < NodeRole::kBuilt) return;
     auto* const keys = tree.column_keys + index * tree.n_features;
     for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) keys[i] = 0;
     auto const& params = tree.params;
@@ -58,16 +61,16 @@ struct DrawColumns {
                   tree.key.For(Purpose::kTreeColumns));
     n = Keep(team, keys, n, params.colsample_bylevel,
              tree.key.For(Purpose::kLevelColumns).With(node.depth));
-    // The keys 0 and 1 of a node are its children's.
+    // `node.key.With(0)` and `With(1)` are the children's keys, so the draw needs a key of its own.
     Keep(team, keys, n, params.colsample_bynode, node.key.For(Purpose::kNodeColumns));
   }
 };
 
 }  // namespace
 
-void SampleColumns(Stream& stream, TreeView const& tree, Jobs jobs) {
+void SampleColumns(Stream& stream, TreeView const& tree, SplitBatch batch) {
   if (tree.column_keys == nullptr) return;
-  ForEachTeam(stream, jobs.Nodes(), DrawColumns{tree, jobs}, DivRoundUp(1024U, tree.n_features));
+  ForEachTeam(stream, batch.Nodes(), DrawColumns{tree, batch}, DivRoundUp(1024U, tree.n_features));
 }
 
 }  // namespace shardwood

@@ -6,6 +6,7 @@
 #include "runtime/error.h"
 #include "runtime/for_each.h"
 #include "runtime/math.h"
+#include "tree/histogram/fixed_point.h"
 #include "tree/sampling/projection.h"
 
 namespace shardwood {
@@ -26,8 +27,8 @@ double Dot(std::span<double const> a, std::span<double const> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-/// A hessian is projected with the squares of the basis: that is the diagonal of the projected
-/// matrix, and a histogram has no room for the rest.
+/// Gradients are projected with the basis, and hessians with its squares. That gives the diagonal
+/// of the projected Hessian matrix. A histogram has no room for the rest of it.
 struct ProjectRow {
   /// Components that share one reading of the row's gradients.
   static constexpr std::uint32_t kBatch = 4;
@@ -38,7 +39,7 @@ struct ProjectRow {
 
   SHARDWOOD_HD void operator()(std::size_t row) const {
     for (std::uint32_t first = 0; first < n_components; first += kBatch) {
-      RealSum sums[kBatch] = {};
+      RealGradientSum sums[kBatch] = {};
       for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
         auto const pair = gradients.Of(target)[row];
 #pragma unroll

@@ -7,8 +7,8 @@
 
 #include "data/gradient.h"
 #include "runtime/random.h"
+#include "tree/gradient_slice.h"
 #include "tree/params.h"
-#include "tree/grow/workspace.h"
 
 namespace shardwood {
 

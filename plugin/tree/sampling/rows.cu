@@ -1,6 +1,10 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "runtime/for_each.h"
+#include "runtime/math.h"
+#include "runtime/nvtx.h"
 #include "tree/sampling/bootstrap.h"
 #include "tree/sampling/rows.h"
 
@@ -32,7 +36,8 @@ struct LargestImportance {
 
 constexpr double kChanceUnit = 0x1p-24;
 
-/// The rows that are certain to be kept, and the other rows' chances in units, rounded up.
+/// Counts the rows that are certain to be kept, and sums the other rows' chances in units of
+/// `kChanceUnit`, rounded up.
 struct SumChances {
   Importance importance;
   double threshold;
@@ -44,20 +49,22 @@ struct SumChances {
   }
 };
 
-/// The threshold u at which the chances min(1, importance / u) add up to `n_wanted`. Each step
-/// solves that for the rows that are certain so far, and lands on u or between it and the last.
-double FindThreshold(GradientSlice gradients, double n_wanted) {
+/// Finds the threshold u at which the chances min(1, importance / u) add up to `n_wanted`. It
+/// starts from the largest importance. Each step solves the equation as if no further row became
+/// certain, which lands on u or between u and the last guess.
+double FindThreshold(Communicator& comm, GradientSlice gradients, double n_wanted) {
   constexpr int kMostSteps = 64;
   auto const& layout = *gradients.all->Rows();
   auto threshold = std::bit_cast<double>(
-      layout.Devices().Reduce(Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
+      layout.Devices().Reduce(comm, Op::kMax, 1, [&](int rank, Stream& stream, std::int64_t* out) {
         Accumulate<Op::kMax, 1>(stream, layout.RowsOn(rank),
                                 LargestImportance{{gradients.On(rank)}}, out);
       })[0]);
-  if (!(threshold > 0 && threshold < kInfinity)) return 0;  // Keeps all, and so reports a NaN.
+  // 0 keeps every row, so a gradient that is not finite still reaches the check that reports it.
+  if (!(threshold > 0 && threshold < kInfinity)) return 0;
   for (int step = 0; step < kMostSteps; ++step) {
-    auto const sums =
-        layout.Devices().Reduce(Op::kSum, 2, [&](int rank, Stream& stream, std::int64_t* out) {
+    auto const sums = layout.Devices().Reduce(
+        comm, Op::kSum, 2, [&](int rank, Stream& stream, std::int64_t* out) {
           Accumulate<Op::kSum, 2>(stream, layout.RowsOn(rank),
                                   SumChances{{gradients.On(rank)}, threshold}, out);
         });
@@ -105,25 +112,27 @@ struct ScaleRows {
 
 }  // namespace
 
-void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
+void RowSampler::Draw(Communicator& comm, TreeParams const& params, GradientSlice gradients,
                       Column<float> const& weights, RandomKey key) {
   if (params.subsample == 1 && params.sampling != RowSampling::kBootstrap) {
     *this = {};
     return;
   }
+  NvtxRange const range{"sampling"};
   auto const& layout = gradients.all->Rows();
   factors_.Reserve(layout, 1);
   // The user means 0.7, not the float nearest to it.
   auto const expected =
       std::round(params.subsample * 1e7) / 1e7 * static_cast<double>(layout->TotalRows());
   if (params.sampling == RowSampling::kBootstrap) {
-    return DrawBootstrap(std::llround(expected), weights, key.For(Purpose::kBootstrap), &factors_);
+    return DrawBootstrap(comm, std::llround(expected), weights, key.For(Purpose::kBootstrap),
+                         &factors_);
   }
   double rate = params.subsample;
   double threshold = 0;
   if (params.sampling == RowSampling::kGradientBased) {
     rate = expected < 1 ? 0 : -1;
-    if (rate < 0) threshold = FindThreshold(gradients, std::floor(expected));
+    if (rate < 0) threshold = FindThreshold(comm, gradients, std::floor(expected));
   }
   layout->Devices().Run([&](int rank, Stream& stream) {
     for (auto const& shard : layout->ShardsOn(rank)) {
@@ -141,6 +150,7 @@ void RowSampler::Draw(TreeParams const& params, GradientSlice gradients,
 
 GradientSlice RowSampler::Apply(GradientSlice gradients) {
   if (!IsSampling()) return gradients;
+  NvtxRange const range{"sampling"};
   auto const& layout = gradients.all->Rows();
   sampled_.Reserve(layout, 1, gradients.count);
   layout->Devices().Run([&](int rank, Stream& stream) {

@@ -1,30 +1,32 @@
-// What every search for a node's best split shares: which features it may use, what a split gains,
-// and how the features compete.
+// What both split searches share: which features a node may use, what a split gains, and how the
+// features' best splits compete.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
-#include "tree/split/gain_bound.h"
-#include "tree/grow/state.h"
 #include "tree/grow/steps.h"
+#include "tree/grow/tree_view.h"
+#include "tree/split/gain_bound.h"
 
 namespace shardwood {
 
-/// Whether column sampling and interaction constraints leave `feature` to `node`, one of `jobs`.
-SHARDWOOD_HD inline bool IsAllowed(TreeView const& tree, Jobs jobs, std::uint32_t node,
+/// Whether column sampling and interaction constraints let `node` use `feature`. The node must be
+/// one that `batch` made.
+SHARDWOOD_HD inline bool IsAllowed(TreeView const& tree, SplitBatch batch, std::uint32_t node,
                                    std::uint32_t feature) {
   if (tree.column_keys != nullptr &&
-      tree.column_keys[std::size_t{node - jobs.FirstNode()} * tree.n_features + feature] ==
+      tree.column_keys[std::size_t{node - batch.FirstNode()} * tree.n_features + feature] ==
           kColumnLeftOut) {
     return false;
   }
-  if (tree.feature_groups == nullptr || node == kRoot) return true;
-  auto const words = tree.nodes.group_words;
+  if (tree.feature_interactions == nullptr || node == kRoot) return true;
+  // The feature must share an interaction set with the node's whole path, or be on that path.
+  auto const words = tree.nodes.interaction_words;
   for (std::uint32_t word = 0; word < words; ++word) {
-    if ((tree.nodes.Groups(node)[word] &
-         tree.feature_groups[std::size_t{feature} * words + word]) != 0)
+    if ((tree.nodes.InteractionSets(node)[word] &
+         tree.feature_interactions[std::size_t{feature} * words + word]) != 0)
       return true;
   }
   while (node != kRoot) {
@@ -34,28 +36,31 @@ SHARDWOOD_HD inline bool IsAllowed(TreeView const& tree, Jobs jobs, std::uint32_
   return false;
 }
 
-SHARDWOOD_HD inline Candidate Better(Candidate best, Candidate other) {
+/// The better of the two, except that `other` is ignored unless its gain is finite.
+SHARDWOOD_HD inline SplitCandidate BetterIfFinite(SplitCandidate best, SplitCandidate other) {
   return other.gain > kNoGain && other.gain < kInfinity ? BetterCandidate{}(best, other) : best;
 }
 
-/// Enters a feature's best split for `node`, one of `jobs`. Once for each node and feature.
-SHARDWOOD_HD inline void Enter(TreeView const& tree, Jobs jobs, std::uint32_t node,
-                               Candidate best) {
+/// Stores a feature's best split at `node`, and lets it compete with those of the other features.
+/// Call it at most once for each node and feature.
+SHARDWOOD_HD inline void SubmitCandidate(TreeView const& tree, SplitBatch batch, std::uint32_t node,
+                                         SplitCandidate best) {
   if (best.gain == kNoGain) return;
-  tree.candidates[std::size_t{node - jobs.FirstNode()} * tree.n_features + best.feature] = best;
-  AtomicMax(&tree.nodes[node].leader, best.Rank());
+  tree.candidates[std::size_t{node - batch.FirstNode()} * tree.n_features + best.feature] = best;
+  AtomicMax(&tree.nodes[node].best_gain_key, best.GainKey());
 }
 
-/// The best gain entered for `node` so far. A search may pass over splits that gain less: how many
-/// depends on timing, but the winner does not.
-SHARDWOOD_HD inline float LeadingGain(TreeView const& tree, std::uint32_t node) {
-  return Candidate::GainOf(AtomicLoad(&tree.nodes[node].leader));
+/// The best gain submitted for `node` so far. A search may skip splits that gain less. How many it
+/// skips depends on timing, but the winner does not.
+SHARDWOOD_HD inline float BestGainSoFar(TreeView const& tree, std::uint32_t node) {
+  return SplitCandidate::GainOf(AtomicLoad(&tree.nodes[node].best_gain_key));
 }
 
-/// The two highest of some splits' bounds.
-struct TopBounds {
-  float highest = Ceiling::kIllegal;
-  float second = Ceiling::kIllegal;
+/// The two highest upper bounds of a scan. If the second is below the prune threshold, only the
+/// split with the highest needs its exact gain.
+struct TopTwoBounds {
+  float highest = GainUpperBound::kIllegal;
+  float second = GainUpperBound::kIllegal;
 
   /// Says whether `bound` is the new highest.
   SHARDWOOD_HD bool Add(float bound) {
@@ -66,23 +71,27 @@ struct TopBounds {
   }
 };
 
-/// Weighs the splits of one feature at one node of a scalar tree.
-class ScalarJudge {
+/// Computes gains, and cheap upper bounds, for one feature at one node of a scalar tree.
+class SplitEvaluator {
  public:
-  SHARDWOOD_HD ScalarJudge(TreeView const& tree, std::uint32_t node, int monotone)
+  SHARDWOOD_HD SplitEvaluator(TreeView const& tree, std::uint32_t node, int monotone)
       : tree_{tree},
         total_{tree.nodes.Targets(node)->sum},
         bounds_{tree.nodes.Targets(node)->bounds},
         score_{tree.nodes[node].score},
         monotone_{monotone},
-        ceiling_{tree.params, tree.scales[0], total_, score_} {}
+        upper_bound_{tree.params, tree.scales[0], total_, score_} {}
 
-  [[nodiscard]] SHARDWOOD_HD Sum Total() const { return total_; }
-  [[nodiscard]] SHARDWOOD_HD float Bound(Sum left) const { return ceiling_.Of(left); }
-  /// The least bound of a split that may reach `gain`.
-  [[nodiscard]] SHARDWOOD_HD float Goal(float gain) const { return ceiling_.Goal(gain); }
+  [[nodiscard]] SHARDWOOD_HD GradientSum Total() const { return total_; }
+  [[nodiscard]] SHARDWOOD_HD float UpperBound(GradientSum left) const {
+    return upper_bound_.Of(left);
+  }
+  /// A split whose `UpperBound` is below this cannot reach `gain`.
+  [[nodiscard]] SHARDWOOD_HD float PruneThreshold(float gain) const {
+    return upper_bound_.PruneThreshold(gain);
+  }
 
-  [[nodiscard]] SHARDWOOD_HD float Gain(Sum left_units) const {
+  [[nodiscard]] SHARDWOOD_HD float Gain(GradientSum left_units) const {
     auto const& scale = tree_.scales[0];
     return ScalarGain(tree_.params, scale.FromUnits(left_units),
                       scale.FromUnits(total_ - left_units), score_,
@@ -91,11 +100,11 @@ class ScalarJudge {
 
  private:
   TreeView const& tree_;
-  Sum total_;
-  Bounds bounds_;
+  GradientSum total_;
+  WeightBounds bounds_;
   double score_;
   int monotone_;
-  Ceiling ceiling_;
+  GainUpperBound upper_bound_;
 };
 
 }  // namespace shardwood

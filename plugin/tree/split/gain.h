@@ -1,5 +1,6 @@
-// Leaf weights and split gains, rounded at the same places as in XGBoost's CPU code, so that the
-// same near ties become ties.
+// The formulas for leaf weights and split gains, and the rule that picks one split of many. They
+// round at the same places as XGBoost's CPU code does, so that splits which tie there also tie
+// here.
 #pragma once
 
 #include <cmath>
@@ -14,7 +15,7 @@ namespace shardwood {
 constexpr float kNoGain = -std::numeric_limits<float>::infinity();
 
 /// What monotone constraints allow a node's weight to be.
-struct Bounds {
+struct WeightBounds {
   float lower;
   float upper;
 
@@ -27,8 +28,10 @@ SHARDWOOD_HD inline double SoftThreshold(double grad, float alpha) {
   return grad > alpha ? grad - alpha : (grad < -alpha ? grad + alpha : 0.0);
 }
 
-/// `leaves` is 2 for the one weight that two pooled children share.
-SHARDWOOD_HD inline double ExactWeight(SplitParams const& params, RealSum sum, float leaves = 1) {
+/// The weight that minimises the regularised loss, before it is rounded to float. `leaves` is 2
+/// when two children must share one weight: each of them pays the penalties.
+SHARDWOOD_HD inline double ExactWeight(SplitParams const& params, RealGradientSum sum,
+                                       float leaves = 1) {
   if (sum.hess <= 0) return 0;
   auto const weight =
       -SoftThreshold(sum.grad, leaves * params.alpha) / (sum.hess + leaves * params.lambda);
@@ -36,19 +39,19 @@ SHARDWOOD_HD inline double ExactWeight(SplitParams const& params, RealSum sum, f
   return limit != 0 && fabs(weight) > limit ? copysign(limit, weight) : weight;
 }
 
-SHARDWOOD_HD inline float Weight(SplitParams const& params, RealSum sum) {
+SHARDWOOD_HD inline float Weight(SplitParams const& params, RealGradientSum sum) {
   return static_cast<float>(ExactWeight(params, sum));
 }
 
 /// Twice the loss that a leaf of this weight saves.
 template <typename Real>
-SHARDWOOD_HD double Score(SplitParams const& params, RealSum sum, Real weight) {
+SHARDWOOD_HD double Score(SplitParams const& params, RealGradientSum sum, Real weight) {
   return -(2.0 * sum.grad * weight + (sum.hess + params.lambda) * (weight * weight) +
            2.0 * params.alpha * (weight < 0 ? -weight : weight));
 }
 
-/// The score of the unconstrained weight.
-SHARDWOOD_HD inline double BestScore(SplitParams const& params, RealSum sum) {
+/// The score of the best weight, without monotone constraints.
+SHARDWOOD_HD inline double BestScore(SplitParams const& params, RealGradientSum sum) {
   if (sum.hess <= 0) return 0;
   if (params.max_delta_step != 0) return Score(params, sum, ExactWeight(params, sum));
   auto const grad = SoftThreshold(sum.grad, params.alpha);
@@ -59,7 +62,8 @@ SHARDWOOD_HD inline bool IsLegalChild(SplitParams const& params, double hess) {
   return hess > 0 && hess >= params.min_child_weight;
 }
 
-/// Whether the best split of a node is worth making. Its `score` is a sum over `n_targets`.
+/// Whether a node's best split, which has this `gain`, is worth making. `score` is the node's,
+/// summed over its `n_targets` targets.
 SHARDWOOD_HD inline bool IsAccepted(SplitParams const& params, float gain, double score,
                                     std::uint32_t n_targets) {
   constexpr auto kRounding = std::numeric_limits<double>::epsilon();
@@ -69,7 +73,7 @@ SHARDWOOD_HD inline bool IsAccepted(SplitParams const& params, float gain, doubl
 }
 
 /// Categories are sorted by this, and a partition cuts the sorted list in two.
-SHARDWOOD_HD inline float CategoryWeight(SplitParams const& params, RealSum sum) {
+SHARDWOOD_HD inline float CategoryWeight(SplitParams const& params, RealGradientSum sum) {
   if (!params.rules.unregularised_category_order) return Weight(params, sum);
   return sum.hess <= 0 ? 0 : static_cast<float>(-sum.grad / sum.hess);
 }
@@ -77,11 +81,14 @@ SHARDWOOD_HD inline float CategoryWeight(SplitParams const& params, RealSum sum)
 struct ChildWeights {
   float left;
   float right;
-  bool in_order;  ///< Whether they respected `monotone` by themselves. If not, they are pooled.
+  bool in_order;  ///< Whether the children's own best weights obey `monotone`.
 };
 
-SHARDWOOD_HD inline ChildWeights WeighChildren(SplitParams const& params, RealSum left,
-                                               RealSum right, Bounds bounds, int monotone) {
+/// The weights of a split's children. With vector leaves, two that would break the `monotone`
+/// constraint both get the best weight for all their rows together.
+SHARDWOOD_HD inline ChildWeights WeightsOfChildren(SplitParams const& params, RealGradientSum left,
+                                                   RealGradientSum right, WeightBounds bounds,
+                                                   int monotone) {
   auto const a = bounds.Clamp(Weight(params, left));
   auto const b = bounds.Clamp(Weight(params, right));
   if (monotone == 0 || (monotone > 0 ? a <= b : a >= b)) return {a, b, true};
@@ -92,23 +99,24 @@ SHARDWOOD_HD inline ChildWeights WeighChildren(SplitParams const& params, RealSu
 }
 
 /// What monotone constraints ask of the splits of one feature at one node.
-struct Monotony {
+struct MonotoneConstraint {
   bool in_tree;  ///< Whether any feature has a constraint.
-  int sign;      ///< Of this feature's.
-  Bounds bounds;
+  int sign;      ///< This feature's constraint: -1, 0 or 1.
+  WeightBounds bounds;
 };
 
 /// What a split of a scalar tree gains over its node's `score`, or `kNoGain` if it is not allowed.
-SHARDWOOD_HD inline float ScalarGain(SplitParams const& params, RealSum left, RealSum right,
-                                     double score, Monotony monotony) {
+SHARDWOOD_HD inline float ScalarGain(SplitParams const& params, RealGradientSum left,
+                                     RealGradientSum right, double score,
+                                     MonotoneConstraint monotone) {
   if (!IsLegalChild(params, left.hess) || !IsLegalChild(params, right.hess)) return kNoGain;
   auto const& rules = params.rules;
-  if (rules.double_scores && !monotony.in_tree) {
+  if (rules.double_scores && !monotone.in_tree) {
     return static_cast<float>(BestScore(params, left) + BestScore(params, right) - score);
   }
-  auto const weights = WeighChildren(params, left, right, monotony.bounds, monotony.sign);
+  auto const weights = WeightsOfChildren(params, left, right, monotone.bounds, monotone.sign);
   if (!weights.in_order) return kNoGain;
-  if (rules.rejects_equal_weights && monotony.in_tree && weights.left == weights.right) {
+  if (rules.rejects_equal_weights && monotone.in_tree && weights.left == weights.right) {
     return kNoGain;
   }
   auto const left_score = Score(params, left, weights.left);
@@ -119,34 +127,36 @@ SHARDWOOD_HD inline float ScalarGain(SplitParams const& params, RealSum left, Re
 }
 
 /// One way to split a node.
-struct Candidate {
+struct SplitCandidate {
   float gain;
   std::uint32_t feature;
-  std::uint32_t order;  ///< Its place in stock's scan of that feature.
+  std::uint32_t scan_index;  ///< Its place in XGBoost's scan of that feature. See `FeatureScan`.
 
-  SHARDWOOD_HD static Candidate None() { return {kNoGain, 0, 0}; }
+  SHARDWOOD_HD static SplitCandidate None() { return {kNoGain, 0, 0}; }
 
-  /// Orders the features' candidates as `BetterCandidate` does, in a form that an atomic maximum
-  /// takes. It is positive.
-  [[nodiscard]] SHARDWOOD_HD std::int64_t Rank() const {
+  /// Packs the gain and the feature into one positive integer, so that an atomic maximum picks
+  /// among the features as `BetterCandidate` does. The gain has the high bits. The feature is
+  /// inverted, so that the lower one wins a tie.
+  [[nodiscard]] SHARDWOOD_HD std::int64_t GainKey() const {
     return std::int64_t{OrderedBits(gain)} << 31 | (kFeatureMask - feature);
   }
-  SHARDWOOD_HD static std::uint32_t FeatureOf(std::int64_t rank) {
-    return kFeatureMask - static_cast<std::uint32_t>(rank & kFeatureMask);
+  SHARDWOOD_HD static std::uint32_t FeatureOf(std::int64_t key) {
+    return kFeatureMask - static_cast<std::uint32_t>(key & kFeatureMask);
   }
-  SHARDWOOD_HD static float GainOf(std::int64_t rank) {
-    return rank == 0 ? kNoGain : FromOrderedBits(static_cast<std::uint32_t>(rank >> 31));
+  SHARDWOOD_HD static float GainOf(std::int64_t key) {
+    return key == 0 ? kNoGain : FromOrderedBits(static_cast<std::uint32_t>(key >> 31));
   }
 
   static constexpr std::uint32_t kFeatureMask = 0x7FFFFFFF;
 };
 
-/// Ties are broken by position, so every reduction order picks the same split.
+/// Ties are broken by feature and then by scan index, so every reduction order picks the same
+/// split.
 struct BetterCandidate {
-  SHARDWOOD_HD Candidate operator()(Candidate a, Candidate b) const {
+  SHARDWOOD_HD SplitCandidate operator()(SplitCandidate a, SplitCandidate b) const {
     if (a.gain != b.gain) return a.gain > b.gain ? a : b;
     if (a.feature != b.feature) return a.feature < b.feature ? a : b;
-    return a.order < b.order ? a : b;
+    return a.scan_index < b.scan_index ? a : b;
   }
 };
 

@@ -1,5 +1,6 @@
-// A cheap upper bound on a scalar split, which spares most splits the exact gain. It never changes
-// which split wins, so the back ends need not round it alike.
+// A cheap upper bound for the splits of a scalar tree. The search computes the exact gain, in
+// double precision, only where the bound shows that a split might win. So the bound never changes
+// which split wins, and the CPU and the GPU need not round it alike.
 #pragma once
 
 #include <algorithm>
@@ -10,14 +11,17 @@
 
 namespace shardwood {
 
-/// No weights score more than the unconstrained ones. Their scores are taken in floats and in
-/// fixed-point units, where they can neither overflow nor underflow.
-class Ceiling {
+/// Bounds the two children's scores by G^2 / (H + lambda) each, which is what they would score
+/// without `alpha`, `max_delta_step` or constraints. It works in floats and in fixed-point units,
+/// where that can neither overflow nor underflow. Compare a bound only with `PruneThreshold`.
+class GainUpperBound {
  public:
+  /// The bound of a split that leaves a child too little hessian. It is below every threshold.
   static constexpr float kIllegal = -1;
 
   /// For the splits of a node with this `total` and `score`.
-  SHARDWOOD_HD Ceiling(SplitParams const& params, Scale const& scale, Sum total, double score)
+  SHARDWOOD_HD GainUpperBound(SplitParams const& params, FixedPointScale const& scale,
+                              GradientSum total, double score)
       : total_{total},
         score_{score},
         lambda_{static_cast<float>(std::min(params.lambda * scale.to_units.hess, 1e30))},
@@ -28,7 +32,7 @@ class Ceiling {
                       : 0} {}
 
   /// The bound for the split that sends `left` to the left.
-  [[nodiscard]] SHARDWOOD_HD float Of(Sum left) const {
+  [[nodiscard]] SHARDWOOD_HD float Of(GradientSum left) const {
     auto const right = total_ - left;
     auto const left_hess = static_cast<float>(left.hess);
     auto const right_hess = static_cast<float>(right.hess);
@@ -37,8 +41,8 @@ class Ceiling {
     return std::min(left_hess, right_hess) < least_hess_ ? kIllegal : bound;
   }
 
-  /// A split whose bound is below this surely gains less than `gain`.
-  [[nodiscard]] SHARDWOOD_HD float Goal(double gain) const {
+  /// A split whose bound is below this surely gains less than `gain`. 0 prunes only illegal splits.
+  [[nodiscard]] SHARDWOOD_HD float PruneThreshold(double gain) const {
     auto const scores = gain + score_ - kMargin * (fabs(gain) + fabs(score_));
     return scores > kLeastScore ? static_cast<float>(scores * to_units_) : 0;
   }
@@ -46,7 +50,8 @@ class Ceiling {
  private:
   /// Covers the rounding of the bound, of float weights and of the float gain.
   static constexpr double kMargin = 1e-5;
-  // Past these two, the square of a float weight may underflow and the score exceed the bound.
+  // Below this score or above this H + lambda, the square of a float weight may underflow, and the
+  // exact score may then exceed the bound. Nothing is pruned there.
   static constexpr double kLeastScore = 1e-10;
   static constexpr double kLargestDivisor = 1e20;
 
@@ -58,11 +63,11 @@ class Ceiling {
 #endif
   }
 
-  Sum total_;
+  GradientSum total_;
   double score_;
   float lambda_;
   float least_hess_;
-  double to_units_;
+  double to_units_;  ///< Converts a score to the units of the bounds.
 };
 
 }  // namespace shardwood

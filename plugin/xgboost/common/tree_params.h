@@ -13,6 +13,8 @@ namespace shardwood::adapter {
 
 constexpr char const* kUpdaterName = "grow_shard_hist";
 
+/// Does not compile if it leaves out a field of `TreeParams`, or if XGBoost's `TrainParam` has
+/// gained one.
 TreeParams ReadTreeParams(xgboost::tree::TrainParam const& param,
                           xgboost::tree::HistMakerTrainParam const& hist_param,
                           xgboost::MetaInfo const& info, bool vector_leaves);

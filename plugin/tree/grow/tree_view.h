@@ -1,0 +1,140 @@
+// A growing tree as kernels see it: one struct of pointers and sizes, which every launch gets.
+// `Workspace` owns the memory behind it.
+//
+// Every device holds the same nodes, but only its own rows. Histograms are stored in numbered
+// slots, and each node that needs one knows its slot.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "data/bins/bins.h"
+#include "runtime/random.h"
+#include "tree/gradient_slice.h"
+#include "tree/grow/node_table.h"
+
+namespace shardwood {
+
+/// How a feature is split: at a threshold, by one category against the others, or by a partition of
+/// its categories into two sets.
+enum class FeatureKind : std::uint8_t { kNumeric, kOneHot, kPartition };
+
+struct alignas(16) Feature {
+  std::uint32_t first_bin;  ///< Within a histogram, where the features' bins lie end to end.
+  std::uint32_t n_bins;
+  std::uint32_t first_sorted;  ///< For `kPartition`: its start in a node's part of `sorted`.
+  FeatureKind kind;
+  std::int8_t monotone;
+};
+
+/// All that partitioning needs to know of a row's node, in one 16-byte load.
+struct alignas(16) PartitionRule {
+  static constexpr std::uint32_t kDefaultLeft = 1;
+  static constexpr std::uint32_t kCategorical = 2;
+  static constexpr std::uint32_t kListsLeft = 4;  ///< The left child needs a list of its rows.
+  static constexpr std::uint32_t kListsRight = 8;
+  static constexpr int kFlagBits = 4;
+
+  std::uint32_t column;  ///< The feature, or for sparse bins its first bin.
+  std::uint32_t n_bins;  ///< A code from this one on means a missing value.
+  std::uint32_t bin;     ///< For a numeric split: the codes below this one go left.
+  /// The left child, shifted up by `kFlagBits`, and the flags. 0 until the node is split.
+  std::uint32_t left_and_flags;
+};
+
+/// The part of a shard's row list that holds a node's rows. A left child fills its parent's range
+/// from the front and a right child from the back, so neither needs to know its size in advance.
+struct alignas(8) RowRange {
+  std::uint32_t begin;
+  std::uint32_t end;
+};
+
+struct ShardView {
+  BinsView bins;
+  std::size_t offset;  ///< Where its rows start in the device's per-row arrays.
+  std::uint32_t n_rows;
+};
+
+struct alignas(16) SortedCategory {
+  double key;
+  /// 32 bits would do, but nvcc would then copy the struct's padding byte by byte.
+  std::uint64_t category;
+
+  SHARDWOOD_HD bool operator<(SortedCategory const& other) const {
+    // `|` and `&`, unlike `||` and `&&`, need no branch.
+    return static_cast<bool>(int{key < other.key} |
+                             (int{key == other.key} & int{category < other.category}));
+  }
+};
+
+constexpr std::uint32_t kBinsPerWord = 32;
+
+/// A bin's bit within its word of an occupancy bitmap.
+SHARDWOOD_HD inline std::uint32_t OccupancyBit(std::uint32_t bin) {
+  return 1U << bin % kBinsPerWord;
+}
+
+struct TreeView {
+  SplitParams params;
+  bool has_monotone;  ///< Whether some feature has a monotone constraint.
+  bool is_sampled;    ///< Whether rows are sampled. Those left out are kept off the row lists.
+  RandomKey key;
+
+  BinFormat format;
+  std::uint32_t n_features;
+  std::uint32_t n_bins;          ///< Of all features together.
+  std::uint32_t table_features;  ///< From `FeaturesPerTable`.
+  std::uint32_t n_sorted;        ///< The bins of all `kPartition` features.
+  Feature const* features;
+  float const* feature_weights;  ///< Null if all alike.
+  /// [feature][word]: a bit for each interaction set that has the feature. Null without interaction
+  /// constraints.
+  std::uint32_t const* feature_interactions;
+  /// This device searches `n_searched` features for splits, from this one on.
+  std::uint32_t first_searched;
+  std::uint32_t n_searched;
+
+  std::uint32_t n_shards;
+  /// The shards of a node in `ranges`. It exceeds `n_shards` in the view of one spilled page.
+  std::uint32_t range_pitch;
+  std::uint32_t most_rows;  ///< The size of the largest shard.
+  ShardView const* shards;
+  GradientView gradients;
+  std::uint32_t* positions;  ///< [row]: its node, and the bit `kUnsampled`.
+  std::uint32_t* row_lists;  ///< For each shard, the rows of the built nodes. See `RowRange`.
+
+  FixedPointScale* scales;  ///< [target]
+  NodeTable nodes;
+  PartitionRule* partition_rules;  ///< [node]
+  RowRange* ranges;                ///< [node][shard]
+  /// [slot][target][bin], with one more cell after each target's bins for the root's total.
+  /// Searching a node replaces each feature's bins by their prefix sums, unless there are occupancy
+  /// bitmaps. Histogram subtraction works on prefix sums just as it does on bins.
+  GradientSum* histograms;
+  std::uint32_t* occupancy;  ///< [slot][word]: the bitmaps of occupancy.h, or null.
+
+  // Scratch for the search. Here nodes count from the first of the current step.
+  SplitCandidate* candidates;  ///< [node][feature]
+  std::uint64_t* column_keys;  ///< [node][feature]. Null without column sampling.
+  SortedCategory* sorted;      ///< [node][sorted bin]
+  GradientSum* sorted_sums;    ///< [node][target][sorted bin]
+
+  /// The cells of one target's histogram.
+  [[nodiscard]] SHARDWOOD_HD std::size_t TargetSize() const { return std::size_t{n_bins} + 1; }
+  [[nodiscard]] SHARDWOOD_HD std::size_t SlotSize() const { return TargetSize() * nodes.n_targets; }
+  [[nodiscard]] SHARDWOOD_HD GradientSum* Histogram(std::uint32_t slot,
+                                                    std::uint32_t target = 0) const {
+    return histograms + slot * SlotSize() + target * TargetSize();
+  }
+  [[nodiscard]] SHARDWOOD_HD std::size_t OccupancyWords() const {
+    return DivRoundUp(SlotSize(), kBinsPerWord);
+  }
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t* OccupancyBitmap(std::uint32_t slot) const {
+    return occupancy + slot * OccupancyWords();
+  }
+  [[nodiscard]] SHARDWOOD_HD RowRange& Range(std::uint32_t node, std::uint32_t shard) const {
+    return ranges[std::size_t{node} * range_pitch + shard];
+  }
+};
+
+}  // namespace shardwood
