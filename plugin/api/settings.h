@@ -22,9 +22,6 @@ struct Settings {
 
   [[nodiscard]] ExecutionSettings ForExecution() const;
 };
-}
-}
-;
 
 /// The text of the parameters. It is read only once a booster asks for `shard_hist`, so that other
 /// boosters treat these names as they would without the plugin.
