@@ -7,9 +7,27 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PYTEST_JOBS ?= 2
 
-.PHONY: build wheel tests-built demo demo-reshard demo-explain demo-dask demo-native test test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
+# .venv holds the plain XGBoost 3.5. The other tested builds lie in folders of their own, and
+# XGBOOST=3.4 or XGBOOST=cpu puts one of those first on Python's path.
+XGBOOST = 3.5
+PIN_3.5 := xgboost==3.5.0
+PIN_3.4 := xgboost==3.4.1
+PIN_cpu := xgboost-cpu==3.4.1
+OTHER_XGBOOSTS := .venv/xgboost-3.4 .venv/xgboost-cpu
+ifndef PIN_$(XGBOOST)
+$(error XGBOOST is "$(XGBOOST)", but must be 3.5, 3.4 or cpu)
+endif
+CHOSEN_XGBOOST := $(filter %-$(XGBOOST),$(OTHER_XGBOOSTS))
+RUN := $(if $(CHOSEN_XGBOOST),PYTHONPATH=$(CURDIR)/$(CHOSEN_XGBOOST) )$(PYTHON)
+# C and C++ programs need an XGBoost that exports its symbols.
+LINK_XGBOOST := -DXGBOOST_LIBRARY=$(CURDIR)/.venv/xgboost-cpu/xgboost/lib/libxgboost.so
+
+# Several recipes work in the same build folder and the same .venv.
+.NOTPARALLEL:
+.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-native test test-native test-python test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
 
 $(PYTHON):
+	rm -f build/CMakeCache.txt build-lint/CMakeCache.txt # They name files of an earlier .venv.
 	cmake/make_venv.sh .venv
 	$(PIP) "pip>=25.1"
 
@@ -19,48 +37,71 @@ $(PYTHON):
 	$(PIP) --group $*
 	touch $@
 
-build: .venv/has-build
+# xgboost-cpu, which Shardwood 0.1 installed, has the same files as xgboost and must go first.
+.venv/has-xgboost-3.5: | $(PYTHON)
+	if $(PYTHON) -m pip show --quiet xgboost-cpu 2>/dev/null; then \
+	  $(PYTHON) -m pip uninstall --quiet --yes --root-user-action=ignore shardwood xgboost-cpu; fi
+	$(PIP) $(PIN_3.5)
+	touch $@
+
+# A wheel lacks the link libxgboost.so.3, by which a C or C++ program finds the library.
+$(OTHER_XGBOOSTS): .venv/xgboost-%: | $(PYTHON)
+	$(PIP) --no-deps --target $@ $(PIN_$*)
+	ln -s libxgboost.so $@/xgboost/lib/libxgboost.so.3
+
+build: .venv/has-build .venv/has-xgboost-3.5 $(CHOSEN_XGBOOST)
 	@echo "Building Shardwood. The first build takes a few minutes."
-	$(PIP) --no-build-isolation --editable . -Cbuild-dir=build -Cbuild.targets=shardwood
+	$(PIP) --no-build-isolation --editable . -Cbuild-dir=build
 
 # The wheel is built from the source distribution, and then given its own copy of libgomp.
 wheel: export CUDAARCHS ?= 75-real;80-real;86-real;90-real;100-real;120
 wheel: .venv/has-wheel
 	rm -rf build-wheel
 	$(PYTHON) -m build --outdir build-wheel
-	auditwheel repair --exclude 'libxgboost.so*' --wheel-dir dist build-wheel/*.whl
+	auditwheel repair --wheel-dir dist build-wheel/*.whl
 	cp build-wheel/*.tar.gz dist
 
-tests-built: build .venv/has-demo .venv/has-test
-	cmake -S . -B build -DSHARDWOOD_TESTS=ON --log-level=WARNING
+# Records what the tested builds of XGBoost look like, in python-package/shardwood/abi/.
+abi: SITE_PACKAGES = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+abi: build $(OTHER_XGBOOSTS)
+	$(PYTHON) python-tests/record_abi.py $(SITE_PACKAGES) $(OTHER_XGBOOSTS)
+
+tests-built: build .venv/xgboost-cpu
+	cmake -S . -B build -DSHARDWOOD_TESTS=ON $(LINK_XGBOOST) --log-level=WARNING
 	cmake --build build
 
 demo: build .venv/has-demo
-	$(PYTHON) demo/train.py $(if $(DATA),--data "$(DATA)") $(if $(LABEL),--label "$(LABEL)")
+	$(RUN) demo/train.py $(if $(DATA),--data "$(DATA)") $(if $(LABEL),--label "$(LABEL)")
 
 demo-reshard: build .venv/has-demo
-	$(PYTHON) demo/reshard.py
+	$(RUN) demo/reshard.py
 
 demo-explain: build .venv/has-demo
-	$(PYTHON) demo/explain.py
+	$(RUN) demo/explain.py
 
 demo-dask: build .venv/has-demo .venv/has-test
-	$(PYTHON) demo/cluster.py
+	$(RUN) demo/cluster.py
 
-demo-native: build
+demo-native: build .venv/xgboost-cpu
+	cmake -S . -B build $(LINK_XGBOOST) --log-level=WARNING
+	cmake --build build --target shardwood
 	cmake --install build --prefix build/prefix
-	PATH="$$PATH:/sbin" ldconfig -n .venv/lib/*/site-packages/xgboost/lib
-	cmake -S demo/native -B build/native -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/build/prefix
+	cmake -S demo/native -B build/native -G Ninja -DCMAKE_PREFIX_PATH=$(CURDIR)/build/prefix \
+	  $(LINK_XGBOOST)
 	cmake --build build/native
 	build/native/train_c
 	build/native/train_cc
 
-test: tests-built demo-native
+test: test-native test-python
+
+test-native: tests-built demo-native
 	ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest -q --numprocesses=$(PYTEST_JOBS)
+
+test-python: build .venv/has-demo .venv/has-test $(OTHER_XGBOOSTS)
+	$(RUN) -m pytest -q --numprocesses=$(PYTEST_JOBS)
 
 test-gpu: export SHARDWOOD_TEST_REQUIRE_GPU = 1
-test-gpu: test
+test-gpu: .venv/has-gpu test
 
 # The engine's tests launch every kernel on small data.
 test-gpu-sanitizers: export SHARDWOOD_TEST_REQUIRE_GPU = 1
@@ -79,37 +120,33 @@ sanitize-%: .venv/has-build
 	cmake --build build-$*
 	ctest --test-dir build-$* --output-on-failure
 
-# The baseline, XGBoost with CUDA, cannot share a process with the plugin's host.
-STOCK := $(CURDIR)/.venv/stock
-$(STOCK): | $(PYTHON)
-	$(PIP) --no-deps --target $@ xgboost==3.4.1
+bench: build .venv/has-demo .venv/has-gpu
+	$(RUN) bench/run.py --json build/bench.json $(BENCH)
+	$(RUN) bench/chart.py build/bench.json build/bench.png
 
-bench: build .venv/has-demo .venv/has-bench $(STOCK)
-	$(PYTHON) bench/run.py --stock-pythonpath $(STOCK) --json build/bench.json $(BENCH)
-	$(PYTHON) bench/chart.py build/bench.json build/bench.png
-
-bench-predict: build .venv/has-demo .venv/has-bench $(STOCK)
-	$(PYTHON) bench/predict.py --stock-pythonpath $(STOCK) $(BENCH)
+bench-predict: build .venv/has-demo .venv/has-gpu
+	$(RUN) bench/predict.py $(BENCH)
 
 SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
-DEMO_SOURCES = demo/native/train.c demo/native/train.cc
+STANDALONE_SOURCES = demo/native/train.c demo/native/train.cc cmake/probe_xgboost.cc
 
 # clang-tidy reads the build without CUDA, which holds every source but the *_gpu.cu files.
-lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint
-	clang-format --dry-run --Werror $(SOURCES) $(DEMO_SOURCES)
+# It checks a file that the adapters share once for each release.
+lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint .venv/has-xgboost-3.5 .venv/xgboost-cpu
+	clang-format --dry-run --Werror $(SOURCES) $(STANDALONE_SOURCES)
 	ruff check
 	ruff format --check
 	mypy
 	cmake -S . -B build-lint -G Ninja -DSHARDWOOD_CUDA=OFF -DSHARDWOOD_TESTS=ON \
-	  -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
+	  -DSHARDWOOD_PYTHON=ON $(LINK_XGBOOST) -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
 	echo $(filter-out %.h %.cuh %_gpu.cu,$(SOURCES)) | \
 	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint \
 	  --extra-arg=-include$(CURDIR)/cmake/tidy_prelude.h
-	clang-tidy --quiet $(DEMO_SOURCES) -- -Iinclude \
-	  -isystem $$(echo build-lint/xgboost/*/cpp_src/include)
+	clang-tidy --quiet $(STANDALONE_SOURCES) -- -Iinclude \
+	  -isystem $$(echo build-lint/xgboost/xgboost-3.4.*/cpp_src/include)
 
 format: .venv/has-lint
-	clang-format -i $(SOURCES) $(DEMO_SOURCES)
+	clang-format -i $(SOURCES) $(STANDALONE_SOURCES)
 	ruff check --fix-only
 	ruff format
 

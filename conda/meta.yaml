@@ -1,22 +1,24 @@
-{% set xgboost_version = "3.4.1" %}
-
 package:
   name: shardwood
-  version: "0.1.0"
+  version: "0.2.0"
 
 source:
   - path: ..
     folder: shardwood
-  # For its private headers, which no package of XGBoost holds.
+  # Each release of XGBoost that has an adapter, for its private headers. No package holds those.
   - git_url: https://github.com/dmlc/xgboost.git
-    git_rev: v{{ xgboost_version }}
-    folder: xgboost
+    git_rev: v3.4.1
+    folder: xgboost-3.4
+  - git_url: https://github.com/dmlc/xgboost.git
+    git_rev: v3.5.0
+    folder: xgboost-3.5
 
 build:
   number: 0
   skip: true  # [not linux or py < 312]
   script:
-    - export XGBOOST_SOURCE_DIR="$SRC_DIR/xgboost" CUDAARCHS="75-real;80-real;86-real;90-real;100-real;120"
+    - export XGBOOST_SOURCE_DIR_3_4="$SRC_DIR/xgboost-3.4" XGBOOST_SOURCE_DIR_3_5="$SRC_DIR/xgboost-3.5"
+    - export CUDAARCHS="75-real;80-real;86-real;90-real;100-real;120"
     - {{ PYTHON }} -m pip install --no-deps --no-build-isolation ./shardwood
 
 requirements:
@@ -29,11 +31,10 @@ requirements:
     - python
     - pip
     - scikit-build-core >=0.11
-    - py-xgboost {{ xgboost_version }} cpu*
   run:
     - python
     - numpy
-    - py-xgboost >=3.4,<3.5
+    - py-xgboost >=3.4,<3.6
     - tqdm
 
 test:

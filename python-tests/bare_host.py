@@ -68,12 +68,37 @@ def train_stock_on_gpu(with_plugin):
     return [booster.eval(dtrain), *(hashlib.sha256(o).hexdigest() for o in outputs)]
 
 
-def import_under_an_old_host():
-    def old_version(major, minor, patch):
-        ctypes.cast(major, ctypes.POINTER(ctypes.c_int))[0] = 2
-
-    xgb.core._LIB.XGBoostVersion = old_version
+def try_import():
+    """Import Shardwood. Return its ImportError or None, and how many trial runs it started."""
+    commands = []
+    sys.addaudithook(lambda event, call: event == "subprocess.Popen" and commands.append(call[1]))
+    dtrain = xgb.DMatrix(np.eye(3), [0, 1, 2])
     try:
-        import shardwood  # noqa: F401
+        import shardwood
     except ImportError as error:
-        return str(error), xgb.train({}, xgb.DMatrix(np.eye(3), [0, 1, 2]), 2).num_boosted_rounds()
+        refusal = str(error)
+    else:
+        refusal = None
+        xgb.train({"tree_method": "shard_hist", "n_gpus": 0}, dtrain, 2)
+        assert shardwood.stats()["trees_grown"] == 2
+    assert xgb.train({}, dtrain, 2).num_boosted_rounds() == 2  # XGBoost works in either case.
+    return refusal, sum("shardwood._trial_job" in command for command in commands)
+
+
+def try_import_as_version(*version):
+    def report_version(*pointers):
+        for pointer, part in zip(pointers, version, strict=True):
+            ctypes.cast(pointer, ctypes.POINTER(ctypes.c_int))[0] = part
+
+    # It still stands for the real function's address, by which the loader finds the library.
+    report_version._as_parameter_ = xgb.core._LIB.XGBoostVersion
+    xgb.core._LIB.XGBoostVersion = report_version
+    return try_import()
+
+
+def try_import_after_replacing_the_library(replacement):
+    library = Path(xgb.core._LIB._name)
+    library.unlink()
+    if replacement:
+        library.symlink_to(replacement)
+    return try_import()

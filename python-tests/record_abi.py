@@ -30,6 +30,10 @@ VTABLES = [
 FURTHER_VTABLES = {"3_4": ["_ZTVN7xgboost9predictor12CPUPredictorE"]}
 
 
+def vtables_of(release):
+    return VTABLES + FURTHER_VTABLES.get(release, [])
+
+
 def describe_this_build():
     import xgboost
 
@@ -37,7 +41,7 @@ def describe_this_build():
 
     release = "_".join(xgboost.__version__.split(".")[:2])
     library = _elf.LoadedLibrary(_library.HOST.XGBoostVersion)
-    vtables = _abi.read_vtables(library, VTABLES + FURTHER_VTABLES.get(release, []))
+    vtables = _abi.read_vtables(library, vtables_of(release))
     return {
         "release": release,
         "build_id": library.build_id,

@@ -1,6 +1,9 @@
 """Only the chosen GPUs are used, and the caller's CUDA state is left as it was."""
 
 import ctypes
+import multiprocessing
+import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -10,7 +13,16 @@ from xgboost.core import XGBoostError
 
 import shardwood
 from cases import CASES, dense, expected, outcome
-from support import in_child, make_regression, on, pretend_several_devices, switches, train
+from support import (
+    REFERENCE,
+    in_child,
+    make_regression,
+    model_of,
+    on,
+    pretend_several_devices,
+    switches,
+    train,
+)
 
 SHARD_HIST = {"tree_method": "shard_hist"}
 
@@ -93,8 +105,30 @@ def cuda_traces_after_cpu_work():
     ]
 
 
-def test_the_import_and_cpu_work_do_not_even_load_the_driver(backend):
-    assert in_child(cuda_traces_after_cpu_work) == []
+def test_the_import_and_cpu_work_do_not_even_load_the_driver(backend, other_xgboost):
+    # The plain wheels load it themselves, so only xgboost-cpu can show this.
+    path = os.pathsep.join([str(other_xgboost("cpu")), *sys.path])
+    assert in_child(cuda_traces_after_cpu_work, PYTHONPATH=path) == []
+
+
+def fork_after_cpu_work():
+    # XGBoost's own OpenMP loops hang in a forked child unless they have one thread.
+    wanted = model_of(train(REFERENCE, dense(nthread=1)))
+
+    def work():
+        # Without n_gpus, the child takes a GPU if the parent has left CUDA alone, or else the CPU.
+        for params in [REFERENCE, SHARD_HIST | {"nthread": 1}]:
+            assert model_of(train(params, dense(nthread=1))) == wanted
+
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_a_child_forked_after_cpu_work_trains(backend):
+    in_child(fork_after_cpu_work, **({"CUDA_VISIBLE_DEVICES": ""} if backend == "cpu" else {}))
 
 
 def contexts_around_each_call(own_context):

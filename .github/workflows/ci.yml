@@ -11,6 +11,7 @@ permissions:
 jobs:
   test:
     # No GPU: the kernels are compiled, and the tests run on the CPU back end.
+    # .ci/run tests under XGBoost 3.5 and then 3.4, so that both share one build.
     runs-on: ubuntu-24.04
     container: nvidia/cuda:13.0.1-devel-ubuntu24.04
     timeout-minutes: 90

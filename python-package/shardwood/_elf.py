@@ -5,6 +5,7 @@ import hashlib
 import mmap
 import os
 import struct
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +22,11 @@ _SHN_UNDEF = 0
 _BUILD_ID_TYPE_AND_NAME = struct.pack("=I4s", 3, b"GNU")
 # Every page size is a multiple of this.
 _SMALLEST_PAGE = 4096
+
+
+class Symbol(NamedTuple):
+    address: int  # Relative to where the library is loaded.
+    size: int
 
 
 class _Segment(NamedTuple):
@@ -81,23 +87,37 @@ class ElfFile:
         """A text that differs between builds."""
         return self.build_id or hashlib.sha256(self._bytes).hexdigest()
 
-    @cached_property
-    def symbols(self) -> dict[bytes, tuple[int, int]]:
-        """The relative address and the size of each symbol that the library defines.
+    def _defined_symbols(self) -> Iterator[tuple[int, int, int]]:
+        """Yield where each symbol's name lies in the file, its address and its size.
 
-        A stripped library lists only those that it exports.
+        A stripped library lists only the symbols that it exports.
         """
         _, offset, _, count = _FILE_HEADER.unpack_from(self._bytes)
         sections = list(map(_Section._make, self._table(_SECTION_HEADER, offset, count)))
         by_kind = {section.kind: section for section in sections}
-        table = by_kind.get(_SHT_SYMTAB) or by_kind.get(_SHT_DYNSYM)
-        if table is None:
-            return {}
-        data, names = self._bytes, sections[table.link].offset
+        if table := by_kind.get(_SHT_SYMTAB) or by_kind.get(_SHT_DYNSYM):
+            names = sections[table.link].offset
+            for name, section, address, size in _SYMBOL.iter_unpack(self._content(table)):
+                if section != _SHN_UNDEF:
+                    yield names + name, address, size
+
+    def _text_at(self, offset: int) -> bytes:
+        return self._bytes[offset : self._bytes.find(b"\0", offset)]
+
+    def all_symbols(self) -> Iterator[tuple[str, Symbol]]:
+        for at, address, size in self._defined_symbols():
+            yield self._text_at(at).decode(errors="replace"), Symbol(address, size)
+
+    def find_symbols(self, names: Iterable[str]) -> dict[str, Symbol]:
+        """Return those of `names` that the library defines."""
+        wanted = set(map(str.encode, names))
+        # The names in a CUDA build take 13 MB, so most are ruled out by their first letters.
+        width = min(map(len, wanted))
+        beginnings = {name[:width] for name in wanted}
         return {
-            data[names + name : data.find(b"\0", names + name)]: (address, size)
-            for name, section, address, size in _SYMBOL.iter_unpack(self._content(table))
-            if section != _SHN_UNDEF
+            name.decode(): Symbol(address, size)
+            for at, address, size in self._defined_symbols()
+            if self._bytes[at : at + width] in beginnings and (name := self._text_at(at)) in wanted
         }
 
 
@@ -135,11 +155,8 @@ class LoadedLibrary(ElfFile):
             for part in segments
         )
 
-    def address_of(self, name: bytes) -> int:
-        return self.base + self.symbols[name][0]
-
-    def pointers_in(self, name: bytes) -> list[int]:
-        """Read a symbol that is an array of pointers, and return them relative to the library."""
-        count = self.symbols[name][1] // ctypes.sizeof(ctypes.c_size_t)
-        array = (ctypes.c_size_t * count).from_address(self.address_of(name))
+    def pointers_in(self, symbol: Symbol) -> list[int]:
+        """Read a symbol that is an array of pointers, and return them relative to `base`."""
+        count = symbol.size // ctypes.sizeof(ctypes.c_size_t)
+        array = (ctypes.c_size_t * count).from_address(self.base + symbol.address)
         return [pointer - self.base for pointer in array]

@@ -31,11 +31,11 @@ def _fill_bridge(bridge: ctypes.CDLL, xgboost: LoadedLibrary) -> None:
     """Tell the bridge where XGBoost's symbols are. cmake/write_bridge.cmake says why."""
     bridge.ShardwoodBridgeNames.restype = ctypes.c_char_p
     bridge.ShardwoodBridgeAddresses.restype = ctypes.POINTER(ctypes.c_size_t)
-    names = bridge.ShardwoodBridgeNames().split()
-    _abi.require_symbols(xgboost, names)
+    names = bridge.ShardwoodBridgeNames().decode().split()
+    symbols = _abi.require_symbols(xgboost, names)
     addresses = bridge.ShardwoodBridgeAddresses()
     for index, name in enumerate(names):
-        addresses[index] = xgboost.address_of(name)
+        addresses[index] = xgboost.base + symbols[name].address
 
 
 def _point_to_nccl() -> None:
@@ -55,13 +55,7 @@ def _load() -> ctypes.CDLL:
     # Loading the adapter runs code that registers it with XGBoost, so all checks come first.
     _trial.require_pass(xgboost, release, adapter)
     _point_to_nccl()
-    library = ctypes.CDLL(adapter)
-    # The same calls, but a shard_hist booster's margins stay on the GPUs.
-    HOST.XGBoosterUpdateOneIter = library.ShardwoodUpdateOneIter  # type: ignore[attr-defined]
-    HOST.XGBoosterEvalOneIter = library.ShardwoodEvalOneIter  # type: ignore[attr-defined]
-    # The same call, but it also knows the cuts that Shardwood has found.
-    HOST.XGDMatrixGetQuantileCut = library.ShardwoodDMatrixGetQuantileCut  # type: ignore[attr-defined]
-    return library
+    return ctypes.CDLL(adapter)
 
 
 LIBRARY = _load()
