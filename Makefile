@@ -138,7 +138,8 @@ lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint .venv/has-xgb
 	ruff format --check
 	mypy
 	cmake -S . -B build-lint -G Ninja -DSHARDWOOD_CUDA=OFF -DSHARDWOOD_TESTS=ON \
-	  -DSHARDWOOD_PYTHON=ON $(LINK_XGBOOST) -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
+	  -DSHARDWOOD_PYTHON=ON -DSHARDWOOD_UNITY=OFF $(LINK_XGBOOST) \
+	  -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
 	echo $(filter-out %.h %.cuh %_gpu.cu,$(SOURCES)) | \
 	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint \
 	  --extra-arg=-include$(CURDIR)/cmake/tidy_prelude.h
