@@ -4,6 +4,7 @@
 
 #include "runtime/error.h"
 #include "tree/grower.h"
+#include "tree/projection.h"
 
 namespace shardwood::api {
 namespace {
@@ -61,12 +62,22 @@ TreeBuilder::~TreeBuilder() = default;
 void TreeBuilder::Grow(TreeRequest const& request, Settings const& settings,
                        BinnedMatrix const& bins, Fields const& fields,
                        RoundGradients const& gradients, Column<float>* margins) {
-  auto const params = WithSettings(request.params, settings);
-  GradientSlice const values{&gradients.values, 0, gradients.values.Planes()};
+  auto params = WithSettings(request.params, settings);
+  GradientSlice splits{&gradients.splits, 0,
+                       params.split.vector_leaves ? gradients.splits.Planes() : 1};
+  GradientSlice values{&gradients.values, 0, gradients.values.Planes()};
+  if (auto const n_components = CountComponents(params, splits.count);
+      n_components < splits.count) {
+    values = splits;
+    splits = ProjectGradients(values, n_components, request.key, &projected_);
+    params.split.gamma = ProjectedGamma(params.split.gamma, values.count, n_components);
+  } else {
+    projected_ = {};
+  }
+
   std::function<void()> write_last = [] {};  // Runs while the devices grow the next tree.
   for (std::size_t group = 0; group < request.n_groups; ++group) {
-    GradientSlice const splits{&gradients.splits, group,
-                               params.split.vector_leaves ? gradients.splits.Planes() : 1};
+    splits.first = group;
     for (std::size_t index = 0; index < request.n_parallel; ++index) {
       auto const key = request.key.For(Purpose::kTree).With(group).With(index);
       auto tree = grower_->Grow({bins, fields.weights, splits, values, key, {margins, group}},

@@ -68,6 +68,7 @@ class TreeBuilder {
 
  private:
   std::unique_ptr<Grower> grower_;
+  Gradients projected_;  ///< Absent unless `multi_projection_ratio` is below 1.
 };
 
 /// Throws unless a tree can be grown on this matrix.

@@ -5,6 +5,11 @@
 
 namespace shardwood::adapter::release {
 
-constexpr TreeRules kTreeRules{};
+constexpr TreeRules kTreeRules{.unregularised_category_order = true,
+                               .relative_least_gain = true,
+                               .double_scores = true,
+                               .rejects_equal_weights = true,
+                               .midpoint_by_difference = true,
+                               .one_target_is_scalar = true};
 
 }  // namespace shardwood::adapter::release
