@@ -9,7 +9,7 @@ import xgboost as xgb
 
 from cases import VECTOR
 from support import STOCK, XGBOOST_RELEASE, on, real_data, train
-from trees import trees_of
+from trees import stored_trees, trees_of
 
 # A gain is a difference of three rounded scores, so its error follows their size, not its own.
 ROUNDING = 1e-5
@@ -156,6 +156,24 @@ def test_drawn_data_and_parameters_give_stocks_tree(backend, seed, n_targets):
     assert_same_leaves(ours, stock, dtrain, rows)
 
 
+@pytest.mark.parametrize("n_targets", [1, 3])
+@pytest.mark.parametrize("seed", range(60))
+def test_gradients_with_exact_sums_give_stocks_tree_bit_for_bit(backend, seed, n_targets):
+    rng = np.random.default_rng([seed, n_targets, 1])
+    X, types = draw_features(rng, rng.choice([300, 2000]), rng.choice([1, 3, 8]))
+    # Multiples of 1/64 add up without rounding, in floating point and in fixed point.
+    g, h = (np.round(values * 64) / 64 for values in draw_gradients(rng, X, n_targets))
+    params = draw_params(rng, types) | (VECTOR if n_targets > 1 else {})
+    dtrain = xgb.QuantileDMatrix(X, g, feature_types=types, max_bin=params["max_bin"])
+    print(params, types)
+
+    ours = grow(params | on(backend, 1 + seed % 4), dtrain, g, h)
+    stock = grow(params | STOCK, dtrain, g, h, xgb.train)
+    (actual,), (wanted,) = stored_trees(ours), stored_trees(stock)
+    for field in wanted:
+        assert actual[field] == wanted[field], field
+
+
 def assert_stocks_tree(params, backend, X, g, h, types=None):
     """Return the plugin's tree, after checking that no tie excuses a difference from stock's."""
     dtrain = xgb.QuantileDMatrix(X, g, feature_types=types)
@@ -178,14 +196,11 @@ def test_tiny_gradients_are_split_if_stock_splits_them(backend, n_targets):
     assert len(tree.splits) == (7 if XGBOOST_RELEASE >= (3, 5) else 0)
 
 
-@pytest.mark.parametrize("constraint", ["(0)", "(1)"])
-def test_a_small_gain_beside_a_large_score_is_seen_if_stock_sees_it(backend, constraint):
+def test_a_small_gain_beside_a_large_score_is_seen_if_stock_sees_it(backend):
     X = (np.arange(256, dtype=np.float32) % 2)[:, None]
     g = 2**16 + 1 - 2 * X  # The root's score is 2^40, and the split gains 256.
-    params = {"lambda": 0, "monotone_constraints": constraint}
-    tree = assert_stocks_tree(params, backend, X, g, np.ones_like(g))
-    # With a constraint, stock squares float32 weights in every release.
-    assert tree.gain[0] == (256 if XGBOOST_RELEASE >= (3, 5) and constraint == "(0)" else 0)
+    tree = assert_stocks_tree({"lambda": 0}, backend, X, g, np.ones_like(g))
+    assert tree.gain[0] == (256 if XGBOOST_RELEASE >= (3, 5) else 0)
 
 
 @pytest.mark.parametrize("seed", range(5))

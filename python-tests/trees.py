@@ -76,6 +76,9 @@ class Tree:
                 stack.append(Visit(self.left[node], rows[left], below))
 
 
+def stored_trees(booster):
+    return json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+
+
 def trees_of(booster):
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    return [Tree(stored) for stored in model["trees"]]
+    return [Tree(stored) for stored in stored_trees(booster)]
