@@ -3,13 +3,20 @@
 import json
 
 import numpy as np
+import pytest
 import xgboost as xgb
 
-from support import REFERENCE, counting, on
+from support import REFERENCE, XGBOOST_RELEASE, counting, on
 
 N_ROWS = 600
 QUERY_SIZES = [1, 40, 2, 3, 75, 17, 33, 129, 5, 95, 200]
 SHARD_COUNTS = (2, 3, 7)
+SINCE_3_5 = XGBOOST_RELEASE >= (3, 5)
+needs_3_5 = pytest.mark.skipif(not SINCE_3_5, reason="new in XGBoost 3.5")
+# XGBoost warns of deprecated objectives, and of a scale_pos_weight that only 3.4 would use.
+ignore_old_names = pytest.mark.filterwarnings(
+    "ignore:.*is now deprecated", r"ignore:(?s).*scale_pos_weight. } are not used"
+)
 
 
 def make_fields(kind, weighted=False, n_rows=N_ROWS, seed=0):
@@ -98,6 +105,7 @@ def evaluate(params, X, fields, margins):
     """The value of params["eval_metric"] for a model without trees at these margins."""
     matrix = xgb.DMatrix(X, base_margin=margins, **fields)
     booster = xgb.Booster({"nthread": 1, "base_score": 0.5, **params}, [matrix])
+    booster.predict(matrix, training=True)  # Sets up the model, which XGBoost 3.5's eval does not.
     with counting() as rise:
         value = float(booster.eval(matrix).rsplit(":", 1)[1])
     assert rise["metrics"] == (params["tree_method"] == "shard_hist")

@@ -9,10 +9,11 @@ import xgboost as xgb
 from xgboost.tracker import RabitTracker
 
 import test_objectives
-from losses import N_ROWS, QUERY_SIZES, make_fields
+from losses import N_ROWS, QUERY_SIZES, ignore_old_names, make_fields
 from shardwood._library import LIBRARY, check_call
 from support import REFERENCE, counting, on
 
+pytestmark = ignore_old_names
 STARTS = np.r_[0, np.cumsum(QUERY_SIZES)]
 # Each worker's runs of queries. The first worker has none, and the last has them out of order.
 RUNS = [[], [(0, 2), (5, 8)], [(8, 11), (2, 5)]]

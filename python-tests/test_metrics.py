@@ -1,15 +1,20 @@
+import ctypes
+import re
+
 import numpy as np
 import pytest
 import xgboost as xgb
 from sklearn.metrics import roc_auc_score
 
-from losses import N_ROWS, evaluate, make_fields, placements
+from losses import N_ROWS, QUERY_SIZES, SINCE_3_5, evaluate, make_fields, needs_3_5, placements
+from shardwood._library import LIBRARY
 from support import REFERENCE, on
 
 LOGISTIC = {"objective": "binary:logistic"}
 LOG_LINK = {"objective": "count:poisson"}
 CLASSES = {"objective": "multi:softmax", "num_class": 4}
 AFT = {"objective": "survival:aft", "aft_loss_distribution_scale": 0.9}
+NORMAL = {"objective": "reg:normal"}
 ALPHAS = [0.2, 0.7]
 CASES = [
     *[(name, "reals", 3, {}) for name in ("rmse", "mae", "mape")],
@@ -40,6 +45,12 @@ CASES = [
     ("ndcg@7", "degrees", 1, {"ndcg_exp_gain": False}),
     *[(name, "clicks", 1, {}) for name in ("map", "map@4", "map@150-", "pre", "pre@3", "aucpr")],
 ]
+if SINCE_3_5:
+    CASES += [
+        ("normal-nloglik", "real", 2, NORMAL),
+        ("rmsle", "count", 1, {"objective": "reg:squaredlog1perror"}),
+        ("tweedie-nloglik@1", "count", 1, LOG_LINK),
+    ]
 
 
 def make_margins(width, ties=True):
@@ -64,10 +75,38 @@ def test_value_is_stocks_on_every_placement(metric, kind, width, extra, weighted
     assert_like_stock_everywhere(params, *make_fields(kind, weighted), margins, backend)
 
 
+def test_the_cases_cover_every_metric_of_xgboost():
+    """The test above proves that each of the cases runs on the shards."""
+    LIBRARY.ShardwoodRegisteredMetrics.restype = ctypes.c_char_p
+    registered = set(LIBRARY.ShardwoodRegisteredMetrics().decode().split())
+    assert registered == {re.sub(r"@.*|-$", "", metric) for metric, *_ in CASES}
+
+
 @pytest.mark.parametrize("metric", ["ams@0.15", "ndcg@20", "map@600", "pre@50", "auc", "aucpr"])
 def test_one_order_over_all_rows(metric, backend):
     margins = make_margins(1, ties=False)
     assert_like_stock_everywhere({"eval_metric": metric}, *make_fields("binary"), margins, backend)
+
+
+@pytest.mark.parametrize("metric", ["ndcg", "ndcg@3", "ndcg-", "map", "pre"])
+def test_weighted_queries_without_relevant_rows(metric, backend):
+    X, fields = make_fields("clicks", weighted=True)
+    fields["label"][: sum(QUERY_SIZES[:5])] = False
+    assert_like_stock_everywhere({"eval_metric": metric}, X, fields, make_margins(1), backend)
+
+
+@pytest.mark.parametrize("metric", ["poisson-nloglik", "tweedie-nloglik@1"])
+def test_an_infinite_count_has_an_infinite_loss(metric, backend):
+    params = {"eval_metric": metric, **LOG_LINK, **on(backend, 2)}
+    assert evaluate(params, *make_fields("count"), np.full(N_ROWS, 100)) == np.inf
+
+
+@needs_3_5
+def test_normal_nloglik_of_exact_means_with_vanishing_variance(backend):
+    X, fields = make_fields("real")
+    margins = np.column_stack([fields["label"], np.full(N_ROWS, -1000)])
+    params = {"eval_metric": "normal-nloglik", **NORMAL}
+    assert_like_stock_everywhere(params, X, fields, margins, backend)
 
 
 def test_unweighted_auc_has_stocks_bits(backend):
@@ -116,6 +155,9 @@ def test_auc_of_one_class_is_nan_with_a_warning(metric, backend):
         ({"eval_metric": "ndcg"}, "share", 1, "ndcg_exp_gain"),
         ({"eval_metric": "ndcg"}, "class", 1, "number of query groups"),
         ({"eval_metric": "aft-nloglik"}, "real", 1, "label_lower_bound"),
+        pytest.param(
+            {"eval_metric": "normal-nloglik"}, "real", 1, "two predictions", marks=needs_3_5
+        ),
     ],
 )
 def test_unfit_input_is_named(params, kind, width, message, backend):

@@ -10,15 +10,20 @@ import xgboost as xgb
 
 from losses import (
     N_ROWS,
+    SINCE_3_5,
     assert_boosts_like_stock,
     assert_same_everywhere,
     base_score,
+    evaluate,
     fit,
+    ignore_old_names,
     make_fields,
     make_matrix,
+    needs_3_5,
 )
-from support import REFERENCE, on
+from support import REFERENCE, STOCK, counting, on
 
+pytestmark = ignore_old_names
 ALPHAS = [0.1, 0.5, 0.9]
 CASES = [
     ("reg:squarederror", "real", {}),
@@ -26,15 +31,18 @@ CASES = [
     ("reg:squarederror", "count", {"scale_pos_weight": 3}),
     ("reg:squaredlogerror", "count", {}),
     ("reg:pseudohubererror", "reals", {"huber_slope": 4}),
+    ("reg:pseudohubererror", "real", {"huber_slope": -0.5, "max_delta_step": 1}),
     ("reg:logistic", "share", {}),
     ("binary:logistic", "binary", {}),
     ("binary:logistic", "binaries", {"scale_pos_weight": 2.5}),
     ("binary:logitraw", "binary", {}),
     ("binary:logitraw", "binary", {"scale_pos_weight": 2.5}),
     ("binary:hinge", "binary", {}),
+    ("binary:hinge", "binaries", {}),
     ("count:poisson", "count", {}),
     ("count:poisson", "count", {"max_delta_step": 2}),
     ("reg:gamma", "positive", {}),
+    ("reg:gamma", "positive", {"scale_pos_weight": 3}),
     ("reg:tweedie", "count", {"tweedie_variance_power": 1.2}),
     ("multi:softprob", "class", {"num_class": 5}),
     ("multi:softmax", "class", {"num_class": 4}),
@@ -47,17 +55,57 @@ CASES = [
         for d in ("normal", "logistic", "extreme")
     ],
 ]
+if SINCE_3_5:
+    CASES += [
+        ("reg:squaredlog1perror", "count", {}),
+        ("reg:squaredlog1perror", "binaries", {}),
+        ("reg:normal", "real", {}),
+        ("reg:normal", "positive", {"multi_strategy": "multi_output_tree"}),
+    ]
 each_case = pytest.mark.parametrize(("objective", "kind", "extra"), CASES)
 
 
 @each_case
 @pytest.mark.parametrize("weighted", [False, True])
 def test_boosts_like_stock(objective, kind, extra, weighted):
-    ours, stock = assert_boosts_like_stock(
-        {"objective": objective, **extra}, make_matrix(kind, weighted)
-    )
+    matrix = make_matrix(kind, weighted)
+    ours, stock = assert_boosts_like_stock({"objective": objective, **extra}, matrix)
     saved = [json.loads(b.save_raw("json"))["learner"]["objective"] for b in (ours, stock)]
     assert saved[0] == saved[1]
+    names, values = zip(*(b.eval(matrix).rsplit(":", 1) for b in (ours, stock)), strict=True)
+    assert names[0] == names[1]
+    if objective != "survival:aft":  # XGBoost's default metric forgets the scale.
+        assert float(values[0]) == pytest.approx(float(values[1]), rel=1e-3)
+
+
+def test_the_default_aft_metric_keeps_the_scale(backend):
+    matrix = make_matrix("bounds")
+    params = {"objective": "survival:aft", "aft_loss_distribution_scale": 1.3}
+    booster = fit({**params, **on(backend, 2)}, matrix)
+    margins = booster.predict(matrix, output_margin=True)
+    stock = evaluate(
+        {**params, "eval_metric": "aft-nloglik", **STOCK}, *make_fields("bounds"), margins
+    )
+    assert float(booster.eval(matrix).rsplit(":", 1)[1]) == pytest.approx(stock, rel=1e-6)
+
+
+@each_case
+def test_each_rows_newton_step_is_stocks(objective, kind, extra, backend):
+    """The trees are deep enough to give each row its own step, -gradient / hessian."""
+    n_rows = 24
+    X, (_, fields) = np.arange(n_rows)[:, None], make_fields(kind, True, n_rows)
+    params = {"objective": objective, **extra, "multi_strategy": "one_output_per_tree"}
+    params.update(max_depth=0, min_child_weight=0, reg_lambda=0, eta=1, max_delta_step=0)
+    matrix = xgb.DMatrix(X, **fields)
+    shape = fit({**params, **STOCK}, matrix, 1).predict(matrix, output_margin=True).shape
+    margins = np.random.default_rng(3).uniform(-0.5, 0.5, shape)
+    matrix = xgb.DMatrix(X, base_margin=margins, **fields)
+
+    boosters = [fit({**params, **where}, matrix, 1) for where in (on(backend, 3), STOCK)]
+    steps = [b.predict(matrix, output_margin=True) - margins for b in boosters]
+    np.testing.assert_allclose(*steps, rtol=1e-3, atol=1e-4)
+    hessians = [b.trees_to_dataframe().query("Node == 0")["Cover"] for b in boosters]
+    np.testing.assert_allclose(*hessians, rtol=1e-4)
 
 
 @each_case
@@ -98,6 +146,43 @@ def test_quantile_intercepts_are_stocks(n_rows, weighted, backend):
     np.testing.assert_allclose(base_score(ours), base_score(stock), rtol=1e-6)
 
 
+@needs_3_5
+@pytest.mark.parametrize(
+    ("params", "labels", "weights"),
+    [
+        *[({"objective": "binary:hinge"}, [0, 1, 1], [w, 1, 1]) for w in (1, 2, 3)],
+        *[({"objective": "binary:logitraw"}, [y, y], None) for y in (0, 1)],
+        ({"objective": "binary:logistic", "scale_pos_weight": 0}, [1, 1], None),
+        ({"objective": "reg:logistic", "scale_pos_weight": 9}, [0, 0.5, 1], [1, 2, 3]),
+        ({"objective": "reg:absoluteerror"}, [[1, 9], [2, -8], [3, 7], [4, -6]], None),
+        ({"objective": "reg:absoluteerror"}, [1, 2, 3, 4], [1, 0, 0, 1]),
+        *[
+            ({"objective": "reg:quantileerror", "quantile_alpha": [0, 1]}, [1, 2, 3, 4], weights)
+            for weights in ([0, 1, 1, 0], [1e-30, 1, 1, 1e-30])
+        ],
+        ({"objective": "reg:squaredlog1perror"}, [1e-20, 3e-20], None),
+        ({"objective": "reg:squaredlog1perror"}, [-1 + 2**-24] * 2, None),
+        ({"objective": "reg:squaredlog1perror"}, [np.finfo(np.float32).max] * 2, None),
+        ({"objective": "reg:normal"}, [5, 5], None),
+        ({"objective": "reg:normal"}, [-1e30, 3e30], [1, 2]),
+    ],
+)
+def test_intercepts_of_ties_and_extremes_are_stocks(params, labels, weights, backend):
+    matrix = xgb.DMatrix(np.zeros((len(labels), 1)), np.array(labels), weight=weights)
+    ours, stock = (fit({**params, **where}, matrix, 1) for where in (on(backend, 3), STOCK))
+    np.testing.assert_allclose(base_score(ours), base_score(stock), rtol=1e-6)
+
+
+@needs_3_5
+@pytest.mark.parametrize("log_variance", [-1000, -60, 60])
+def test_normal_recovers_from_a_far_variance_like_stock(log_variance, backend):
+    matrix = make_matrix("real", base_margin=np.tile([0, log_variance], (N_ROWS, 1)))
+    params = {"objective": "reg:normal", "max_depth": 1, "gamma": 3e38}
+    ours, stock = (fit({**params, **where}, matrix, 2) for where in (on(backend, 3), STOCK))
+    np.testing.assert_allclose(ours.predict(matrix), stock.predict(matrix), rtol=1e-5, atol=1e-6)
+    assert (np.abs(ours.predict(matrix)[:, 1]) < abs(log_variance) - 0.5).all()
+
+
 def test_intercept_survives_extreme_labels_and_weights(backend):
     X, fields = make_fields("real")
     labels = fields["label"].astype(np.float32)
@@ -124,16 +209,48 @@ def test_aft_pulls_far_margins_back(noise, margin, backend):
 def test_counts_that_are_all_zero_predict_zero(objective, backend):
     matrix = make_matrix("count", label=np.zeros(N_ROWS))
     booster = fit({"objective": objective, **on(backend, 2)}, matrix)
-    assert not booster.predict(matrix).any()
-    assert float(booster.eval(matrix).rsplit(":", 1)[1]) == pytest.approx(0, abs=1e-12)
+    if SINCE_3_5:  # It raises the intercept to 1e-6.
+        stock = fit({"objective": objective, **STOCK}, matrix)
+        np.testing.assert_allclose(booster.predict(matrix), stock.predict(matrix), rtol=1e-5)
+        assert booster.predict(matrix).max() <= 1.001e-6
+    else:
+        assert not booster.predict(matrix).any()
+        assert float(booster.eval(matrix).rsplit(":", 1)[1]) == pytest.approx(0, abs=1e-12)
 
 
-def test_the_cases_cover_every_objective_of_the_host():
+def test_every_objective_of_xgboost_has_a_case_and_runs_on_the_shards(backend):
     with pytest.raises(xgb.core.XGBoostError) as unknown:
         xgb.train({"objective": "none"}, make_matrix("real"), 1)
-    offered = set(re.findall(r"Objective candidate: (\S+)", str(unknown.value)))
-    elsewhere = {"reg:linear", "rank:ndcg", "rank:map", "rank:pairwise"}
-    assert offered == {objective for objective, _, _ in CASES} | elsewhere
+    registered = set(re.findall(r"Objective candidate: (\S+)", str(unknown.value)))
+    # test_ranking.py compares the ranking objectives with XGBoost's.
+    others = [(f"rank:{name}", "clicks", {}) for name in ("ndcg", "map", "pairwise")]
+    cases = {objective: rest for objective, *rest in [*CASES, *others, ("reg:linear", "real", {})]}
+    assert registered == set(cases)
+    for objective, (kind, extra) in cases.items():
+        matrix = make_matrix(kind)
+        with counting() as rise:
+            fit(
+                {"objective": objective, **extra, **on(backend, 2)},
+                matrix,
+                1,
+                evals=[(matrix, "m")],
+            )
+        assert (rise["gradients"], rise["metrics"]) == (1, 1), objective
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not xgb.build_info()["USE_CUDA"], reason="XGBoost was built without CUDA")
+@pytest.mark.parametrize("objective", ["binary:logistic", "count:poisson"])
+def test_device_cuda_starts_from_the_margins_of_the_cpu(objective):
+    """There are 200 intercepts, since CUDA's logarithm often has the CPU's bits anyway."""
+    matrix = xgb.DMatrix(np.zeros((2, 1)), np.random.default_rng(4).random((2, 200)))
+    margins = [
+        fit({"objective": objective, "eta": 0, **where}, matrix, 1).predict(
+            matrix, output_margin=True
+        )
+        for where in (REFERENCE, {"tree_method": "shard_hist", "device": "cuda"})
+    ]
+    np.testing.assert_array_equal(*margins)
 
 
 def test_new_parameters_and_labels_take_effect(backend):
@@ -177,6 +294,10 @@ def test_cox_follows_new_labels(backend):
         ({"objective": "reg:squaredlogerror"}, -1, "greater than -1"),
         ({"objective": "multi:softprob", "num_class": 3}, 3, r"\[0, num_class\).*label 3"),
         ({"objective": "multi:softmax", "num_class": 3}, 0.5, "discrete"),
+        pytest.param({"objective": "binary:hinge"}, 0.5, "0 or 1.*label 0.5", marks=needs_3_5),
+        pytest.param(
+            {"objective": "reg:squaredlog1perror"}, -1, "greater than -1", marks=needs_3_5
+        ),
     ],
 )
 def test_label_out_of_range_is_named_in_any_round(params, label, message, given_score, backend):
@@ -209,6 +330,7 @@ def test_label_out_of_range_is_named_in_any_round(params, label, message, given_
             {"label_upper_bound": np.ones(N_ROWS)},
             "no time",
         ),
+        pytest.param({"objective": "reg:normal"}, "reals", {}, "single response", marks=needs_3_5),
     ],
 )
 def test_unfit_input_is_named(params, kind, changes, message, backend):

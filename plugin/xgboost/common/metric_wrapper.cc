@@ -1,5 +1,7 @@
 #include "xgboost/common/metric_wrapper.h"
 
+#include <xgboost/c_api.h>
+
 #include <cmath>
 #include <cstdlib>
 #include <optional>
@@ -90,6 +92,15 @@ struct MetricFactory {
 
 bool IsWrapped(xgboost::Metric const& metric) {
   return dynamic_cast<MetricWrapper const*>(&metric) != nullptr;
+}
+
+/// For Shardwood's own tests, since XGBoost's C API cannot list its metrics: their names, with a
+/// space after each.
+XGB_DLL char const* ShardwoodRegisteredMetrics() {
+  thread_local std::string names;
+  names.clear();
+  for (auto const* entry : dmlc::Registry<xgboost::MetricReg>::List()) names += entry->name + ' ';
+  return names.c_str();
 }
 
 }  // namespace shardwood::adapter

@@ -50,8 +50,18 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
   [[nodiscard]] xgboost::bst_target_t Targets(MetaInfo const& info) const override {
     return Own().Targets(info);
   }
+
+  /// With `device="cuda"`, XGBoost would take CUDA's logarithm, whose last bit can differ from the
+  /// CPU's. Every margin starts from this value, so our boosters always get the CPU's.
   void ProbToMargin(xgboost::linalg::Vector<float>* base_score) const override {
-    Own().ProbToMargin(base_score);
+    if (!ActiveState(ctx_)) return Own().ProbToMargin(base_score);
+    auto const cpu = ctx_->MakeCPU();
+    auto& scores = base_score->Data()->HostVector();
+    xgboost::linalg::Vector<float> on_cpu{
+        scores.begin(), scores.end(), {scores.size()}, cpu.Device()};
+    upstream_.In(&cpu).ProbToMargin(&on_cpu);
+    upstream_.In(ctx_);  // It must not keep the address of `cpu`.
+    scores = on_cpu.Data()->ConstHostVector();
   }
 
   void GetGradient(HostDeviceVector<float> const& margins, MetaInfo const& info, std::int32_t round,
