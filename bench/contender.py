@@ -12,7 +12,7 @@ from typing import Any
 import xgboost as xgb
 
 import rivals
-from timing import timed
+from timing import stock_parameters, timed
 from workloads import WORKLOADS, make, matrix_arguments
 
 
@@ -97,7 +97,7 @@ def prepare(name: str, args: argparse.Namespace) -> Job:
     rows = len(y) - int(WORKLOADS[name].eval_rows * args.scale)
     extra = matrix_arguments(name, rows)
     if args.contender == "stock":
-        params |= {"tree_method": "hist", "device": args.device}
+        params |= stock_parameters(args.device)
     else:
         importlib.import_module("shardwood")
         params |= {"tree_method": "shard_hist", "n_gpus": int(on_gpu)}
@@ -116,7 +116,7 @@ def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
     result = time_rounds(job, args.repeats)
     if name == "higgs" and args.contender == "shardwood" and args.device == "cuda":
         result |= time_resharding(job, args.repeats)
-    return {"workload": name} | result
+    return {"workload": name, "xgboost": xgb.__version__} | result
 
 
 def main() -> None:

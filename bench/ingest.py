@@ -1,7 +1,7 @@
 """Times the whole fit, matrix included, beside stock XGBoost on the same GPU.
 
 It also measures memory, streaming from the host, and growth with the rows. Each contender runs
-ingest_parts.py in its own process, because the XGBoost wheel with CUDA cannot host a plugin.
+ingest_parts.py in its own process, and stock's does not import Shardwood.
 """
 
 import argparse
@@ -18,7 +18,9 @@ HUGE_PARTS = ["cells", "rows"]
 
 
 def run(part: str, args: argparse.Namespace, stock: bool = False) -> list[dict[str, Any]]:
-    environment = os.environ | ({"PYTHONPATH": args.stock_pythonpath} if stock else {})
+    environment = dict(os.environ)
+    if stock and args.stock_pythonpath:
+        environment["PYTHONPATH"] = args.stock_pythonpath
     command = [sys.executable, str(Path(__file__).with_name("ingest_parts.py")), part]
     command += [str(args.scale), *args.workloads]
     output = subprocess.check_output(command, env=environment, text=True)
@@ -40,12 +42,12 @@ def main() -> None:
     parser.add_argument("--parts", nargs="*", choices=PARTS + HUGE_PARTS, default=PARTS)
     parser.add_argument("--huge", action="store_true", help="also 2^32 cells, and 2^31 rows")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the rows")
-    parser.add_argument("--stock-pythonpath", help="a folder that holds XGBoost with CUDA")
+    parser.add_argument("--stock-pythonpath", help="a folder with another XGBoost for the baseline")
     args = parser.parse_args()
     for part in args.parts + HUGE_PARTS * args.huge:
         ours = run(part, args)
         print_table(part, ours)
-        if part == "fit" and args.stock_pythonpath:
+        if part == "fit":
             stock = run("stock", args, stock=True)
             for a, b in zip(ours, stock, strict=True):
                 b["our_speed_up"] = b["fit_s"] / a["fit_s"]

@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 import xgboost as xgb
 
-from timing import timed
+from timing import stock_parameters, timed
 from workloads import make
 
 ROUNDS = 100
@@ -20,7 +20,7 @@ MB = 1e6
 Row = dict[str, Any]
 PART, SCALE, WORKLOADS = sys.argv[1], float(sys.argv[2]), sys.argv[3:]
 shardwood: Any = None if PART == "stock" else importlib.import_module("shardwood")
-METHOD: Row = {"tree_method": "shard_hist", "n_gpus": 1} if shardwood else {"device": "cuda"}
+METHOD: Row = {"tree_method": "shard_hist", "n_gpus": 1} if shardwood else stock_parameters("cuda")
 
 
 def on_host(name: str, scale: float = 1.0) -> tuple[Any, Any, Row]:

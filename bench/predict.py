@@ -1,6 +1,6 @@
-"""Times shard_predictor beside stock XGBoost's predictor, on the same models, rows and device.
+"""Times Shardwood's predictor beside stock XGBoost's predictor, on the same models, rows and device.
 
-Each runs in its own process, because the XGBoost wheel with CUDA cannot host a plugin.
+Each runs in its own process, and stock's does not import Shardwood.
 """
 
 import argparse
@@ -20,6 +20,7 @@ import numpy as np
 import xgboost as xgb
 
 import workloads
+from timing import stock_parameters
 
 
 class Case(NamedTuple):
@@ -107,8 +108,10 @@ def make_call(booster: Any, X: np.ndarray, call: str) -> Callable[[], Any]:
 
 
 def contend(folder: Path, args: argparse.Namespace) -> None:
-    params: dict[str, Any] = {"device": args.device}
-    if args.contender == "shardwood":
+    params: dict[str, Any] = {}
+    if args.contender == "stock":
+        params = stock_parameters(args.device)
+    elif args.contender == "shardwood":
         import shardwood  # noqa: F401
 
         params = {"tree_method": "shard_hist", "n_gpus": int(args.device == "cuda")}
@@ -169,13 +172,11 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the large cases")
     parser.add_argument("--forest-rows", type=int, default=100_000, help="to fit the forests on")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--stock-pythonpath", help="a folder that holds XGBoost with CUDA")
+    parser.add_argument("--stock-pythonpath", help="a folder with another XGBoost for the baseline")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.device == "cuda" and args.rival == "stock" and not args.stock_pythonpath:
-        parser.error("--device=cuda needs --stock-pythonpath")
     if args.contender:
         contend(args.folder, args)
         return

@@ -1,12 +1,13 @@
 """Times a round of shard_hist beside stock `hist`, one after the other on the same device.
 
-Each runs in its own process, because the XGBoost wheel with CUDA cannot host a plugin.
+Each runs in its own process, and stock's does not import Shardwood.
 """
 
 import argparse
 import importlib.util
 import json
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -35,11 +36,17 @@ def spread(result: dict[str, Any]) -> str:
 
 
 def report(ours: list[dict[str, Any]], stock: list[dict[str, Any]]) -> None:
+    print(f"Stock is XGBoost {stock[0]['xgboost']}.\n")
     print("| Workload | Stock, ms | Shardwood, ms | Speed-up | Metric | Stock's | Ours |")
     print("|---" * 7 + "|")
     for a, b in zip(ours, stock, strict=True):
         cells = [a["workload"], spread(b), spread(a), f"{b['round_ms'] / a['round_ms']:.1f}x"]
         print("|", " | ".join([*cells, a["metric"], f"{b['score']:.5g}", f"{a['score']:.5g}"]), "|")
+    speed_ups = [b["round_ms"] / a["round_ms"] for a, b in zip(ours, stock, strict=True)]
+    if min(speed_ups) > 0:  # In a very short run, noise can make a slope negative.
+        print(
+            f"\nThe geometric mean of the speed-ups is {statistics.geometric_mean(speed_ups):.2f}."
+        )
     for a in (result for result in ours if "reshard_ms" in result):
         moves = {name: ms / a["round_ms"] for name, ms in a["reshard_ms"].items()}
         print(
@@ -64,13 +71,11 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the rows")
     parser.add_argument("--rounds", type=int, default=100, help="at most, in a training")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--stock-pythonpath", help="a folder that holds XGBoost with CUDA")
+    parser.add_argument("--stock-pythonpath", help="a folder with another XGBoost for the baseline")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads {sorted(unknown)}: choose from {list(WORKLOADS)}")
-    if args.device == "cuda" and not args.stock_pythonpath:
-        parser.error("--device=cuda needs --stock-pythonpath; `make bench` sets it up")
     results = {name: run_contender(name, args.workloads, args) for name in ("shardwood", "stock")}
     report(results["shardwood"], results["stock"])
     comparable = list(filter(is_comparable, args.workloads))

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 REAL_DATA = Path(os.environ.get("SHARDWOOD_DATA", Path(__file__).parents[2] / "shared" / "data"))
-BASE_PARAMS = {"max_depth": 8, "max_bin": 256, "learning_rate": 0.1}
+# XGBoost 3.4 and 3.5 have different defaults for max_cat_to_onehot.
+BASE_PARAMS = {"max_depth": 8, "max_bin": 256, "learning_rate": 0.1, "max_cat_to_onehot": 4}
 
 
 @dataclass(frozen=True)
