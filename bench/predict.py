@@ -1,4 +1,4 @@
-"""Times Shardwood's predictor beside stock XGBoost's predictor, on the same models, rows and device.
+"""Times Shardwood's predictor beside stock XGBoost's, on the same models, rows and device.
 
 Each runs in its own process, and stock's does not import Shardwood.
 """
