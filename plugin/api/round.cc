@@ -33,14 +33,12 @@ void Round::Commit(int index, int n_trees) {
 }
 
 void Round::AgreeOnSettings(RoundRequest const& request) const {
-  auto const& settings = booster_.state_->Current();
   auto facts = request.describe_settings();
   for (auto const score : request.model.BaseScores()) {
     facts["base_score"] += std::to_string(score) + " ";
   }
   facts["outputs"] = std::to_string(request.model.Outputs());
-  facts["bootstrap"] = std::to_string(settings.bootstrap ? 1 : 0);
-  facts["max_gpu_memory"] = std::to_string(settings.placement.max_gpu_memory);
+  facts.merge(DescribeTreeSettings(booster_.state_->Current()));
   for (auto const flag : request.rows.Categorical()) {
     facts["feature_types"] += flag != 0 ? 'c' : 'q';
   }
