@@ -203,16 +203,17 @@ def test_a_small_gain_beside_a_large_score_is_seen_if_stock_sees_it(backend):
     assert tree.gain[0] == (256 if XGBOOST_RELEASE >= (3, 5) else 0)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_monotone_splits_into_equal_weights_are_stocks(backend, seed):
-    # Most weights are clipped alike, so most splits gain only a rounding error.
+@pytest.mark.skipif(XGBOOST_RELEASE < (3, 5), reason="XGBoost 3.4 makes such splits")
+@pytest.mark.parametrize("seed", range(10))
+def test_no_monotone_split_has_two_equal_weights(backend, seed):
+    # Below the root all weights are clipped alike, so a split can gain only a rounding error.
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((2000, 2), dtype=np.float32)
-    g = np.where(X[:, :1] < 0, 5, -5) + rng.integers(-8, 9, (2000, 1)) / 8
-    h = rng.integers(4, 9, g.shape) / 8
-    params = {"max_delta_step": 0.3, "monotone_constraints": "(1,0)", "max_depth": 3}
-    tree = assert_stocks_tree(params, backend, X, g.astype(np.float32), h.astype(np.float32))
-    assert len(tree.splits) == 1 or XGBOOST_RELEASE < (3, 5)
+    X = rng.standard_normal((20_000, 4), dtype=np.float32)
+    X[:, 0] = X[:, 0] > 0
+    h = rng.uniform(1, 2, (len(X), 1)).astype(np.float32)
+    g = (1 - 2 * X[:, :1]) * h * rng.uniform(1.01, 1.1, h.shape).astype(np.float32) * 0.3
+    params = {"max_delta_step": 0.3, "lambda": 0, "monotone_constraints": "(1,)"}
+    assert len(assert_stocks_tree(params, backend, X, g, h).splits) == 1
 
 
 @pytest.mark.parametrize("n_targets", [1, 3])
@@ -253,6 +254,7 @@ def draw_targets(n_targets):
     X = rng.standard_normal((2000, 12), dtype=np.float32)
     X[:, 0] = rng.integers(0, 9, len(X))
     g, h = draw_gradients(rng, X, n_targets)
+    g += 2 * rng.standard_normal((9, n_targets), dtype=np.float32)[X[:, 0].astype(int)]
     return X, ["c"] + ["q"] * 11, g, np.repeat(h[:, :1], n_targets, axis=1)
 
 
@@ -280,7 +282,8 @@ def test_a_projected_tree_is_stocks_tree_on_the_projected_gradients(backend, rat
     dtrain = xgb.QuantileDMatrix(X, g, feature_types=types)
     (stock_tree,) = trees_of(grow(params | VECTOR | STOCK, dtrain, g, h, xgb.train))
     kinds, _ = compare(tree, stock_tree, X, g, h, params["gamma"])
-    assert kinds["same rule"] >= 0.9 * len(stock_tree.splits), kinds
+    assert kinds == {"same rule": len(stock_tree.splits)}
+    assert len(tree.categories) > 2
     assert min(tree.gain[node] for node in tree.splits) < 30
 
 
