@@ -39,7 +39,7 @@ int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer 
   auto const has_vector_leaves = [](auto const& tree) { return tree->IsMultiTarget(); };
   if (strict_shape &&
       std::any_of(model_.trees.begin(), model_.trees.begin() + n_trees, has_vector_leaves)) {
-    Fail("`strict_shape` cannot arrange the leaves of trees with vector leaves. Leave it out.");
+    Fail("`strict_shape` cannot arrange the leaves of vector leaf trees. Leave it out.");
   }
   booster_->GetPredictor().PredictLeaves(TreeModelView{model_}, n_trees, Source(matrix),
                                          &out->HostVector());
