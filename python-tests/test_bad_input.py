@@ -6,7 +6,7 @@ import xgboost as xgb
 from xgboost.core import XGBoostError
 
 import shardwood
-from support import REFERENCE, make_regression, model_of, on, train
+from support import REFERENCE, XGBOOST_RELEASE, make_regression, model_of, on, train
 
 X, Y = make_regression(300)
 CLASSES = (Y > 0).astype(np.float32)
@@ -131,9 +131,9 @@ def test_a_bad_parameter_is_named_and_can_be_put_right(backend, name, bad, good)
     dtrain = xgb.DMatrix(X, Y)
     booster = xgb.Booster(on(backend, 3), [dtrain])
     booster.update(dtrain, 0)
-    booster.set_param({name: bad})
     cause = {"tree_method": "shard_histo"}.get(name, name.removesuffix("_constraints"))
     with pytest.raises(XGBoostError, match=f"(?i){cause}"):
+        booster.set_param({name: bad})  # XGBoost 3.5 applies it here, and 3.4 at the next call.
         booster.update(dtrain, 1)
     booster.set_param({name: good})
     assert_trains_as_new(booster, dtrain, {})
@@ -157,10 +157,12 @@ def test_asking_for_one_gpu_too_many_gives_both_counts():
 )
 def test_a_custom_objective_must_give_finite_gradients(backend, g, h):
     dtrain = xgb.DMatrix(X, Y)
-    booster = xgb.Booster(on(backend, 3), [dtrain])
+    # XGBoost 3.5 fixes the intercept at 0.5 before a first `boost` reaches any tree method.
+    params = {"base_score": 0.5} if XGBOOST_RELEASE >= (3, 5) else {}
+    booster = xgb.Booster(on(backend, 3) | params, [dtrain])
     with pytest.raises(XGBoostError, match=r"(?i)gradient|hessian"):
         booster.boost(dtrain, 0, grad=g, hess=h)
-    assert_trains_as_new(booster, dtrain, {})
+    assert_trains_as_new(booster, dtrain, params)
 
 
 def test_a_matrix_with_other_columns_is_refused(backend):

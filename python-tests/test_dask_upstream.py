@@ -10,6 +10,7 @@ pytest.importorskip("distributed")
 import shardwood
 from clusters import cluster_of
 from shardwood import dask as sdask
+from support import XGBOOST_RELEASE
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +58,9 @@ def ours(helpers, monkeypatch):
         names[name] = with_our_method(names[name])
     module = types.SimpleNamespace(**names, DaskQuantileDMatrix=MatrixWithReference)
     monkeypatch.setattr(helpers, "dxgb", module)
+    if XGBOOST_RELEASE >= (3, 5):
+        # It pins partitions to workers, so that stock's results repeat. Ours do anyway.
+        monkeypatch.setattr(helpers, "deterministic_dmatrix", contextlib.nullcontext)
     return helpers
 
 
@@ -78,6 +82,7 @@ def test_init_estimation(request, client, interface):
         "check_multi_output_tree_shap",
         "check_no_group_split",
         "run_recode",
+        *["check_multi_projection_ratio"] * (XGBOOST_RELEASE >= (3, 5)),
     ],
 )
 def test_helper(ours, client, name):
