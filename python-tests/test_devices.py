@@ -1,6 +1,7 @@
 """Only the chosen GPUs are used, and the caller's CUDA state is left as it was."""
 
 import ctypes
+import functools
 import multiprocessing
 import os
 import sys
@@ -105,10 +106,18 @@ def cuda_traces_after_cpu_work():
     ]
 
 
-def test_the_import_and_cpu_work_do_not_even_load_the_driver(backend, other_xgboost):
-    # The plain wheels load it themselves, so only xgboost-cpu can show this.
+@pytest.fixture
+def under_xgboost_cpu(other_xgboost):
+    """Like `in_child`, for tests of what Shardwood does to CUDA.
+
+    A plain wheel loads the driver itself, and ends each of its calls with cudaSetDevice.
+    """
     path = os.pathsep.join([str(other_xgboost("cpu")), *sys.path])
-    assert in_child(cuda_traces_after_cpu_work, PYTHONPATH=path) == []
+    return functools.partial(in_child, PYTHONPATH=path)
+
+
+def test_the_import_and_cpu_work_do_not_even_load_the_driver(backend, under_xgboost_cpu):
+    assert under_xgboost_cpu(cuda_traces_after_cpu_work) == []
 
 
 def fork_after_cpu_work():
@@ -179,8 +188,8 @@ def contexts_around_each_call(own_context):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("own_context", [False, True])
-def test_every_call_leaves_the_callers_context_current(own_context):
-    assert in_child(contexts_around_each_call, own_context) == []
+def test_every_call_leaves_the_callers_context_current(own_context, under_xgboost_cpu):
+    assert under_xgboost_cpu(contexts_around_each_call, own_context) == []
 
 
 def gpus_with_a_context(gpu_ids):
@@ -198,9 +207,9 @@ def gpus_with_a_context(gpu_ids):
 
 
 @pytest.mark.gpu
-def test_only_the_chosen_physical_gpu_gets_a_context():
-    assert not any(in_child(gpus_with_a_context, "none"))
-    *others, last = in_child(gpus_with_a_context, "last")
+def test_only_the_chosen_physical_gpu_gets_a_context(under_xgboost_cpu):
+    assert not any(under_xgboost_cpu(gpus_with_a_context, "none"))
+    *others, last = under_xgboost_cpu(gpus_with_a_context, "last")
     assert last
     assert not any(others)
 

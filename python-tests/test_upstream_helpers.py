@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -214,7 +215,11 @@ def test_the_pytest_plugin_replaces_hist_and_counts_the_tests(tmp_path):
         "error",
     ]
     command = [sys.executable, "-m", "pytest", *options, tmp_path / "test_suite.py"]
-    output = subprocess.run(command, capture_output=True, text=True, timeout=240).stdout
+    # Whatever other plugins are installed must not add warnings of their own.
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    output = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=240
+    ).stdout
     assert "1 failed, 6 passed" in output
     assert "6 of 7 tests made a shard_hist booster, and 5 of those passed" in output
     assert "4 of 7 tests grew trees with shard_hist, and 3 of those passed" in output

@@ -58,6 +58,7 @@ column_interfaces = operator.attrgetter("aitfs")
 REFUSES_MASKED_ARRAYS = VERSION >= (3, 5)
 
 # Boosters and training.
+EMPTY_PREDICTIONS_KEEP_THEIR_SHAPE = VERSION >= (3, 5)  # Before, their shape is (0, 0).
 allreduce_metric = _find("callback", "_allreduce_metric")
 configure_constraints = _find("core", "Booster._configure_constraints")
 configure_metrics = _find("core", "_configure_metrics")

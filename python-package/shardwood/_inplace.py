@@ -83,7 +83,7 @@ def _predict_on_gpu(
         out = cupy.empty((n_rows, width) if strict_shape or width > 1 else n_rows, np.float32)
         request["out"] = out.__cuda_array_interface__
     check_call(LIBRARY.ShardwoodPredictFromCudaArray(booster.handle, json.dumps(request).encode()))
-    return out if n_rows > 0 else out.reshape(0, 0)  # As XGBoost shapes an empty result.
+    return out if n_rows > 0 or _compat.EMPTY_PREDICTIONS_KEEP_THEIR_SHAPE else out.reshape(0, 0)
 
 
 def predict_if_on_gpu(booster: xgboost.Booster, data: Any, options: dict[str, Any]) -> Any:
