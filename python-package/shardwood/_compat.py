@@ -8,6 +8,7 @@ import functools
 import importlib
 import inspect
 import operator
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -114,6 +115,16 @@ def keep_feature_weights_in_fit[Estimator: type[xgboost.XGBModel]](kind: Estimat
     fit.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     kind.fit = fit  # type: ignore[method-assign]
     return kind
+
+
+def is_communicator_error(error: Exception) -> bool:
+    """Whether one of XGBoost's own collectives has failed.
+
+    XGBoost's errors have no codes, but these name the source files of its communicator.
+    """
+    return bool(
+        re.search(r"\[(allgather|allreduce|broadcast|comm|loop|socket)\.\w+:\d+", str(error))
+    )
 
 
 class DaskNames:

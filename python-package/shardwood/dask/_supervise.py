@@ -73,10 +73,9 @@ async def supervise(client: Client, tasks: dict[str, Future], deadline: int) -> 
     first = next(iter((causes or failures).values()))
     if causes:
         blamed = [worker for worker, each in causes.items() if each.message == first.message]
-        # An error inside the plugin reaches all workers, and names the one that it came from.
-        named = [worker for worker in tasks if f"{worker})" in first.message]
-        message = first.message if named else f"{_name(blamed)} failed: {first.message}"
-        blamed = named or blamed
+        message = (
+            first.message if first.names_worker else f"{_name(blamed)} failed: {first.message}"
+        )
     else:
         silent = [worker for worker in tasks if worker not in outcomes]
         blamed = silent or list(outcomes)[-1:]

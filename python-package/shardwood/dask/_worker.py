@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import dataclasses
 import pickle
-import re
 import traceback
 from typing import Any
 
@@ -16,12 +15,10 @@ from xgboost.dask import CommunicatorContext
 from xgboost.dask.utils import get_n_threads
 
 from .._compat import check_call
+from .._errors import ErrorCode, diagnose
 from .._library import LIBRARY, message_of
 from ._blocks import Part, join_parts
 from ._matrix import Share
-
-# What the plugin and XGBoost's communicator say when it is another worker that has failed.
-_LOST_TOUCH = re.compile(r"lost touch|\[(allgather|allreduce|broadcast|comm|loop|socket)\.\w+:\d+")
 
 
 @dataclasses.dataclass
@@ -42,6 +39,7 @@ class Failure:
     trace: str
     connected: bool
     is_consequence: bool  # Of another worker's failure.
+    names_worker: bool = False  # The message says on which worker the error arose.
 
 
 class _PeerFailedError(Exception):
@@ -112,13 +110,17 @@ def run_job(worker_id: str, pickled: bytes, parts: list[list[Part]]) -> bytes | 
         return result and pickle.dumps(result)
     except Exception as error:
         message = message_of(error)
-        is_ours = isinstance(error, xgboost.core.XGBoostError)
+        if not isinstance(error, xgboost.core.XGBoostError):
+            message = f"{type(error).__name__}: {message}"
+        code, failed_rank = diagnose(error)
         return Failure(
-            message if is_ours else f"{type(error).__name__}: {message}",
+            message,
             traceback.format_exc(),
             connected=collective.is_distributed(),
             is_consequence=isinstance(error, _PeerFailedError)
-            or (is_ours and bool(_LOST_TOUCH.search(message))),
+            or code is ErrorCode.WORKER_LOST
+            or failed_rank not in (None, collective.get_rank()),
+            names_worker=code is ErrorCode.WORKER_FAILED,
         )
     finally:
         # Leaving closes the connections, which releases the others. It fails if they are broken.
