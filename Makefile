@@ -64,7 +64,7 @@ wheel: .venv/has-wheel
 # Records what the tested builds of XGBoost look like, in python-package/shardwood/abi/.
 abi: SITE_PACKAGES = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 abi: build $(OTHER_XGBOOSTS)
-	$(PYTHON) python-tests/record_abi.py $(SITE_PACKAGES) $(OTHER_XGBOOSTS)
+	$(PYTHON) python-tests/helpers/record_abi.py $(SITE_PACKAGES) $(OTHER_XGBOOSTS)
 
 tests-built: build .venv/xgboost-cpu
 	cmake -S . -B build -DSHARDWOOD_TESTS=ON $(LINK_XGBOOST) --log-level=WARNING

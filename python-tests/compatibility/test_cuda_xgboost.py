@@ -7,7 +7,7 @@ import pytest
 import xgboost as xgb
 
 import shardwood
-from bare_host import train_stock_on_gpu
+from bare_xgboost import train_stock_on_gpu
 from cases import CASES, expected, outcome
 from sharded_support import Batches, batches_of
 from stock_predictions import predict_with_stock

@@ -1,39 +1,19 @@
 """Bare `xgboost.collective` jobs, with a thread for each rank. Rows count in rank order."""
 
 import ctypes
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import xgboost as xgb
-from xgboost.tracker import RabitTracker
 
+from ranks import on_ranks
+from shardwood._errors import ErrorCode, diagnose
 from shardwood._library import LIBRARY, check_call
 from support import REFERENCE, counting, make_regression, model_of, train
 
 X, Y = make_regression(600, missing=0.1)
 PARAMS = REFERENCE | {"subsample": 0.7, "bootstrap": True, "max_depth": 3, "max_bin": 16}
 THIRDS = [slice(0, 200), slice(200, 400), slice(400, 600)]
-
-
-def on_ranks(n_ranks, work):
-    """Return what `work(rank)` returns or raises on each rank."""
-    tracker = RabitTracker(n_ranks, "127.0.0.1", sortby="task")
-    tracker.start()
-    arguments = tracker.worker_args() | {"dmlc_timeout": 60}
-
-    def run(rank):
-        with xgb.collective.CommunicatorContext(**arguments, dmlc_task_id=f"task{rank}"):
-            assert (xgb.collective.get_rank(), xgb.collective.get_world_size()) == (rank, n_ranks)
-            try:
-                return work(rank)
-            except xgb.core.XGBoostError as error:
-                return error
-
-    with ThreadPoolExecutor(n_ranks) as pool:
-        results = list(pool.map(run, range(n_ranks)))
-    tracker.wait_for(60)
-    return results
 
 
 def fit(matrix, params=PARAMS):
@@ -131,3 +111,16 @@ def test_wrong_row_numbers_are_refused(begin, size, words):
         return fit(matrix)
 
     assert words in the_error_of_all(on_ranks(2, work))
+
+
+def test_every_worker_learns_the_code_and_the_rank_of_a_failure():
+    def work(rank):
+        matrix = xgb.DMatrix(X[THIRDS[rank]], Y[THIRDS[rank]])
+        with pytest.raises(xgb.core.XGBoostError, match="worker 1") as failure:
+            xgb.train(PARAMS | ({"gpu_ids": "99"} if rank == 1 else {}), matrix, 1)
+        collective_failure = diagnose(failure.value)
+        with pytest.raises(xgb.core.XGBoostError) as own_failure:
+            matrix.set_label(np.full(200, np.nan))
+        return collective_failure, diagnose(own_failure.value)
+
+    assert on_ranks(3, work) == [((ErrorCode.WORKER_FAILED, 1), (ErrorCode.OTHER, None))] * 3

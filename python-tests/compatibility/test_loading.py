@@ -11,7 +11,7 @@ import pytest
 import xgboost as xgb
 
 import record_abi
-from bare_host import try_import, try_import_after_replacing_the_library, try_import_as_version
+from bare_xgboost import try_import, try_import_after_replacing_the_library, try_import_as_version
 from shardwood import _abi, _trial, _trial_job
 from shardwood._elf import ElfFile, LoadedLibrary
 from shardwood._library import HOST, LIBRARY, check_call

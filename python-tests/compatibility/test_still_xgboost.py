@@ -9,7 +9,7 @@ import pytest
 import xgboost as xgb
 
 import shardwood
-from bare_host import load_without_plugin, train_stock_boosters
+from bare_xgboost import load_without_plugin, train_stock_boosters
 from cases import CASES, dense
 from support import REFERENCE, STOCK, counting, in_child, model_of, on, shard_param, train
 

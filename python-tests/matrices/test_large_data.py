@@ -5,6 +5,7 @@ import pytest
 import xgboost as xgb
 
 import shardwood
+from ranks import on_ranks
 from sharded_support import Batches, assert_same_cuts, batches_of, sharded
 from support import (
     REFERENCE,
@@ -19,7 +20,6 @@ from support import (
     switches,
     train,
 )
-from test_collective import on_ranks
 
 BUDGET = 2 << 20
 PARAMS = {"max_depth": 3, "max_bin": 64}

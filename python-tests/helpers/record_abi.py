@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-FOLDER = Path(__file__).resolve().parents[1] / "python-package" / "shardwood" / "abi"
+FOLDER = Path(__file__).resolve().parents[2] / "python-package" / "shardwood" / "abi"
 # One class for each interface that an adapter implements, or whose virtual functions it calls.
 VTABLES = [
     "_ZTVN7xgboost10JsonObjectE",

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import hashlib
+import inspect
 import json
 import os
 import subprocess
@@ -21,7 +22,9 @@ from shardwood._library import set_test_switch as set_switch
 # The installed XGBoost's major and minor version, such as (3, 5).
 XGBOOST_RELEASE = tuple(int(part) for part in xgb.__version__.split(".")[:2])
 LOGICAL_GPUS = 4
-REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+REAL_DATA = SHARED / "data"
 # One shard on one CPU thread: what every other placement must equal.
 REFERENCE = {"tree_method": "shard_hist", "n_gpus": 0, "n_shards": 1, "nthread": 1}
 STOCK = {"tree_method": "hist", "nthread": 1}
@@ -127,10 +130,11 @@ def shard_param(booster):
 
 def child_command(function, *args):
     """A command that calls `function` in a new interpreter, and prints its result as JSON."""
+    folders = [str(Path(file).parent) for file in (__file__, inspect.getfile(function))]
     return [
         sys.executable,
         "-c",
-        f"import json, sys; sys.path.append({str(Path(__file__).parent)!r});"
+        f"import json, sys; sys.path += {folders!r};"
         f"from {function.__module__} import {function.__name__} as function;"
         f"print(json.dumps(function(*{args!r})))",
     ]

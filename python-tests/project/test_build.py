@@ -11,7 +11,7 @@ import pytest
 import shardwood
 from shardwood import _abi
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def cmake(*arguments):

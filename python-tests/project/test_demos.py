@@ -11,7 +11,7 @@ import pytest
 
 from support import counting, make_frame
 
-DEMOS = Path(__file__).resolve().parents[1] / "demo"
+DEMOS = Path(__file__).resolve().parents[2] / "demo"
 spec = importlib.util.spec_from_file_location("train_demo", DEMOS / "train.py")
 train_demo = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(train_demo)

@@ -13,13 +13,13 @@ import xgboost as xgb
 
 import shardwood
 from predict_support import assert_same, by_plugin
-from support import REFERENCE, counting, make_regression, model_of, on, shard_param, train
+from support import REFERENCE, SHARED, counting, make_regression, model_of, on, shard_param, train
 
 # XGBoost's own warning about a pickle of another version.
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*serialized model")
 
 STORED = Path(__file__).parent / "stored"
-RELEASED = Path(__file__).resolve().parents[2] / "shared" / "released"
+RELEASED = SHARED / "released"
 IS_THEIR_VERSION = xgb.__version__ == "3.4.1"
 LOSS = r'(?s)ignores .*another version.*set_param\(\{"tree_method": "shard_hist"'
 ESTIMATORS = [xgb.XGBRegressor, shardwood.XGBRegressor]
