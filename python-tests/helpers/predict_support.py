@@ -8,7 +8,7 @@ import xgboost as xgb
 
 from support import counting, make_regression, on
 
-ROWS = 2500  # Enough for the padded layout.
+ROWS = 2500  # Enough for the padded format.
 KINDS = {
     "regression": {},
     "binary": {"objective": "binary:logistic"},
