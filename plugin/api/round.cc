@@ -55,6 +55,8 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   if (!devices.IsGpu() || request.matrix.fields.n_rows < kLargeRows || fields.version == 0) {
     return false;
   }
+  // Cuts outlast the round, so they must never come from weights that may be stale.
+  if (!shards_.Matrix()->IsBinned(request.rows, booster_.state_->max_bin)) return false;
   // The threads that feed the GPUs must not be crowded out.
   auto const n_threads = CpuThreads() - devices.Size() - 1;
   FieldHashes hashes;

@@ -133,14 +133,18 @@ void ShardedMatrix::CheckPermanentBinsFit(RowSource const& source, int max_bin) 
   }
 }
 
+bool ShardedMatrix::IsBinned(RowSource const& source, int max_bin) const {
+  if (bins_ && source.EncodingHash() == encoding_hash_) return max_bin_ == max_bin;
+  // Permanent bins serve as they are, unless the model has other codes for the categories. Then
+  // they are decoded, and binned a second time into `bins_`.
+  return permanent_bins_ && !source.Recodes();
+}
+
 BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& source, int max_bin) {
   DropIfEncodingChanged(source);
   if (permanent_bins_) CheckPermanentBinsFit(source, max_bin);
-  // Permanent bins serve as they are, unless the model has other codes for the categories. Then
-  // they are decoded, and binned a second time into `bins_`.
-  bool const ready = bins_ ? max_bin_ == max_bin : permanent_bins_ && !source.Recodes();
   // Binning is a collective, so if one worker needs it, all must take part.
-  auto const [same_cuts, must_bin] = comm.Compare(permanent_hash_, !ready);
+  auto const [same_cuts, must_bin] = comm.Compare(permanent_hash_, !IsBinned(source, max_bin));
   if (!same_cuts) {
     Fail("The workers' matrices have different cuts. Let all workers build their ShardedDMatrix ",
          "together, inside the communicator.");

@@ -58,6 +58,8 @@ class ShardedMatrix {
   /// The bins for training. They are sketched with the current weights on first need, and again
   /// only if `max_bin`, the source's encoding or the job's workers change.
   BinnedMatrix const& Bins(Communicator& comm, RowSource const& source, int max_bin);
+  /// Whether `Bins` would return bins that are there already, and so not read the weights.
+  [[nodiscard]] bool IsBinned(RowSource const& source, int max_bin) const;
   /// The bins that `Bins` last made, or null if they have been dropped.
   [[nodiscard]] BinnedMatrix const* LastBins() const { return bins_ ? &*bins_ : nullptr; }
 

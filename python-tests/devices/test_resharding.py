@@ -301,3 +301,22 @@ def test_a_pickle_works_on_a_machine_with_fewer_gpus(tmp_path, n_visible):
         unpickle_and_refit, str(tmp_path / "pickle"), CUDA_VISIBLE_DEVICES="0" * n_visible
     )
     assert result == [digest(estimator.predict(X)), model_of(estimator.get_booster()), n_visible]
+
+
+def test_new_cuts_follow_weights_that_were_set_just_before(backend):
+    # From 100,000 rows on, a GPU starts its round before the CPU has checked the weights.
+    X, y = make_regression(120_000, 2)
+
+    def model(where):
+        dtrain = xgb.DMatrix(X, y, weight=np.ones(len(y)))
+        booster = xgb.Booster(where | {"max_bin": 8, "max_depth": 2}, [dtrain])
+        for iteration in range(2):
+            booster.update(dtrain, iteration)
+        dtrain.set_weight(np.exp(2 * X[:, 0]))
+        booster.set_param({"max_bin": 4})
+        with counting() as rise:
+            booster.update(dtrain, 2)
+        assert rise["sketches"] == 1
+        return model_of(booster)
+
+    assert model(on(backend)) == model(REFERENCE)
