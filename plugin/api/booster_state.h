@@ -42,8 +42,10 @@ class BoosterState {
   /// How many margins a row has. XGBoost may learn that only from the first labels.
   std::function<std::size_t()> n_outputs = [] { return 1; };
   int max_bin = Footprint{}.max_bin;
-  bool active = false;           ///< The booster asked for `shard_hist`.
-  bool grows_on_shards = false;  ///< And no updater of XGBoost's, such as refresh, takes its place.
+  bool active = false;  ///< The booster asked for `shard_hist`.
+  /// It is active, names no sequence of updaters, and grows new trees. Otherwise XGBoost runs the
+  /// round.
+  bool grows_on_shards = false;
 
   /// Set by the objective in place of filling XGBoost's gradient matrix at `host_gradients`.
   /// The round then computes the gradients on the shards.

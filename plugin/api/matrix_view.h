@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "data/fields.h"
-#include "data/matrix.h"
 #include "data/input/source.h"
+#include "data/matrix.h"
 
 namespace shardwood::api {
 
@@ -20,7 +20,8 @@ struct MatrixView {
 };
 
 /// Makes the reader of a matrix's features. That can fail, for example on an unknown category. In a
-/// distributed job it must then fail inside `RunCollectively`, so that the other workers hear of it.
+/// distributed job it must then fail inside `RunCollectively`, so that the other workers hear of
+/// it.
 using OpenRows = std::function<std::unique_ptr<RowSource>()>;
 
 }  // namespace shardwood::api

@@ -30,7 +30,9 @@ struct RoundRequest {
 /// Keeps the shards locked until the adapter has put the new trees in the model.
 class Round {
  public:
-  /// Grows the trees. A tree may be written twice, and the second then replaces the first.
+  /// Grows the trees. On a large matrix the GPUs grow them while the CPU checks the labels, and
+  /// grow them again if those have changed. A tree may thus be written twice, and the second
+  /// counts.
   Round(Communicator& comm, Booster* booster, RoundRequest const& request);
 
   /// The trees have become round `index` of the model, which now has `n_trees`.

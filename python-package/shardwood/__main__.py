@@ -9,7 +9,7 @@ import numpy as np
 import xgboost
 
 from . import __version__, placement, visible_gpus
-from ._library import HOST, LIBRARY, call_for_json, message_of
+from ._library import LIBRARY, XGBOOST_LIBRARY, call_for_json, message_of
 from ._machine import describe_gpus, describe_nccl
 
 
@@ -39,7 +39,7 @@ def main() -> int:
     has_cuda = call_for_json(LIBRARY.ShardwoodBuildInfo)["cuda"]
     _show("Shardwood", f"{__version__}, built {'with' if has_cuda else 'without'} CUDA")
     _show("Python", platform.python_version())
-    _show("XGBoost", f"{xgboost.__version__}, {HOST._name}")
+    _show("XGBoost", f"{xgboost.__version__}, {XGBOOST_LIBRARY._name}")
     gpus = dict(describe_gpus())
     for topic, text in gpus.items():
         _show(topic, text)

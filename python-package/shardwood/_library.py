@@ -8,18 +8,26 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from xgboost.core import _LIB as HOST
+# These two are not taken from _compat.py, which may be imported only once the release is accepted.
+from xgboost.core import _LIB as XGBOOST_LIBRARY
 from xgboost.core import _check_call as check_call
 
 from . import _abi, _trial
 from ._elf import LoadedLibrary
 
-__all__ = ["HOST", "LIBRARY", "call_for_json", "check_call", "message_of", "set_test_switch"]
+__all__ = [
+    "LIBRARY",
+    "XGBOOST_LIBRARY",
+    "call_for_json",
+    "check_call",
+    "message_of",
+    "set_test_switch",
+]
 
 
 def _xgboost_version() -> tuple[int, ...]:
     parts = [ctypes.c_int() for _ in range(3)]
-    HOST.XGBoostVersion(*map(ctypes.byref, parts))
+    XGBOOST_LIBRARY.XGBoostVersion(*map(ctypes.byref, parts))
     return tuple(part.value for part in parts)
 
 
@@ -49,7 +57,7 @@ def _point_to_nccl() -> None:
 
 def _load() -> ctypes.CDLL:
     release = _abi.release_of(_xgboost_version())
-    xgboost = LoadedLibrary(HOST.XGBoostVersion)
+    xgboost = LoadedLibrary(XGBOOST_LIBRARY.XGBoostVersion)
     adapter = _path_of(f"shardwood_{release}")
     _fill_bridge(ctypes.CDLL(_path_of(f"shardwood_bridge_{release}")), xgboost)
     # Loading the adapter runs code that registers it with XGBoost, so all checks come first.

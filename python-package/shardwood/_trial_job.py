@@ -13,7 +13,7 @@ import xgboost
 
 from ._elf import LoadedLibrary
 from ._introspection import stats
-from ._library import HOST, LIBRARY, check_call, message_of
+from ._library import LIBRARY, XGBOOST_LIBRARY, check_call, message_of
 
 _ROUNDS = 3
 _PARAMS = {"tree_method": "shard_hist", "n_gpus": 0, "nthread": 1, "max_cat_to_onehot": 4}
@@ -49,7 +49,7 @@ def main() -> None:
         digest = hash_of_results()
     except xgboost.core.XGBoostError as error:
         sys.exit(" ".join(message_of(error).split()))  # The parent reports the last line.
-    print(LoadedLibrary(HOST.XGBoostVersion).identity, digest)
+    print(LoadedLibrary(XGBOOST_LIBRARY.XGBoostVersion).identity, digest)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,11 @@ import record_abi
 from bare_xgboost import try_import, try_import_after_replacing_the_library, try_import_as_version
 from shardwood import _abi, _trial, _trial_job
 from shardwood._elf import ElfFile, LoadedLibrary
-from shardwood._library import HOST, LIBRARY, check_call
+from shardwood._library import LIBRARY, XGBOOST_LIBRARY, check_call
 from support import XGBOOST_RELEASE, in_child
 
 RELEASE = _abi.release_of(XGBOOST_RELEASE)
-LOADED = LoadedLibrary(HOST.XGBoostVersion)
+LOADED = LoadedLibrary(XGBOOST_LIBRARY.XGBoostVersion)
 REMEDY = 'pip uninstall -y xgboost xgboost-cpu\n    pip install "xgboost>=3.4,<3.6"'
 GBTREE = "_ZTVN7xgboost3gbm6GBTreeE"
 
@@ -101,7 +101,7 @@ def test_a_stripped_build_works_if_it_exports_its_symbols(copy_of, other_xgboost
 
 
 def test_a_stripped_plain_wheel_is_refused(copy_of, installed):
-    if hasattr(HOST, GBTREE):
+    if hasattr(XGBOOST_LIBRARY, GBTREE):
         pytest.skip("the installed XGBoost exports its symbols")
     strip(copy_of(installed))
     refusal, _ = in_child(try_import)

@@ -40,7 +40,7 @@ def describe_this_build():
     from shardwood import _abi, _elf, _library, _trial_job
 
     release = "_".join(xgboost.__version__.split(".")[:2])
-    library = _elf.LoadedLibrary(_library.HOST.XGBoostVersion)
+    library = _elf.LoadedLibrary(_library.XGBOOST_LIBRARY.XGBoostVersion)
     vtables = _abi.read_vtables(library, vtables_of(release))
     return {
         "release": release,

@@ -19,9 +19,8 @@ namespace {
 
 Step RootStep() { return {.batch = {0, 1}, .slots = {0, 1}}; }
 
-/// How many histograms a device may store at once, and at least two. They may take two bytes for
-/// each value of the matrix, as dense bins do, or half a gigabyte if that is more. The limits in
-/// `params` come first. Only a distributed job has `n_workers`.
+/// How many histograms a device may store at once: at least two. `n_workers` is set only in a
+/// distributed job. docs/tree-growth.md describes the limits.
 std::size_t SlotBudget(std::optional<int> n_workers, Tuning const& tuning, BinnedMatrix const& bins,
                        Workspaces const& workspaces, TreeParams const& params) {
   constexpr std::size_t kLeast = std::size_t{1} << 29;
@@ -92,7 +91,7 @@ PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams 
     n_nodes = GrowWithHostPlanning(comm, group, exchange, params, n_slots);
   }
 
-  auto const nodes = DownloadNodes(group, {0, 0});
+  auto const nodes = DownloadNodes(group, {0, 0});  // The nodes are on the host already.
   auto tree = Collect(nodes, n_nodes, params, input.bins.Summary());
   if (params.compare_ranks) CompareRanks(group, nodes, n_nodes);
   if (refits) RefitLeaves(comm, rows_, sampler_.Apply(input.value_gradients), params, &tree);

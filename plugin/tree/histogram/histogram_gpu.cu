@@ -2,8 +2,8 @@
 //
 // For dense bins, a block sums a chunk of rows for a few features in shared memory, and adds the
 // result to the global histogram. histogram_tables.cuh does the summing, and histogram_chunks.cuh
-// shares the rows among the blocks. Sparse bins, and features too large for shared memory, go
-// straight to the global histogram.
+// shares the rows among the blocks. If the bins are sparse, or any one feature is too large for
+// shared memory, all features go straight to the global histogram.
 #include "runtime/gpu.cuh"
 #include "tree/histogram/histogram.h"
 #include "tree/histogram/histogram_chunks.cuh"
