@@ -117,7 +117,7 @@ def test_every_worker_learns_the_code_and_the_rank_of_a_failure():
     def work(rank):
         matrix = xgb.DMatrix(X[THIRDS[rank]], Y[THIRDS[rank]])
         with pytest.raises(xgb.core.XGBoostError, match="worker 1") as failure:
-            xgb.train(PARAMS | ({"gpu_ids": "99"} if rank == 1 else {}), matrix, 1)
+            xgb.train(PARAMS | ({"n_gpus": 99, "n_shards": 99} if rank == 1 else {}), matrix, 1)
         collective_failure = diagnose(failure.value)
         with pytest.raises(xgb.core.XGBoostError) as own_failure:
             matrix.set_label(np.full(200, np.nan))
