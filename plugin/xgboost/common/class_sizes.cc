@@ -12,6 +12,7 @@
 
 #include "runtime/error.h"
 #include "src/data/proxy_dmatrix.h"
+#include "src/gbm/gbtree.h"
 #include "xgboost/common/booster_factory.h"
 #include "xgboost/common/c_api.h"
 
