@@ -1,6 +1,12 @@
 // Finds the GPUs, and sets up each one on first use.
+#include <dlfcn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <cstdint>
 
 #include "runtime/back_ends.h"
@@ -16,8 +22,28 @@ struct GpuCount {
   cudaError_t status = cudaSuccess;
 };
 
+/// Whether starting CUDA would kill this process. The driver crashes in a forked child if the
+/// parent had tried to start it and found no GPU. The plain xgboost wheels always try, and no call
+/// of CUDA's reveals that, so a second child is sent ahead.
+bool StartingCudaCrashes() {
+  if (!IsForkedChild() || dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) == nullptr) return false;
+  auto const scout = fork();
+  if (scout == 0) {
+    // Its crash must leave neither a report nor a core file.
+    prctl(PR_SET_DUMPABLE, 0);
+    for (int const signal : {SIGSEGV, SIGBUS, SIGABRT}) std::signal(signal, SIG_DFL);
+    int n_gpus = 0;
+    cudaGetDeviceCount(&n_gpus);
+    _exit(0);
+  }
+  int status = 0;
+  return scout > 0 && TEMP_FAILURE_RETRY(waitpid(scout, &status, 0)) == scout &&
+         WIFSIGNALED(status);
+}
+
 GpuCount const& PhysicalGpus() {
   static GpuCount const count = [] {
+    if (StartingCudaCrashes()) return GpuCount{0, cudaErrorInitializationError};
     GpuCount result;
     result.status = cudaGetDeviceCount(&result.n_gpus);
     if (result.status != cudaSuccess) result.n_gpus = 0;
@@ -144,6 +170,10 @@ int VisibleGpus() {
 }
 
 std::string WhyNoGpu() {
+  if (IsForkedChild() && PhysicalGpus().status == cudaErrorInitializationError) {
+    return "this process was forked after CUDA had started, as a plain xgboost wheel starts it. To "
+           "use a GPU, choose multiprocessing's 'spawn' start method";
+  }
   return std::string{"CUDA found no GPU ("} + cudaGetErrorString(PhysicalGpus().status) + ")";
 }
 
