@@ -25,6 +25,7 @@ def _results() -> Iterator[bytes]:
     X = (np.arange(2000).reshape(500, 4) ** 2 % 251 % [23, 17, 11, 7]).astype(np.float32)
     label, weight = X[:, 0] - 3 * (X[:, 3] % 3), 1 + X[:, 1] % 2
     X[::9, 0] = np.nan
+    trees_before = stats()["trees_grown"]
     for kind in (xgboost.DMatrix, xgboost.QuantileDMatrix):
         matrix = kind(X, label, weight=weight, feature_types=[*"qqqc"], enable_categorical=True)
         booster = xgboost.train(_PARAMS, matrix, _ROUNDS)
@@ -35,7 +36,7 @@ def _results() -> Iterator[bytes]:
         # A loaded model is predicted by XGBoost itself, which thus reads the trees that we wrote.
         loaded = xgboost.Booster(model_file=booster.save_raw())
         yield loaded.predict(matrix, pred_leaf=True).tobytes()
-    yield str(stats()["trees_grown"]).encode()
+    yield str(stats()["trees_grown"] - trees_before).encode()
 
 
 def hash_of_results() -> str:

@@ -243,6 +243,10 @@ def test_a_cache_that_cannot_be_written_only_repeats_the_trial(count_trials, cac
     assert count_trials() == 2
 
 
+def test_the_hash_of_the_trial_does_not_depend_on_earlier_training():
+    assert _trial_job.hash_of_results() == _trial_job.hash_of_results()
+
+
 def test_the_record_of_this_release_is_up_to_date():
     stale = "Run `make abi`, if the change was intended."
     record = _abi.record_of(RELEASE)
