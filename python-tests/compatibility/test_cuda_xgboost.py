@@ -10,7 +10,7 @@ import shardwood
 from bare_xgboost import train_stock_on_gpu
 from cases import CASES, expected, outcome
 from sharded_support import Batches, batches_of
-from stock_predictions import predict_with_stock
+from stock_predictions import WHOLE_BLOCKS, predict_with_stock
 from support import REFERENCE, counting, in_child, make_frame, make_regression, model_of, train
 
 pytestmark = [
@@ -135,7 +135,7 @@ def test_our_estimator_with_hist_gives_gpu_arrays_to_xgboost_as_they_are():
 
 
 def test_one_booster_takes_turns_with_stock_on_the_gpu():
-    frame, y = make_frame()
+    frame, y = make_frame(6 * WHOLE_BLOCKS)
     dtrain = xgb.DMatrix(frame, y)
     booster = xgb.Booster({"device": "cuda"}, [dtrain])
     for round_, method in enumerate(["hist", "shard_hist"] * 2 + ["hist"]):

@@ -13,6 +13,9 @@ MODES = [
     {"pred_interactions": True},
     {"pred_contribs": True, "approx_contribs": True},
 ]
+# In a thread block that is not full, XGBoost's CUDA kernel for pred_leaf clears only part of its
+# shared memory, so a missing value reads what an earlier kernel left. This many rows fill blocks.
+WHOLE_BLOCKS = 256
 
 
 def predict_with_stock(device):
@@ -29,7 +32,7 @@ def predict_with_stock(device):
         booster = xgb.train(params | where, xgb.DMatrix(X, y), 3)
         # XGBoost approximates contributions only for scalar leaves, and on the CPU.
         for options in MODES if params is not vector and device == "cpu" else MODES[:-1]:
-            result = booster.predict(xgb.DMatrix(X[:40]), **options)
+            result = booster.predict(xgb.DMatrix(X[:WHOLE_BLOCKS]), **options)
             assert result.any()
             results.append(result.tolist())
     return ["shardwood" in sys.modules, results]
