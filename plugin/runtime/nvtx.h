@@ -10,7 +10,7 @@ class NvtxRange {
   explicit NvtxRange(char const* name);
   NvtxRange(NvtxRange const&) = delete;
   NvtxRange& operator=(NvtxRange const&) = delete;
-  ~NvtxRange();
+  ~NvtxRange();  // NOLINT(performance-trivially-destructible): only without CUDA.
 };
 
 }  // namespace shardwood

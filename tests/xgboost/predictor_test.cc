@@ -20,7 +20,6 @@ namespace {
 
 using xgboost::Args;
 using xgboost::DMatrix;
-using xgboost::Json;
 using xgboost::Predictor;
 using xgboost::RegTree;
 using Floats = std::vector<float>;

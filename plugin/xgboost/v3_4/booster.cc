@@ -39,6 +39,7 @@ class ShardBooster final : public BoosterBase {
     PredictInPlace(*proxy, missing, &out->predictions, begin, end);
   }
 
+  // NOLINTBEGIN(bugprone-parent-virtual-call): BoosterBase declares these three without a body.
   void PredictLeaf(DMatrix* matrix, Floats* out, Layer begin, Layer end,
                    bool strict_shape) override {
     if (!State().active) return GBTree::PredictLeaf(matrix, out, begin, end, strict_shape);
@@ -58,6 +59,7 @@ class ShardBooster final : public BoosterBase {
     }
     Explain(matrix, out, begin, end, Explanation::kInteractions, approximate);
   }
+  // NOLINTEND(bugprone-parent-virtual-call)
 };
 
 }  // namespace
