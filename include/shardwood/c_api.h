@@ -20,8 +20,27 @@ XGB_DLL int ShardwoodVisibleGpus(int* out_count);
 XGB_DLL int ShardwoodStats(char const** out_json);
 
 /* JSON: the matrix's shards, a list of {"device", "begin", "end"}. Empty before its first use.
- * A shard that lies in host memory also has "streamed": true. */
+ * A shard that lies in host memory also has "streamed": true. If the matrix keeps its values, and
+ * they have had to leave the devices, each shard has "values_on_host": true. */
 XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json);
+
+/* JSON: how the booster was last configured, and where it has run.
+ *
+ *   "predicts"  Whether Shardwood makes its predictions.
+ *   "grows"     Whether Shardwood runs its rounds, with no updater of XGBoost's.
+ *   "predates"  Whether XGBoost made it before this library was loaded. It then cannot run on
+ *               Shardwood until XGBoosterReset has rebuilt it.
+ *   "shards"    Those of its last round on Shardwood, as for a matrix. Empty if it has had none.
+ */
+XGB_DLL int ShardwoodBoosterInfo(BoosterHandle booster, char const** out_json);
+
+/* While this is on, each booster that would use "hist" runs on Shardwood, from the next time that
+ * it is given parameters or loaded. See docs/accelerator.md. */
+XGB_DLL int ShardwoodSetAccelerator(int is_on);
+
+/* Stores 1 if the booster has the matrix's feature names, and has feature types or the matrix has
+ * none. Otherwise stores 0. This is quicker than fetching both lists from both. */
+XGB_DLL int ShardwoodHasFeatureInfoOf(BoosterHandle booster, DMatrixHandle matrix, int* out);
 
 /* For a worker of a distributed job: its matrix holds n_runs runs of rows, one after the other, and
  * run i is the sizes[i] global rows from begins[i] on. Without this, rows count in rank order. */

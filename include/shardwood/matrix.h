@@ -1,4 +1,4 @@
-/* A DMatrix that is binned straight onto the shards and keeps no values: Python's ShardedDMatrix.
+/* A DMatrix that goes straight to the shards: Python's ShardedDMatrix.
  *
  * Errors are reported as in c_api.h. Make one in three steps: ShardwoodDMatrixCreate, XGBoost's own
  * setters for labels, weights and feature types, and ShardwoodDMatrixFill. XGDMatrixFree frees it.
@@ -18,6 +18,10 @@
  *   "nthread"     0 or less for all.
  *   "unstable"    Whether to check that each pass over the chunks gives the same values.
  *   "params"      Strings for any of n_gpus, gpu_ids, n_shards, max_gpu_memory and device.
+ *   "keeps"       Optional: "bins", the default, "values" or "quantiles". With "values" the matrix
+ *                 does all that XGBoost's DMatrix does. It is binned at once only if it has a
+ *                 "max_bin" or a reference. With "quantiles" it keeps only bins, and does what
+ *                 XGBoost's QuantileDMatrix does: any model predicts from their lower edges.
  */
 XGB_DLL int ShardwoodDMatrixCreate(char const* config, DMatrixHandle* out);
 
@@ -48,6 +52,9 @@ XGB_DLL int ShardwoodDMatrixFill(DMatrixHandle matrix, DMatrixHandle ref,
 /* Sets the labels of such a matrix from arrays that may lie on a GPU. `labels` has the "arrays" and
  * the "device" of a chunk. */
 XGB_DLL int ShardwoodDMatrixSetLabels(DMatrixHandle matrix, char const* labels);
+
+/* XGDMatrixSaveBinary, for XGBoost's matrices and for those that keep their values. */
+XGB_DLL int ShardwoodDMatrixSaveBinary(DMatrixHandle matrix, char const* path, int silent);
 
 /* XGDMatrixGetQuantileCut, for any matrix. It also knows the cuts that Shardwood has found. */
 XGB_DLL int ShardwoodDMatrixGetQuantileCut(DMatrixHandle matrix, char const* config,

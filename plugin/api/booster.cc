@@ -12,26 +12,31 @@ void Booster::ForgetModel() {
   predictor_.ForgetModel();
 }
 
+void Booster::Attract(MatrixView const& matrix) const {
+  auto const call_scope = state_->BeginCall();
+  (void)state_->Lock(Communicator::Local(), matrix);
+}
+
 void Booster::PredictMargins(MatrixView const& matrix, OpenRows const& open_rows,
                              ModelView const& model, TreeSelection trees, bool training,
                              std::vector<float>* out) {
   auto* const call = DirectCall::Current();
   // The round will bring the margins up to date itself.
-  if (call != nullptr && training && state_->grows_on_shards) return out->clear();
+  bool const for_user = call != nullptr && call->wants_training_margins;
+  if (call != nullptr && training && !for_user && state_->grows_on_shards) return out->clear();
 
   auto const call_scope = state_->BeginCall();
   bool const evaluating = call != nullptr && !training;
   bool const whole_model = trees.begin == 0 && trees.end == model.Trees();
   if (!whole_model || !(evaluating || training || margins_.Has(matrix.shards))) {
-    // Whatever the matrix holds on the devices follows the booster's placement.
-    (void)state_->Lock(Communicator::Local(), matrix);
+    Attract(matrix);
     return predictions_.Predict(matrix, *open_rows(), model, trees, predictor_, out);
   }
   auto const predict_on_shards = [&](Communicator& comm) {
     auto const shards = state_->Lock(comm, matrix);
     (void)shards.FreshFields();
     auto const& margins = margins_.UpToDate(shards, *open_rows(), model, trees.weights, predictor_);
-    if (evaluating) {
+    if (evaluating || for_user) {
       call->predictions = margins.values;
       return out->clear();
     }

@@ -24,6 +24,9 @@ class Booster {
   /// The model has changed other than by growing: drops all that was computed from it.
   void ForgetModel();
 
+  /// Moves whatever the matrix holds on the devices to where this booster wants it.
+  void Attract(MatrixView const& matrix) const;
+
   /// Gives [row][output] margins. `training` says that they are for the next round's objective.
   /// Inside a `DirectCall` they stay on the shards if they can, and `out` is then left empty.
   void PredictMargins(MatrixView const& matrix, OpenRows const& open_rows, ModelView const& model,

@@ -8,7 +8,9 @@ namespace shardwood::api {
 
 void BoosterState::Inherit(BoosterState const& replaced) {
   param = replaced.param;
+  asked = replaced.asked;
   active = replaced.active;
+  last_round = replaced.last_round;
   context_ = replaced.context_;
   unknown_names_ = replaced.unknown_names_;
 }
@@ -33,8 +35,9 @@ Placement const& BoosterState::Where() const {
   static std::atomic<bool> warned{false};
   auto const& placement = settings_.placement;
   if (placement.n_gpus < 0 && VisibleGpus() == 0 && !warned.exchange(true)) {
-    Warn("Shardwood runs on the CPU: " + WhyNoGpu() +
-         ". The results are the same. Set n_gpus=0 to choose the CPU without this warning.");
+    Warn("Shardwood runs on the CPU: " + WhyNoGpu() + ". The results are the same. Set " +
+         (active && !asked ? "device=\"cpu\"" : "n_gpus=0") +
+         " to choose the CPU without this warning.");
   }
   return placement;
 }

@@ -6,12 +6,16 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "api/locked_shards.h"
 #include "api/settings.h"
+#include "api/shard_place.h"
+#include "api/user_gradients.h"
 #include "objective/objective.h"
 #include "runtime/threads.h"
 
@@ -42,16 +46,21 @@ class BoosterState {
   /// How many margins a row has. XGBoost may learn that only from the first labels.
   std::function<std::size_t()> n_outputs = [] { return 1; };
   int max_bin = Footprint{}.max_bin;
-  bool active = false;  ///< The booster asked for `shard_hist`.
+  bool asked = false;   ///< The booster asked for `shard_hist`.
+  bool active = false;  ///< It asked, or the accelerator has taken it over.
   /// It is active, names no sequence of updaters, and grows new trees. Otherwise XGBoost runs the
   /// round.
   bool grows_on_shards = false;
 
-  /// Set by the objective in place of filling XGBoost's gradient matrix at `host_gradients`.
-  /// The round then computes the gradients on the shards.
+  /// The shards of its last round that Shardwood has grown.
+  std::vector<ShardPlace> last_round;
+
+  /// Set in place of filling XGBoost's gradient matrix at `host_gradients`. The round then computes
+  /// the gradients on the shards with `objective`, or reads them from `arrays`.
   struct DeferredGradients {
     void const* host_gradients = nullptr;
     std::shared_ptr<Objective> objective;
+    std::optional<GradientArrays> arrays;
   } deferred;
 
  private:

@@ -9,12 +9,13 @@
 
 namespace shardwood::api {
 
-/// Marks the calling thread as inside `ShardwoodUpdateOneIter` or `ShardwoodEvalOneIter`.
+/// Marks the calling thread as inside `ShardwoodUpdateOneIter`, `ShardwoodEvalOneIter` or
+/// `ShardwoodTrainingMargins`.
 ///
 /// XGBoost asks a booster for margins in the same way whether they go to the user or only to the
-/// objective and the metrics. In these two calls they never reach the user, so they stay on the
-/// shards and XGBoost's vector is left empty. This is a thread-local because XGBoost's learner
-/// stands between those calls and the booster, and passes nothing of ours along.
+/// objective and the metrics. In these calls they never reach the user through XGBoost, so they
+/// stay on the shards and XGBoost's vector is left empty. This is a thread-local because XGBoost's
+/// learner stands between those calls and the booster, and passes nothing of ours along.
 class DirectCall {
  public:
   DirectCall();
@@ -29,6 +30,9 @@ class DirectCall {
   /// after `EvalTransform` its predictions. Replace it, but do not write to it. Null if XGBoost's
   /// vector holds the values.
   std::shared_ptr<Column<float> const> predictions;
+
+  /// The margins for the next round are to be left in `predictions`, for a custom objective.
+  bool wants_training_margins = false;
 
   /// The matrices whose fields were checked in this call. No setter can run before it ends.
   std::vector<ShardedMatrix const*> fresh;

@@ -26,6 +26,7 @@ class PredictionCache {
     std::vector<float> margins;
     int n_trees = 0;  ///< They hold the model's first so many trees.
     std::vector<float> base_scores;
+    std::size_t base_margin_hash = 0;
     std::size_t encoding_hash = 0;
   };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/cut_check.h"
+#include "predict/pipeline/shard_rows.h"
 #include "runtime/error.h"
 
 namespace shardwood::api {
@@ -35,6 +36,11 @@ void CheckBaseMargins(ModelView const& model, std::size_t n_rows, std::size_t gi
   if (given_rows == n_rows && given_columns == model.Outputs()) return;
   Fail("Invalid shape of base_margin. Expected: (", n_rows, ", ", model.Outputs(), "), got (",
        given_rows, ", ", given_columns, ").");
+}
+
+void CheckResultSize(predict::Job const& job, std::size_t n_rows, std::span<float> out) {
+  if (out.size() == n_rows * job.width) return;
+  Fail("There are ", out.size(), " margins for ", n_rows, " rows of ", job.width, " outputs.");
 }
 
 }  // namespace
@@ -75,7 +81,8 @@ void Predictor::AddTrees(ModelView const& model, TreeSelection trees, RowSource 
                          std::span<float> margins) const {
   auto const call_scope = state_->BeginCall();
   auto const forest = Read(model);
-  Run(forest->Margins(RangeOf(model, trees), rows.Rows()), model, rows, margins);
+  CheckSplitsLieOnCuts(rows.DecodedFrom(), model, trees.begin, trees.end);
+  Run(forest->Margins(RangeOf(model, trees), rows.Rows()), rows, margins);
 }
 
 void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
@@ -108,8 +115,9 @@ void Predictor::PredictLeaves(ModelView const& model, int n_trees, RowSource con
   auto const call_scope = state_->BeginCall();
   auto const forest = Read(model);
   auto const job = forest->LeafIds(n_trees);
+  CheckSplitsLieOnCuts(rows.DecodedFrom(), model, 0, n_trees);
   out->resize(rows.Rows() * job.width);
-  Run(job, model, rows, *out);
+  Run(job, rows, *out);
 }
 
 void Predictor::Explain(ModelView const& model, int n_trees, RowSource const& rows,
@@ -123,8 +131,9 @@ void Predictor::Explain(ModelView const& model, int n_trees, RowSource const& ro
   bool const interactions = kind == Explanation::kInteractions;
   auto const job =
       approximate ? forest->ApproxContribs(range, interactions) : forest->Shap(range, interactions);
+  CheckSplitsLieOnCuts(rows.DecodedFrom(), model, 0, n_trees);
   out->resize(rows.Rows() * job.width);
-  Run(job, model, rows, *out);
+  Run(job, rows, *out);
 
   // The last value of each row and output is the bias.
   auto const expectations = forest->Expectations(range);
@@ -157,18 +166,31 @@ std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) co
 
 predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_rows,
                                          std::size_t n_columns, std::span<float> out) const {
-  if (out.size() != n_rows * job.width) {
-    Fail("There are ", out.size(), " margins for ", n_rows, " rows of ", job.width, " outputs.");
-  }
+  CheckResultSize(job, n_rows, out);
   return {job, predict::PlaceHostRows(state_->Context(), state_->Where(), job, n_rows, n_columns),
           n_columns, out.data()};
 }
 
-void Predictor::Run(predict::Job const& job, ModelView const& model, RowSource const& rows,
-                    std::span<float> out) const {
-  CheckSplitsLieOnCuts(rows.DecodedFrom(), model, 0, model.Trees());
+void Predictor::Run(predict::Job const& job, RowSource const& rows, std::span<float> out) const {
+  CheckResultSize(job, rows.Rows(), out);
+  if (job.width == 0) return;
+  if (rows.VisitKeptValues([&](RawMatrix const& values) { RunOnKept(job, values, out); })) return;
   auto const pipeline = Open(job, rows.Rows(), rows.Columns(), out);
-  if (job.width > 0) rows.ForEachPage([&](HostPage const& page) { pipeline.Run(page); });
+  rows.ForEachPage([&](HostPage const& page) { pipeline.Run(page); });
+}
+
+void Predictor::RunOnKept(predict::Job const& job, RawMatrix const& values,
+                          std::span<float> out) const {
+  auto const& devices = values.Rows()->Devices();
+  if (devices.IsGpu() || devices.Size() > 1) return predict::PredictOnShards(job, values, out);
+  // They are one array in host memory, which goes to the devices that suit the job.
+  auto const rows = [&] {
+    StreamScope const scope{devices.At(0)};
+    return values.On(0);
+  }();
+  Open(job, rows.n_rows, rows.n_columns, out).Run([&](auto begin, auto end, float* cells) {
+    std::copy(rows.dense + begin * rows.n_columns, rows.dense + end * rows.n_columns, cells);
+  });
 }
 
 }  // namespace shardwood::api

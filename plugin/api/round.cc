@@ -27,6 +27,7 @@ Round::Round(Communicator& comm, Booster* booster, RoundRequest const& request)
 
 void Round::Commit(int index, int n_trees) {
   log_.Print(index, *shards_.Rows());
+  booster_.state_->last_round = PlacesOf(*shards_.Rows());
   if (margins_ != nullptr) margins_->n_trees = n_trees;
   if (objective_) objective_->CommitRound();
   booster_.trained_version_ = shards_.Matrix()->CurrentFields().version;

@@ -92,7 +92,8 @@ Settings ShardParam::Parse() const {
   if (placement.n_gpus < 0 && placement.gpu_ids.empty()) {
     auto const& device = text_.at("device");
     if (device == "cpu") placement.n_gpus = 0;
-    if (device.starts_with("cuda:") || device.starts_with("gpu:")) {
+    // Like XGBoost, a machine without any GPU takes every such device as the CPU, with a warning.
+    if ((device.starts_with("cuda:") || device.starts_with("gpu:")) && VisibleGpus() > 0) {
       placement.gpu_ids = ParseOrdinals(device.substr(device.find(':') + 1));
     }
   }

@@ -40,6 +40,8 @@ class ShardParam {
   [[nodiscard]] Args Save() const;
   void Load(Args const& saved);
 
+  bool operator==(ShardParam const&) const = default;
+
  private:
   std::map<std::string, std::string> text_;
 };

@@ -11,11 +11,14 @@
 namespace shardwood::api {
 namespace {
 
+void CheckGradientRows(std::size_t n_rows, Layout const& layout) {
+  if (n_rows == layout.Rows()) return;
+  Fail("Mismatching size: there are gradients for ", n_rows, " rows, but the matrix has ",
+       layout.Rows(), ".");
+}
+
 void UploadPlanes(HostGradients const& host, LayoutPtr const& layout, Gradients* out) {
-  if (host.n_rows != layout->Rows()) {
-    Fail("Mismatching size: there are gradients for ", host.n_rows, " rows, but the matrix has ",
-         layout->Rows(), ".");
-  }
+  CheckGradientRows(host.n_rows, *layout);
   out->Reserve(layout, 1, host.n_targets);
   auto const plane = std::make_unique_for_overwrite<GradientPair[]>(host.n_rows);
   for (std::size_t target = 0; target < host.n_targets; ++target) {
@@ -53,7 +56,12 @@ TreeParams WithSettings(TreeParams params, TreeSettings const& settings) {
 }  // namespace
 
 void RoundGradients::Upload(GivenGradients const& given, LayoutPtr const& layout) {
-  UploadPlanes(given.splits, layout, &splits);
+  if (given.arrays != nullptr) {
+    CheckGradientRows(given.arrays->grad.n_rows, *layout);
+    ReadGradients(*given.arrays, layout, &splits);
+  } else {
+    UploadPlanes(given.splits, layout, &splits);
+  }
   if (given.values.n_targets > 0) {
     UploadPlanes(given.values, layout, &values);
   } else {

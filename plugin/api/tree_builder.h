@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/settings.h"
+#include "api/user_gradients.h"
 #include "collective/communicator.h"
 #include "data/bins/bins.h"
 #include "data/fields.h"
@@ -37,6 +38,7 @@ struct GivenGradients {
   HostGradients splits;
   HostGradients
       values;  ///< Empty unless the leaf values come from other gradients than the splits.
+  GradientArrays const* arrays = nullptr;  ///< If set, they take the place of `splits`.
 };
 
 /// A round's gradients on the devices, with a plane for each target.

@@ -17,6 +17,7 @@ ShardedMatrix::~ShardedMatrix() {
   raw_.reset();
   bins_.reset();
   permanent_bins_.reset();
+  kept_.reset();
   if (held_memory) Trim();
 }
 
@@ -33,16 +34,24 @@ void ShardedMatrix::HandOver(ExecutionContext& context) {
   if (bins_) bins_->HandOver(handover);
   if (permanent_bins_) permanent_bins_->HandOver(handover);
   if (raw_) raw_->HandOver(handover);
+  if (kept_) kept_->HandOver(handover);
   fields_.HandOver(handover);
+}
+
+LayoutPtr ShardedMatrix::ValueRowsFor(LayoutPtr const& layout) const {
+  if (!values_on_host_) return layout;
+  return shardwood::Place(layout->Devices().GetContext(), {.n_gpus = 0}, layout->Rows(), 0);
 }
 
 void ShardedMatrix::Reshard(LayoutPtr const& layout) {
   HandOver(layout->Devices().GetContext());
-  if (all_moved_ && *layout_ == *layout) return;
+  auto const value_rows = ValueRowsFor(layout);
+  if (all_moved_ && *layout_ == *layout && (!kept_ || *kept_->Rows() == *value_rows)) return;
   NvtxRange const range{"reshard"};
   bool const moves = HoldsMemory();
   all_moved_ = false;
   request_.reset();
+  if (kept_) kept_->Reshard(value_rows);  // First, because it may make room for the rest.
   if (bins_) bins_->Reshard(layout);
   if (permanent_bins_) permanent_bins_->Reshard(layout);
   if (raw_) raw_->Reshard(layout);
@@ -65,8 +74,17 @@ void ShardedMatrix::Place(ExecutionContext& context, Placement const& placement,
   HandOver(context);
   if (request_ == request) return;
   footprint.current = bins_ || permanent_bins_ ? layout_.get() : nullptr;
-  Reshard(shardwood::Place(context, placement, host.n_rows, n_columns, host.queries, footprint,
-                           global_rows_));
+  footprint.value_bytes = value_bytes_;
+  footprint.current_values = kept_ ? kept_->Rows().get() : nullptr;
+  auto const choose_layout = [&](bool with_values) {
+    footprint.with_values = with_values;
+    return shardwood::Place(context, placement, host.n_rows, n_columns, host.queries, footprint,
+                            global_rows_);
+  };
+  auto const layout = choose_layout(true);
+  request_.reset();
+  values_on_host_ = value_bytes_ > 0 && layout->Devices().Spills();
+  Reshard(values_on_host_ ? choose_layout(false) : layout);
   request_ = std::move(request);
 }
 
@@ -118,13 +136,15 @@ void ShardedMatrix::DropIfEncodingChanged(RowSource const& source) {
 
 RawMatrix const& ShardedMatrix::Raw(RowSource const& source) {
   DropIfEncodingChanged(source);
+  if (kept_ && !source.Recodes() && *kept_->Rows() == *layout_) return *kept_;
   if (!raw_) raw_.emplace(layout_, source);
   return *raw_;
 }
 
 void ShardedMatrix::CheckPermanentBinsFit(RowSource const& source, int max_bin) const {
   if (max_bin != max_bin_) {
-    Fail("max_bin is ", max_bin, ", but this ShardedDMatrix was binned with max_bin=", max_bin_,
+    Fail("Inconsistent `max_bin`: max_bin is ", max_bin,
+         ", but this ShardedDMatrix was binned with max_bin=", max_bin_,
          " and keeps no values. Give both the same max_bin, or use a DMatrix.");
   }
   if (source.Categorical() != permanent_bins_->Summary().categorical) {
@@ -140,7 +160,8 @@ bool ShardedMatrix::IsBinned(RowSource const& source, int max_bin) const {
   return permanent_bins_ && !source.Recodes();
 }
 
-BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& source, int max_bin) {
+BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& source, int max_bin,
+                                        Cuts const& given) {
   DropIfEncodingChanged(source);
   if (permanent_bins_) CheckPermanentBinsFit(source, max_bin);
   // Binning is a collective, so if one worker needs it, all must take part.
@@ -150,10 +171,10 @@ BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& sou
          "together, inside the communicator.");
   }
   if (!must_bin) return bins_ ? *bins_ : *permanent_bins_;
-  auto const given = source.ExistingCuts(max_bin);
+  auto const cuts = given.Features() > 0 ? given : source.ExistingCuts(max_bin);
   bins_.reset();
   raw_.reset();  // Training needs only the bins.
-  bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, given));
+  bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, cuts));
   max_bin_ = max_bin;
   Trim();
   return *bins_;

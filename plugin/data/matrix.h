@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "collective/communicator.h"
@@ -56,8 +57,10 @@ class ShardedMatrix {
   /// The feature values, for predicting on the shards round after round.
   RawMatrix const& Raw(RowSource const& source);
   /// The bins for training. They are sketched with the current weights on first need, and again
-  /// only if `max_bin`, the source's encoding or the job's workers change.
-  BinnedMatrix const& Bins(Communicator& comm, RowSource const& source, int max_bin);
+  /// only if `max_bin`, the source's encoding or the job's workers change. Cuts that are `given`
+  /// take the place of the source's own.
+  BinnedMatrix const& Bins(Communicator& comm, RowSource const& source, int max_bin,
+                           Cuts const& given = {});
   /// Whether `Bins` would return bins that are there already, and so not read the weights.
   [[nodiscard]] bool IsBinned(RowSource const& source, int max_bin) const;
   /// The bins that `Bins` last made, or null if they have been dropped.
@@ -71,6 +74,18 @@ class ShardedMatrix {
   [[nodiscard]] BinnedMatrix const* PermanentBins() const {
     return permanent_bins_ ? &*permanent_bins_ : nullptr;
   }
+
+  /// For a ShardedDMatrix that keeps its values, in three steps: this, `Place`, and `Keep`. The
+  /// values follow the layout, unless some rows would be streamed with them on the devices. They
+  /// then lie in host memory.
+  void PlanToKeep(std::size_t bytes_per_row) { value_bytes_ = bytes_per_row; }
+  /// Where `Place` wants the values.
+  [[nodiscard]] LayoutPtr ValueRows() const { return ValueRowsFor(layout_); }
+  void Keep(RawMatrix values) { kept_.emplace(std::move(values)); }
+  /// What `Keep` was given, or null.
+  [[nodiscard]] RawMatrix const* KeptValues() const { return kept_ ? &*kept_ : nullptr; }
+  [[nodiscard]] std::size_t ValueBytesPerRow() const { return value_bytes_; }
+  [[nodiscard]] bool ValuesAreOnHost() const { return values_on_host_; }
 
  private:
   /// The arguments of `Place` that decide a layout, apart from the free memory.
@@ -92,8 +107,9 @@ class ShardedMatrix {
   };
 
   [[nodiscard]] bool HoldsMemory() const {
-    return raw_ || bins_ || permanent_bins_ || fields_.version != 0;
+    return raw_ || bins_ || permanent_bins_ || kept_ || fields_.version != 0;
   }
+  [[nodiscard]] LayoutPtr ValueRowsFor(LayoutPtr const& layout) const;
   void HandOver(ExecutionContext& context);
   /// Hands the memory that the matrix has freed back to the system.
   void Trim() const noexcept;
@@ -116,6 +132,9 @@ class ShardedMatrix {
   int max_bin_ = 0;
   std::optional<BinnedMatrix> permanent_bins_;
   std::int64_t permanent_hash_ = 0;  ///< Of their summary, for comparing it between workers.
+  std::optional<RawMatrix> kept_;
+  std::size_t value_bytes_ = 0;  ///< What each row of `kept_` takes. 0: the matrix keeps no values.
+  bool values_on_host_ = false;
 };
 
 }  // namespace shardwood

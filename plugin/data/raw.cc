@@ -27,6 +27,10 @@ RaggedColumn<Entry> LoadSparse(LayoutPtr const& layout, RowSource const& source)
   return entries;
 }
 
+bool LoadsDensely(RowSource const& source) {
+  return source.Columns() > 0 && IsWorthDense(source.Rows(), source.Columns(), source.Values());
+}
+
 }  // namespace
 
 RawMatrix::RawMatrix(LayoutPtr layout, RowSource const& source)
@@ -34,7 +38,7 @@ RawMatrix::RawMatrix(LayoutPtr layout, RowSource const& source)
       n_columns_{source.Columns()},
       decoded_from_{source.DecodedFrom()} {
   NvtxRange const range{"load values"};
-  if (n_columns_ > 0 && IsWorthDense(source.Rows(), n_columns_, source.Values())) {
+  if (LoadsDensely(source)) {
     dense_ = {layout_, n_columns_};
     Load(source, {0, n_columns_}, nullptr);
   } else {
@@ -44,6 +48,14 @@ RawMatrix::RawMatrix(LayoutPtr layout, RowSource const& source)
 
 RawMatrix::RawMatrix(LayoutPtr layout, std::size_t n_columns)
     : layout_{std::move(layout)}, n_columns_{n_columns}, dense_{layout_, n_columns} {}
+
+RawMatrix::RawMatrix(Column<float> dense)
+    : layout_{dense.Rows()}, n_columns_{dense.Width()}, dense_{std::move(dense)} {}
+
+std::size_t RawMatrix::BytesPerRow(RowSource const& source) {
+  if (LoadsDensely(source)) return source.Columns() * sizeof(float);
+  return sizeof(std::uint64_t) + source.Values() * sizeof(Entry) / (source.Rows() + 1);
+}
 
 void RawMatrix::Load(RowSource const& source, ColumnRange columns, PassChecksum* checksum) {
   n_columns_ = columns.count;

@@ -59,6 +59,11 @@ class RawMatrix {
   RawMatrix(LayoutPtr layout, RowSource const& source);
   /// Dense, with room for this many columns, and no values until `Load`.
   RawMatrix(LayoutPtr layout, std::size_t n_columns);
+  /// Takes over dense values.
+  explicit RawMatrix(Column<float> dense);
+
+  /// About how many bytes each row takes in a matrix that has loaded `source`.
+  static std::size_t BytesPerRow(RowSource const& source);
 
   /// Replaces the values by these columns of `source`, which must fit in the room that was made.
   /// Unless `checksum` is null, they are also added to it.

@@ -38,10 +38,7 @@ Sketch::CheckRange RefuseBadValues(Layout const& layout, RowSource const& source
   return [&, categorical = source.Categorical()](std::size_t column, float low, float high) {
     for (auto const value : {low, high}) {
       if (std::isinf(value)) {
-        FailAtValue(
-            layout, source, column, value,
-            "Input data contains `inf` or a value too large for float32. Replace it, or pass it "
-            "as `missing`.");
+        FailAtValue(layout, source, column, value, kInfinityRemedy);
       }
       if (categorical[column] != 0 && !IsCategory(value)) {
         FailAtValue(layout, source, column, value,

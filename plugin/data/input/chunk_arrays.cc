@@ -34,6 +34,13 @@ ChunkArrays ChunkArrays::Dense(ExecutionContext& context, Table table, Device* o
   return chunk;
 }
 
+ChunkArrays ChunkArrays::OnStream(Stream& stream, Table table) {
+  ChunkArrays chunk;
+  chunk.table_ = std::move(table);
+  if (stream.IsGpu()) chunk.reader_ = &stream;
+  return chunk;
+}
+
 ChunkArrays ChunkArrays::Csr(std::vector<ArrayBlock> const& arrays, float missing) {
   ChunkArrays chunk;
   chunk.table_.missing = missing;
@@ -57,6 +64,10 @@ void ChunkArrays::CheckColumns(std::size_t n_columns) const {
     CheckSparseRow(row, indices_.subspan(indptr_[row], indptr_[row + 1] - indptr_[row]), n_columns,
                    std::identity{});
   });
+}
+
+Chunk ChunkArrays::AsChunk(std::size_t index, std::size_t first_row) const {
+  return {index, first_row, Rows(), reader_, [this](auto... arguments) { Read(arguments...); }};
 }
 
 void ChunkArrays::Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const {

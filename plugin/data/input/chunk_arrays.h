@@ -1,4 +1,4 @@
-// The user's arrays for one chunk of a ShardedDMatrix, dense or sparse, which are read in place.
+// The arrays of one chunk of rows, dense or sparse, which are read in place.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +18,8 @@ class ChunkArrays {
   /// `owner` is the GPU that holds `table`, or null for host memory. A table on a GPU is read on
   /// `context.On(*owner)`, which this makes wait for the arrays' own CUDA streams.
   static ChunkArrays Dense(ExecutionContext& context, Table table, Device* owner);
+  /// A table of our own, in memory that belongs to `stream`.
+  static ChunkArrays OnStream(Stream& stream, Table table);
   /// The indptr, indices and values of a CSR matrix in host memory.
   static ChunkArrays Csr(std::vector<ArrayBlock> const& arrays, float missing);
 
@@ -26,8 +28,8 @@ class ChunkArrays {
   [[nodiscard]] std::size_t Columns() const { return table_.Columns(); }
   /// Throws unless dense arrays have this many columns, or each sparse row is valid with this many.
   void CheckColumns(std::size_t n_columns) const;
-  /// See `Chunk::reader`.
-  [[nodiscard]] Stream* Reader() const { return reader_; }
+  /// A chunk that reads these arrays. It must not outlive this object.
+  [[nodiscard]] Chunk AsChunk(std::size_t index, std::size_t first_row) const;
 
   /// See `Chunk::read`.
   void Read(std::size_t begin, std::size_t end, ColumnRange columns, float* out) const;

@@ -79,10 +79,10 @@ class PieceCopier {
   std::array<StagingMemory, 2> staging_;
 };
 
-}  // namespace
-
-void ForEachPiece(Layout const& layout, RowSource const& source, ColumnRange columns,
-                  Column<float> const* target, std::function<void(Piece const&)> const& visit) {
+/// `for_each_chunk` visits the chunks in row order.
+template <typename ForEachChunk>
+void VisitPieces(Layout const& layout, ForEachChunk const& for_each_chunk, ColumnRange columns,
+                 Column<float> const* target, std::function<void(Piece const&)> const& visit) {
   auto const piece_rows = PieceRows(layout, columns.count);
   std::map<int, PieceCopier> copiers;
   auto shard = layout.Shards().begin();
@@ -99,10 +99,9 @@ void ForEachPiece(Layout const& layout, RowSource const& source, ColumnRange col
           target != nullptr ? target->On(shard->rank) + rank_row * columns.count : copier.Scratch();
       copier.Copy(chunk, begin, end, out);
       visit({chunk, begin, shard->rank, stream, rank_row, {end - begin, columns.count, out}});
-      source.ReportProgress((end - begin) * columns.count);
     }
   };
-  source.ForEachChunk([&](Chunk const& chunk) {
+  for_each_chunk([&](Chunk const& chunk) {
     // The user may free the chunk once we return or throw, so its reading must have ended by then.
     auto const await = [&] {
       if (chunk.reader != nullptr) chunk.reader->Synchronize();
@@ -115,6 +114,23 @@ void ForEachPiece(Layout const& layout, RowSource const& source, ColumnRange col
     }
     await();
   });
+}
+
+}  // namespace
+
+void ForEachPiece(Layout const& layout, RowSource const& source, ColumnRange columns,
+                  Column<float> const* target, std::function<void(Piece const&)> const& visit) {
+  auto const for_each_chunk = [&](auto const& visit_chunk) { source.ForEachChunk(visit_chunk); };
+  VisitPieces(layout, for_each_chunk, columns, target, [&](Piece const& piece) {
+    visit(piece);
+    source.ReportProgress(piece.rows.n_rows * columns.count);
+  });
+}
+
+void ForEachPiece(Layout const& layout, Chunk const& chunk, ColumnRange columns,
+                  std::function<void(Piece const&)> const& visit) {
+  VisitPieces(
+      layout, [&](auto const& visit_chunk) { visit_chunk(chunk); }, columns, nullptr, visit);
 }
 
 }  // namespace shardwood

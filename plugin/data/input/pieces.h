@@ -27,5 +27,8 @@ struct Piece {
 /// next piece overwrites them.
 void ForEachPiece(Layout const& layout, RowSource const& source, ColumnRange columns,
                   Column<float> const* target, std::function<void(Piece const&)> const& visit);
+/// The same, without a target, for one chunk that has all the rows.
+void ForEachPiece(Layout const& layout, Chunk const& chunk, ColumnRange columns,
+                  std::function<void(Piece const&)> const& visit);
 
 }  // namespace shardwood

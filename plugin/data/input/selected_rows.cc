@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace shardwood {
 
-SelectedRows::SelectedRows(RowSource const& all, std::span<std::uint64_t const> rows)
-    : all_{all}, offsets_(rows.size() + 1) {
+SelectedRows::SelectedRows(RowSource const& all, std::vector<std::uint8_t> categorical,
+                           std::span<std::uint64_t const> rows)
+    : categorical_{std::move(categorical)}, offsets_(rows.size() + 1) {
   // The pages come in row order, so go through the places in the slice in the order of their rows.
   std::vector<std::size_t> places(rows.size());
   std::iota(places.begin(), places.end(), 0);

@@ -1,4 +1,4 @@
-// The source from which a slice of a ShardedDMatrix is binned.
+// The source of a slice of a ShardedDMatrix that has only bins, or sparse values.
 #pragma once
 
 #include <cstddef>
@@ -15,20 +15,19 @@ namespace shardwood {
 /// them.
 class SelectedRows final : public RowSource {
  public:
-  SelectedRows(RowSource const& all, std::span<std::uint64_t const> rows);
+  SelectedRows(RowSource const& all, std::vector<std::uint8_t> categorical,
+               std::span<std::uint64_t const> rows);
 
   [[nodiscard]] std::size_t Rows() const override { return offsets_.size() - 1; }
-  [[nodiscard]] std::size_t Columns() const override { return all_.Columns(); }
+  [[nodiscard]] std::size_t Columns() const override { return categorical_.size(); }
   [[nodiscard]] std::size_t Values() const override { return entries_.size(); }
-  [[nodiscard]] std::vector<std::uint8_t> Categorical() const override {
-    return all_.DecodedFrom()->categorical;
-  }
+  [[nodiscard]] std::vector<std::uint8_t> Categorical() const override { return categorical_; }
   void ForEachPage(std::function<void(HostPage const&)> const& visit) const override {
     if (Rows() > 0) visit({0, offsets_, entries_.data()});
   }
 
  private:
-  RowSource const& all_;
+  std::vector<std::uint8_t> categorical_;
   std::vector<std::uint64_t> offsets_;
   std::vector<Entry> entries_;
 };

@@ -14,6 +14,7 @@
 
 namespace shardwood {
 
+class RawMatrix;
 class Stream;
 
 /// One value of a sparse row. It has the memory layout of `xgboost::Entry`.
@@ -67,6 +68,11 @@ enum class SourceChecks : std::uint8_t {
   kValuesAndPasses,
 };
 
+/// Ends the error for an infinite value. It begins with XGBoost's own words for that.
+constexpr char const* kInfinityRemedy =
+    "Input data contains `inf` or a value too large for float32. Replace it, or pass it as "
+    "`missing`.";
+
 class RowSource {
  public:
   virtual ~RowSource() = default;
@@ -81,6 +87,11 @@ class RowSource {
   virtual void ForEachPage(std::function<void(HostPage const&)> const& visit) const = 0;
   /// Visits the same rows as chunks, in row order. By default, each page is a chunk.
   virtual void ForEachChunk(std::function<void(Chunk const&)> const& visit) const;
+  /// If the values that this source gives already lie on a matrix's shards as dense floats, this
+  /// calls `visit` with them and returns true. They stay where they are until it returns.
+  virtual bool VisitKeptValues(std::function<void(RawMatrix const&)> const& /*visit*/) const {
+    return false;
+  }
   [[nodiscard]] virtual SourceChecks ChecksNeeded() const { return SourceChecks::kNone; }
   /// Called as cells are read, for a progress bar. Binning reads each cell about twice.
   virtual void ReportProgress(std::size_t /*n_cells*/) const {}
@@ -95,8 +106,9 @@ class RowSource {
   [[nodiscard]] virtual std::size_t EncodingHash() const { return 0; }
   /// Whether some category code differs from the one that the matrix was given.
   [[nodiscard]] virtual bool Recodes() const { return false; }
-  /// For a ShardedDMatrix, the bins from which the values are decoded. Otherwise null. Decoded
-  /// values predict correctly only with trees whose thresholds are among these cuts.
+  /// For a ShardedDMatrix that promises exact results from its bins, the bins from which the values
+  /// are decoded. Otherwise null. Only trees whose thresholds are among these cuts keep the
+  /// promise.
   [[nodiscard]] virtual FeatureSummary const* DecodedFrom() const { return nullptr; }
 };
 

@@ -72,6 +72,14 @@ float const* AsDense(Table const& table) {
   return is_dense ? reinterpret_cast<float const*>(first) : nullptr;
 }
 
+float* WritableCells(Table const& out, std::size_t n_rows, std::size_t n_columns) {
+  auto const* dense = AsDense(out);
+  if (out.n_rows != n_rows || out.Columns() != n_columns || (n_rows > 0 && dense == nullptr)) {
+    Fail("The result must be a C-ordered float32 array of ", n_rows, " x ", n_columns, " values.");
+  }
+  return const_cast<float*>(dense);
+}
+
 void ReadOnHost(Table const& table, std::size_t begin, std::size_t end, ColumnRange columns,
                 float* out) {
   table.ForEachBlock(columns, [&](ArrayBlock const& block, std::size_t column) {

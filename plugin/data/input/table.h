@@ -63,6 +63,9 @@ struct Table {
 /// The table's own memory, if that already is [row][column] floats with NaN for what is missing.
 /// Otherwise null.
 float const* AsDense(Table const& table);
+/// The memory of an array that is to receive a result. Throws unless it is dense and has this
+/// shape.
+float* WritableCells(Table const& out, std::size_t n_rows, std::size_t n_columns);
 
 /// Writes rows [begin, end) of a table in host memory to `out` as [row][column], with NaN for what
 /// is missing. It works on the calling thread, and several threads may call it at once.

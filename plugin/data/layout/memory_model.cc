@@ -46,12 +46,14 @@ std::size_t PoolSlack(std::size_t room) { return std::min(room / 3, std::size_t{
 /// one and a half times the histograms' share.
 std::size_t RoomOn(Device& device, std::size_t budget, Footprint const& footprint, RowBytes row) {
   auto others = device.HeldBytes();
-  if (auto const* current = footprint.current) {
-    for (int rank = 0; rank < current->Devices().Size(); ++rank) {
-      if (current->Devices().Members()[rank] != &device) continue;
-      others -= std::min(others, current->RowsOn(rank) * row.resident);
+  auto const leave_out = [&](Layout const* own, std::size_t row_bytes) {
+    for (int rank = 0; own != nullptr && rank < own->Devices().Size(); ++rank) {
+      if (own->Devices().Members()[rank] != &device) continue;
+      others -= std::min(others, own->RowsOn(rank) * row_bytes);
     }
-  }
+  };
+  leave_out(footprint.current, row.resident);
+  leave_out(footprint.current_values, footprint.value_bytes);
   if (budget == 0) budget = device.HeldBytes() + device.FreeBytes();
   return budget - std::min(budget, others + budget / kHistogramShare * 3 / 2);
 }
@@ -97,6 +99,7 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
   auto const n_rows = assignments->back().end;
   if (n_rows == 0) return;
   auto const row = EstimateRow(n_rows, n_columns, footprint);
+  auto const resident_bytes = row.resident + (footprint.with_values ? footprint.value_bytes : 0);
 
   std::vector<SpillPlan> plans(devices->size());
   std::size_t begin = 0;
@@ -108,7 +111,7 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
     auto const room = RoomOn(*(*devices)[rank], budget, footprint, row);
     plan.n_resident = plan.n_rows;
     // Without a spill device there is only one pool.
-    if (plan.n_rows * row.resident <= room - PoolSlack(room) / 2) continue;
+    if (plan.n_rows * resident_bytes <= room - PoolSlack(room) / 2) continue;
     // Two pages are on the GPU at a time: one is in use while the next arrives. Pages beyond this
     // size would hide no more of the copying.
     constexpr std::size_t kLargestPage = std::size_t{64} << 20;
@@ -117,7 +120,7 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
     plan.page_rows = std::max({std::min(room / 6, kLargestPage) / row.paged,
                                DivRoundUp(plan.n_rows, kMostPages), kFewestPageRows});
     auto const taken = 2 * plan.page_rows * row.paged + PoolSlack(room);
-    plan.n_resident = (room - std::min(room, taken)) / row.resident;
+    plan.n_resident = (room - std::min(room, taken)) / resident_bytes;
     plan.spill_rank = static_cast<int>(devices->size());
     devices->push_back(&(*devices)[rank]->SpillDevice());
   }

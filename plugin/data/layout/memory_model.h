@@ -22,6 +22,13 @@ struct Footprint {
   /// back.
   Layout const* current = nullptr;
 
+  /// For a matrix that keeps its values: what they take for each row.
+  std::size_t value_bytes = 0;
+  /// Whether those values are to lie on the devices too, beside the bins.
+  bool with_values = false;
+  /// Where they are now. That memory counts as free too.
+  Layout const* current_values = nullptr;
+
   bool operator==(Footprint const&) const = default;
 };
 

@@ -13,12 +13,6 @@
 namespace shardwood::predict {
 namespace {
 
-/// The limit on the size of a chunk's rows, and on that of its results. A chunk of one row may
-/// exceed it.
-constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
-/// The limit on a chunk's work, in CPU time. A GPU does that much in about a second, so no wait for
-/// a chunk comes near the timeout.
-constexpr double kChunkNanoseconds = 1e12;
 /// Each device has three chunks in flight: the CPU fills one, one is copied, and one is computed.
 constexpr std::size_t kSlotsPerDevice = 3;
 
@@ -183,10 +177,8 @@ void HostRowPipeline::RunStaged(Batch const& batch) const {
     return (end - begin + 1) * sizeof(std::uint64_t) + n_entries * sizeof(Entry);
   };
   auto const result_bytes = job_.width * sizeof(float);
-  auto const max_rows = std::max<std::size_t>(
-      1,
-      std::min({DivRoundUp(batch.count, layout_->Shards().size()), kChunkBytes / (result_bytes + 1),
-                static_cast<std::size_t>(kChunkNanoseconds / (job_.nanoseconds_per_row + 1))}));
+  auto const max_rows = std::clamp<std::size_t>(DivRoundUp(batch.count, layout_->Shards().size()),
+                                                1, MostChunkRows(job_));
   // Each chunk takes as many rows as fit in `kChunkBytes`, but at least one and at most `max_rows`.
   std::vector<StagedChunk> chunks;
   std::size_t max_bytes = 0;

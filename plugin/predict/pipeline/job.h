@@ -24,6 +24,13 @@ struct Job {
   std::function<Launcher(Stream&)> prepare;
 };
 
+/// The limit on the size of a chunk's rows, and on that of its results. A chunk of one row may
+/// exceed it.
+constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
+
+/// How many rows a device may take at a time, given the size of their results and their work.
+std::size_t MostChunkRows(Job const& job);
+
 /// Adds rows that were predicted on `stream` to the counters of `shardwood.stats()`.
 void CountRows(Stream const& stream, std::size_t n_rows);
 

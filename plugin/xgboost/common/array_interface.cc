@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/error.h"
+#include "xgboost/common/c_api.h"
 
 namespace shardwood::adapter {
 namespace {
@@ -87,6 +88,8 @@ std::vector<ArrayBlock> ParseArrays(Json const& arrays, char const* what) {
 
 }  // namespace
 
+Json ParseJson(char const* text) { return Json::Load(xgboost::StringView{&Deref(text)}); }
+
 Json const* Optional(Json const& object, char const* key) {
   auto const& members = get<xgboost::Object const>(object);
   auto const found = members.find(key);
@@ -109,6 +112,12 @@ Table ParseTable(Json const& arrays, char const* name, float missing, Recoding r
   return {name, ParseArrays(arrays, name), missing, std::move(recoding)};
 }
 
+Device* OwnerOf(Json const& description, Table const& table) {
+  auto const* const ordinal = Optional(description, "device");
+  if (ordinal == nullptr || table.n_rows == 0) return nullptr;
+  return &Device::Gpu(static_cast<int>(AsCount(*ordinal)));
+}
+
 ChunkArrays ParseChunk(ExecutionContext& context, Json const& description, float missing,
                        Recoding recoding) {
   if (auto const* csr = Optional(description, "csr")) {
@@ -116,10 +125,7 @@ ChunkArrays ParseChunk(ExecutionContext& context, Json const& description, float
   }
   auto table =
       ParseTable(Required(description, "arrays"), "The data", missing, std::move(recoding));
-  auto const* const ordinal = Optional(description, "device");
-  auto* const owner = ordinal != nullptr && table.n_rows > 0
-                          ? &Device::Gpu(static_cast<int>(AsCount(*ordinal)))
-                          : nullptr;
+  auto* const owner = OwnerOf(description, table);
   return ChunkArrays::Dense(context, std::move(table), owner);
 }
 

@@ -9,6 +9,9 @@
 
 namespace shardwood::adapter {
 
+/// Throws if `text` is null.
+xgboost::Json ParseJson(char const* text);
+
 /// Null if `object` lacks `key`, or has null there.
 xgboost::Json const* Optional(xgboost::Json const& object, char const* key);
 xgboost::Json const& Required(xgboost::Json const& object, char const* key);
@@ -19,6 +22,9 @@ std::size_t AsCount(xgboost::Json const& number);
 /// long as the result.
 Table ParseTable(xgboost::Json const& arrays, char const* name, float missing = kMissing,
                  Recoding recoding = {});
+
+/// The GPU that the "device" of `description` names, or null if `table` is in host memory or empty.
+Device* OwnerOf(xgboost::Json const& description, Table const& table);
 
 /// See `ShardwoodChunkCallback` for `description`. Arrays on a GPU will be read on the stream that
 /// `context` has there, and this makes that stream wait for theirs.

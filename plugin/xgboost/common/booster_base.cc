@@ -2,8 +2,10 @@
 #include "xgboost/common/booster_base.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
+#include "api/services.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/tree_params.h"
 
@@ -14,8 +16,17 @@ using xgboost::get;
 using xgboost::Json;
 
 constexpr char const* kHistUpdater = "grow_quantile_histmaker";
+// The objects of a configuration that hold our parameters. The first says that the booster asked
+// for `shard_hist`. The second does not, so it turns nothing on in a process without the
+// accelerator.
+constexpr char const* kAskedKey = "shard_param";
+constexpr char const* kAcceleratedKey = "accel_param";
+
+std::atomic<bool> accelerator_is_on{false};
 
 }  // namespace
+
+void SetAccelerator(bool is_on) { accelerator_is_on = is_on; }
 
 BoosterBase::BoosterBase(release::ModelShape const* shape, xgboost::Context const* ctx)
     : GBTree{shape, ctx}, state_{StartState(ctx)} {
@@ -27,10 +38,13 @@ BoosterBase::~BoosterBase() { Deactivate(); }
 
 void BoosterBase::Reconfigure(xgboost::Args const& args,
                               std::function<void(xgboost::Args const&)> const& configure_gbtree) {
-  if (std::exchange(was_loaded_, false) && state_->active) state_->param.ShrinkToFit();
+  if (std::exchange(was_loaded_, false) && (state_->asked || accelerator_is_on)) {
+    state_->param.ShrinkToFit();
+  }
   state_->param.Update(args);
   auto const n_trees = model_.trees.size();
   configure_gbtree(TakeOwnNames(args));
+  state_->active = RunsOnShardwood();
   state_->grows_on_shards = state_->active && !specified_updater_ &&
                             tparam_.process_type == xgboost::TreeProcessType::kDefault;
   if (!state_->active) return Deactivate();
@@ -51,8 +65,8 @@ void BoosterBase::Reconfigure(xgboost::Args const& args,
 
 void BoosterBase::SaveConfig(Json* out) const {
   GBTree::SaveConfig(out);
-  if (!state_->active) return;
-  auto& saved = (*out)["shard_param"] = xgboost::Object{};
+  if (!state_->asked && (!state_->active || state_->param == api::ShardParam{})) return;
+  auto& saved = (*out)[state_->asked ? kAskedKey : kAcceleratedKey] = xgboost::Object{};
   for (auto const& [name, text] : state_->param.Save()) saved[name] = xgboost::String{text};
   for (auto& updater : get<xgboost::Array>((*out)["updater"])) {
     auto& name = get<xgboost::String>(updater["name"]);
@@ -63,10 +77,11 @@ void BoosterBase::SaveConfig(Json* out) const {
 void BoosterBase::LoadConfig(Json const& in) {
   GBTree::LoadConfig(in);
   auto const& config = get<xgboost::Object const>(in);
-  auto const stored = config.find("shard_param");
-  state_->active = stored != config.end();
-  was_loaded_ = true;
-  if (!state_->active) return;
+  state_->asked = config.contains(kAskedKey);
+  state_->active = RunsOnShardwood();
+  auto const stored = config.find(state_->asked ? kAskedKey : kAcceleratedKey);
+  was_loaded_ = stored != config.end();
+  if (!was_loaded_) return;
   xgboost::Args saved;
   for (auto const& [name, text] : get<xgboost::Object const>(stored->second)) {
     saved.emplace_back(name, get<xgboost::String const>(text));
@@ -74,17 +89,34 @@ void BoosterBase::LoadConfig(Json const& in) {
   state_->param.Load(saved);
 }
 
+void BoosterBase::Slice(Layer begin, Layer end, Layer step, xgboost::GradientBooster* out,
+                        bool* out_of_bound) const {
+  GBTree::Slice(begin, end, step, out, out_of_bound);
+  if (auto* const part = dynamic_cast<BoosterBase*>(out)) {
+    part->state_->last_round = state_->last_round;
+  }
+}
+
 xgboost::Args BoosterBase::TakeOwnNames(xgboost::Args args) {
   for (auto& [name, value] : args) {
     if (name != "tree_method") continue;
-    state_->active = value == "shard_hist";
-    if (state_->active) value = "hist";
+    state_->asked = value == "shard_hist";
+    if (state_->asked) value = "hist";
   }
   for (auto const& [name, value] : args) {
-    if (name == "updater" && value.find(kUpdaterName) != std::string::npos) state_->active = true;
+    if (name == "updater" && value.find(kUpdaterName) != std::string::npos) state_->asked = true;
   }
   std::erase(args, std::pair<std::string, std::string>{"updater", kUpdaterName});
   return args;
+}
+
+bool BoosterBase::RunsOnShardwood() const {
+  if (state_->asked || !accelerator_is_on) return state_->asked;
+  auto const method = tparam_.tree_method;
+  // In a distributed job, the other workers may have no accelerator, and would make other calls.
+  return (method == xgboost::TreeMethod::kAuto || method == xgboost::TreeMethod::kHist) &&
+         !specified_updater_ && tparam_.process_type == xgboost::TreeProcessType::kDefault &&
+         !ctx_->IsSycl() && !api::IsDistributed();
 }
 
 void BoosterBase::Deactivate() {

@@ -22,6 +22,10 @@
 
 namespace shardwood::adapter {
 
+/// While the accelerator is on, each booster that would use `hist` runs on Shardwood from the next
+/// time that it is configured.
+void SetAccelerator(bool is_on);
+
 class BoosterBase : public xgboost::gbm::GBTree {
  public:
   using DMatrix = xgboost::DMatrix;
@@ -33,6 +37,8 @@ class BoosterBase : public xgboost::gbm::GBTree {
   ~BoosterBase() override;
   void SaveConfig(xgboost::Json* out) const override;
   void LoadConfig(xgboost::Json const& in) override;
+  void Slice(Layer begin, Layer end, Layer step, xgboost::GradientBooster* out,
+             bool* out_of_bound) const override;
 
   // `GBTree` defines these inline. Made abstract again, they are not compiled into the adapter for
   // this class's vtable, and so bring no copies of XGBoost's static variables with them.
@@ -41,13 +47,14 @@ class BoosterBase : public xgboost::gbm::GBTree {
   release::ResultShape PredictInteractionContributions(DMatrix*, Floats*, Layer, Layer,
                                                        bool) override = 0;
 
- protected:
   [[nodiscard]] api::BoosterState const& State() const { return *state_; }
+
+ protected:
   /// Reads our parameters, and calls `configure_gbtree` with the rest, as XGBoost knows them.
   void Reconfigure(xgboost::Args const& args,
                    std::function<void(xgboost::Args const&)> const& configure_gbtree);
 
-  // booster_predict.cc. These are only for a booster that asked for `shard_hist`.
+  // booster_predict.cc. These are only for a booster that runs on Shardwood.
   void PredictMargins(DMatrix* matrix, Floats* out, bool training, Layer begin, Layer end);
   void PredictInPlace(DMatrix const& proxy, float missing, Floats* out, Layer begin,
                       Layer end) const;
@@ -65,12 +72,17 @@ class BoosterBase : public xgboost::gbm::GBTree {
  private:
   /// Notes whether `args` turn the plugin on or off, and returns them as XGBoost knows them.
   xgboost::Args TakeOwnNames(xgboost::Args args);
+  /// Whether it has asked for that, or the accelerator takes it.
+  [[nodiscard]] bool RunsOnShardwood() const;
   void Deactivate();
 
   /// The trees of rounds [begin, end). An end of 0 stands for the last.
   [[nodiscard]] api::TreeSelection TreesOf(Layer begin, Layer end) const;
   /// For the kinds of prediction that must start at the first round.
   [[nodiscard]] int TreesUpTo(Layer begin, Layer end, char const* kind) const;
+
+  /// Values that a matrix keeps are read where they lie, so this first moves them to the booster.
+  [[nodiscard]] DMatrixSource AttractedSource(DMatrix* matrix) const;
 
   [[nodiscard]] std::map<std::string, std::string> DescribeSettings(
       xgboost::ObjFunction const* objective) const;
@@ -93,7 +105,7 @@ class BoosterBase : public xgboost::gbm::GBTree {
   }
 
   std::shared_ptr<api::BoosterState> state_;
-  std::optional<api::Booster> booster_;  ///< Only while the tree method is `shard_hist`.
+  std::optional<api::Booster> booster_;  ///< Only while it runs on Shardwood.
   xgboost::tree::HistMakerTrainParam hist_param_;
   std::vector<float> dropped_weights_;  ///< This round's, with 0 for each tree that is dropped.
   bool was_loaded_ = false;

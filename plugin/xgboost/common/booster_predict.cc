@@ -41,7 +41,7 @@ int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer 
       std::any_of(model_.trees.begin(), model_.trees.begin() + n_trees, has_vector_leaves)) {
     Fail("`strict_shape` cannot arrange the leaves of vector leaf trees. Leave it out.");
   }
-  booster_->GetPredictor().PredictLeaves(TreeModelView{model_}, n_trees, Source(matrix),
+  booster_->GetPredictor().PredictLeaves(TreeModelView{model_}, n_trees, AttractedSource(matrix),
                                          &out->HostVector());
   return n_trees;
 }
@@ -49,8 +49,14 @@ int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer 
 void BoosterBase::Explain(DMatrix* matrix, Floats* out, Layer begin, Layer end,
                           api::Explanation kind, bool approximate) const {
   auto const n_trees = TreesUpTo(begin, end, "contribution");
-  booster_->GetPredictor().Explain(TreeModelView{model_}, n_trees, Source(matrix),
+  booster_->GetPredictor().Explain(TreeModelView{model_}, n_trees, AttractedSource(matrix),
                                    FieldsOf(matrix->Info()), kind, approximate, &out->HostVector());
+}
+
+DMatrixSource BoosterBase::AttractedSource(DMatrix* matrix) const {
+  auto source = Source(matrix);
+  if (source.KeptValues() != nullptr) booster_->Attract(ViewOf(matrix->Info()));
+  return source;
 }
 
 api::TreeSelection BoosterBase::TreesOf(Layer begin, Layer end) const {

@@ -29,24 +29,26 @@ bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer cons
     state_->WarnOfUnknown("objective", NameOfObjective(*objective));
   }
   auto deferred = std::exchange(state_->deferred, {});
-  if (deferred.host_gradients != &gradients.gpair) deferred.objective = nullptr;
+  if (deferred.host_gradients != &gradients.gpair) deferred = {};
+  api::GivenGradients given{.arrays = deferred.arrays ? &*deferred.arrays : nullptr};
+  if (!deferred.objective && !deferred.arrays) given = ViewOf(gradients);
 
   xgboost::gbm::TreesOneIter trees;
   std::optional<api::Round> round;
   api::RunCollectively([&](Communicator& comm) {
     CheckGradientKind(gradients);
     AdoptCategories(matrix);
-    round.emplace(comm, &*booster_,
-                  api::RoundRequest{
-                      .matrix = ViewOf(matrix->Info()),
-                      .rows = Source(matrix),
-                      .model = TreeModelView{model_},
-                      .objective = deferred.objective,
-                      .gradients = deferred.objective ? api::GivenGradients{} : ViewOf(gradients),
-                      .training_weights = TrainingWeights(),
-                      .has_dropout = dparam_.HasDropout(),
-                      .trees = RequestTrees(matrix->Info(), &trees),
-                      .describe_settings = [&] { return DescribeSettings(objective); }});
+    round.emplace(
+        comm, &*booster_,
+        api::RoundRequest{.matrix = ViewOf(matrix->Info()),
+                          .rows = Source(matrix),
+                          .model = TreeModelView{model_},
+                          .objective = deferred.objective,
+                          .gradients = given,
+                          .training_weights = TrainingWeights(),
+                          .has_dropout = dparam_.HasDropout(),
+                          .trees = RequestTrees(matrix->Info(), &trees),
+                          .describe_settings = [&] { return DescribeSettings(objective); }});
   });
   CommitModel(std::move(trees));
   round->Commit(BoostedRounds() - 1, static_cast<int>(model_.trees.size()));

@@ -15,7 +15,7 @@ namespace shardwood::adapter {
 std::shared_ptr<api::BoosterState> StartState(xgboost::Context const* ctx);
 /// The state of the context's booster. An updater or predictor without a booster gets its own.
 std::shared_ptr<api::BoosterState> JoinState(xgboost::Context const* ctx);
-/// Null unless the context's booster asked for `shard_hist`.
+/// Null unless the context's booster runs on Shardwood.
 std::shared_ptr<api::BoosterState> ActiveState(xgboost::Context const* ctx);
 
 /// For an updater or a predictor: reads Shardwood's parameters, unless a booster does that.

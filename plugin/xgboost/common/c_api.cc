@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "api/collective_call.h"
 #include "api/direct_call.h"
@@ -14,6 +15,7 @@
 #include "runtime/error.h"
 #include "runtime/stats.h"
 #include "shardwood/c_api.h"
+#include "xgboost/common/booster_base.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"
 #include "xgboost/common/learner.h"
@@ -24,12 +26,6 @@ namespace shardwood::adapter {
 namespace {
 
 using xgboost::Json;
-
-template <typename T>
-T& Deref(T* pointer) {
-  if (pointer == nullptr) Fail("A Shardwood function was given a null pointer.");
-  return *pointer;
-}
 
 void Return(Json const& value, char const** out) {
   thread_local std::string text;
@@ -68,15 +64,16 @@ int CallDirectly(BoosterHandle booster, bool (*qualifies)(xgboost::Learner const
 }
 
 std::shared_ptr<ShardedMatrix> ShardsOfHandle(DMatrixHandle matrix) {
-  return ShardsOf(Deref(static_cast<std::shared_ptr<xgboost::DMatrix>*>(matrix))->Info());
+  return ShardsOf(MatrixOf(matrix)->Info());
 }
 
-Json Describe(Layout const* layout) {
+Json Describe(std::vector<api::ShardPlace> const& places, bool values_on_host = false) {
   std::vector<Json> shards;
-  for (auto const& shard : layout != nullptr ? layout->Shards() : std::vector<Shard>{}) {
+  for (auto const& shard : places) {
     auto& entry = shards.emplace_back(xgboost::Object{});
-    entry["device"] = layout->Devices().At(shard.rank).Name();
-    if (layout->Devices().At(shard.rank).IsSpill()) entry["streamed"] = xgboost::Boolean{true};
+    entry["device"] = shard.device->Name();
+    if (shard.device->IsSpill()) entry["streamed"] = xgboost::Boolean{true};
+    if (values_on_host) entry["values_on_host"] = xgboost::Boolean{true};
     entry["begin"] = xgboost::Integer{static_cast<std::int64_t>(shard.begin)};
     entry["end"] = xgboost::Integer{static_cast<std::int64_t>(shard.end)};
   }
@@ -113,7 +110,42 @@ XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json) {
   return Guarded([&] {
     auto const shards = ShardsOfHandle(matrix);
     std::scoped_lock const lock{shards->Mutex()};
-    Return(Describe(shards->Rows().get()), out_json);
+    auto const places =
+        shards->Rows() ? api::PlacesOf(*shards->Rows()) : std::vector<api::ShardPlace>{};
+    Return(Describe(places, shards->ValuesAreOnHost()), out_json);
+  });
+}
+
+XGB_DLL int ShardwoodBoosterInfo(BoosterHandle booster, char const** out_json) {
+  return Guarded([&] {
+    auto const& learner = Deref(static_cast<xgboost::Learner*>(booster));
+    auto const* const trees =
+        dynamic_cast<xgboost::gbm::GBTree const*>(LearnerParts::Booster(learner));
+    auto const* const ours = dynamic_cast<BoosterBase const*>(trees);
+    Json info{xgboost::Object{}};
+    info["predicts"] = xgboost::Boolean{ours != nullptr && ours->State().active};
+    info["grows"] = xgboost::Boolean{ours != nullptr && ours->State().grows_on_shards};
+    info["predates"] = xgboost::Boolean{trees != nullptr && ours == nullptr};
+    info["shards"] = ours != nullptr ? Describe(ours->State().last_round) : Describe({});
+    Return(info, out_json);
+  });
+}
+
+XGB_DLL int ShardwoodSetAccelerator(int is_on) {
+  SetAccelerator(is_on != 0);
+  return 0;
+}
+
+XGB_DLL int ShardwoodHasFeatureInfoOf(BoosterHandle booster, DMatrixHandle matrix, int* out) {
+  return Guarded([&] {
+    auto const& learner = Deref(static_cast<xgboost::Learner*>(booster));
+    auto const& info = MatrixOf(matrix)->Info();
+    std::vector<std::string> names;
+    std::vector<std::string> types;
+    learner.GetFeatureNames(&names);
+    learner.GetFeatureTypes(&types);
+    bool const has_types = !types.empty() || info.feature_type_names.empty();
+    Deref(out) = static_cast<int>(names == info.feature_names && has_types);
   });
 }
 

@@ -1,11 +1,28 @@
-// How the C entry points report errors.
+// How the C entry points check their pointers and report errors.
 #pragma once
 
-#include <exception>
+#include <xgboost/c_api.h>
+#include <xgboost/data.h>
 
+#include <exception>
+#include <memory>
+
+#include "runtime/error.h"
 #include "src/c_api/c_api_error.h"
 
 namespace shardwood::adapter {
+
+using MatrixPtr = std::shared_ptr<xgboost::DMatrix>;
+
+template <typename T>
+T& Deref(T* pointer) {
+  if (pointer == nullptr) Fail("A Shardwood function was given a null pointer.");
+  return *pointer;
+}
+
+inline MatrixPtr const& MatrixOf(DMatrixHandle handle) {
+  return Deref(static_cast<MatrixPtr*>(handle));
+}
 
 /// Runs the body of a C entry point, which reports errors as XGBoost's own do.
 template <typename Body>

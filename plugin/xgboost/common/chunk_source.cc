@@ -122,8 +122,7 @@ void ChunkSource::Pass(Visit const& visit) const {
 
 void ChunkSource::ForEachChunk(std::function<void(Chunk const&)> const& visit) const {
   Pass([&](std::size_t index, std::size_t first_row, ChunkArrays const& arrays) {
-    visit({index, first_row, arrays.Rows(), arrays.Reader(),
-           [&](auto... arguments) { arrays.Read(arguments...); }});
+    visit(arrays.AsChunk(index, first_row));
   });
 }
 

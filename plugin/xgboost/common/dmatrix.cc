@@ -7,6 +7,7 @@
 #include "data/bins/decode.h"
 #include "data/hash.h"
 #include "data/input/sparse_rows.h"
+#include "data/kept_values.h"
 #include "runtime/error.h"
 #include "src/data/cat_container.h"
 #include "src/data/ellpack_page.h"
@@ -157,15 +158,23 @@ std::vector<std::uint8_t> DMatrixSource::Categorical() const {
 }
 
 FeatureSummary const* DMatrixSource::DecodedFrom() const {
-  if (!sharded_) return nullptr;
+  auto const* const bins = PermanentSummary();
+  bool const is_exact =
+      bins != nullptr && static_cast<ShardedDMatrix const*>(matrix_)->Keeps() == Kept::kBins;
+  return is_exact ? bins : nullptr;
+}
+
+FeatureSummary const* DMatrixSource::PermanentSummary() const {
+  if (!sharded_ || KeptValues() != nullptr) return nullptr;
   if (sharded_->PermanentBins() == nullptr) Fail("This ShardedDMatrix has not been filled.");
   return &sharded_->PermanentBins()->Summary();
 }
 
 void DMatrixSource::ForEachPage(Visit const& visit) const {
   if (Rows() == 0) return;
-  if (DecodedFrom() != nullptr) {
+  if (sharded_) {
     std::scoped_lock const lock{sharded_->Mutex()};
+    if (PermanentSummary() == nullptr) return ForEachPageOf(*KeptValues(), recoding_, visit);
     return Decode(*sharded_->PermanentBins(), recoding_, visit);
   }
   if (matrix_->PageExists<xgboost::SparsePage>()) {
@@ -188,8 +197,23 @@ void DMatrixSource::ForEachPage(Visit const& visit) const {
   }
 }
 
+void DMatrixSource::ForEachChunk(std::function<void(Chunk const&)> const& visit) const {
+  if (KeptValues() == nullptr) return RowSource::ForEachChunk(visit);
+  std::scoped_lock const lock{sharded_->Mutex()};
+  if (KeptValues()->Sparse()) return RowSource::ForEachChunk(visit);
+  ForEachChunkOf(*KeptValues(), recoding_, visit);
+}
+
+bool DMatrixSource::VisitKeptValues(std::function<void(RawMatrix const&)> const& visit) const {
+  if (KeptValues() == nullptr || Recodes()) return false;
+  std::scoped_lock const lock{sharded_->Mutex()};
+  if (KeptValues()->Sparse()) return false;
+  visit(*KeptValues());
+  return true;
+}
+
 Cuts DMatrixSource::ExistingCuts(int max_bin) const {
-  if (auto const* bins = DecodedFrom()) return bins->cuts;
+  if (auto const* bins = PermanentSummary()) return bins->cuts;
   Cuts cuts;
   if (matrix_->PageExists<xgboost::SparsePage>()) return cuts;
   auto const wanted = BinsOfSize(max_bin);

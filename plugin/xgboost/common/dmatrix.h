@@ -40,10 +40,19 @@ class DMatrixSource final : public RowSource {
   [[nodiscard]] std::size_t Values() const override { return matrix_->Info().num_nonzero_; }
   [[nodiscard]] std::vector<std::uint8_t> Categorical() const override;
   void ForEachPage(std::function<void(HostPage const&)> const& visit) const override;
+  void ForEachChunk(std::function<void(Chunk const&)> const& visit) const override;
+  bool VisitKeptValues(std::function<void(RawMatrix const&)> const& visit) const override;
   [[nodiscard]] Cuts ExistingCuts(int max_bin) const override;
   [[nodiscard]] std::size_t EncodingHash() const override;
   [[nodiscard]] bool Recodes() const override { return !recoding_.Empty(); }
   [[nodiscard]] FeatureSummary const* DecodedFrom() const override;
+
+  /// The bins of a ShardedDMatrix that keeps no values. Otherwise null.
+  [[nodiscard]] FeatureSummary const* PermanentSummary() const;
+  /// The values of a ShardedDMatrix that keeps them. Otherwise null. Lock the matrix to read them.
+  [[nodiscard]] RawMatrix const* KeptValues() const {
+    return sharded_ ? sharded_->KeptValues() : nullptr;
+  }
 
  private:
   [[nodiscard]] xgboost::Context CpuContext() const { return ctx_->MakeCPU(); }

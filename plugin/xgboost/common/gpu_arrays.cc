@@ -32,15 +32,6 @@ Link LinkFor(xgboost::Learner const& learner, bool output_margin) {
   return *link;
 }
 
-/// The memory of `out`, once it is known to be a plain float array of this shape.
-float* CheckedResult(Table const& out, std::size_t n_rows, std::size_t width) {
-  auto const* dense = AsDense(out);
-  if (out.n_rows != n_rows || out.Columns() != width || (n_rows > 0 && dense == nullptr)) {
-    Fail("The result must be a C-ordered float32 array of ", n_rows, " x ", width, " values.");
-  }
-  return const_cast<float*>(dense);
-}
-
 void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
   auto const state = ActiveState(learner.Ctx());
   if (!state) {
@@ -62,7 +53,7 @@ void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
     arrays->categories = get<xgboost::String const>(*names);
   }
   auto const out = ParseTable(Required(request, "out"), "The result");
-  call.out = CheckedResult(out, call.rows.n_rows, PredictionWidth(call.link, learner.Groups()));
+  call.out = WritableCells(out, call.rows.n_rows, PredictionWidth(call.link, learner.Groups()));
   call.owner = &Device::Gpu(static_cast<int>(Integer(Required(request, "device"))));
   std::vector<Table const*> tables{&call.rows};
   if (call.base_margins) tables.push_back(&*call.base_margins);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgboost/c_api.h>
+#include <xgboost/gbm.h>
 #include <xgboost/learner.h>
 #include <xgboost/metric.h>
 #include <xgboost/objective.h>
@@ -23,6 +24,10 @@ inline xgboost::Learner& ConfiguredLearner(BoosterHandle booster) {
 
 /// Never created. Only a subclass may name the learner's protected members.
 struct LearnerParts : xgboost::Learner {
+  /// Null until the learner is first configured.
+  static xgboost::GradientBooster const* Booster(Learner const& learner) {
+    return (learner.*&LearnerParts::gbm_).get();
+  }
   static xgboost::ObjFunction const* Objective(Learner const& learner) {
     return (learner.*&LearnerParts::obj_).get();
   }

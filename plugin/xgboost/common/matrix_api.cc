@@ -22,7 +22,6 @@ namespace {
 
 using xgboost::get;
 using xgboost::Json;
-using Handle = std::shared_ptr<xgboost::DMatrix>;
 
 /// Owns a ShardedDMatrix, and remembers its chunks from one call to the next.
 struct PlannedMatrix {
@@ -36,13 +35,22 @@ void CheckNotNull(Pointers... pointers) {
   if (((pointers == nullptr) || ...)) Fail("A Shardwood function was given a null pointer.");
 }
 
-ChunkPlan const& PlanOf(Handle const& matrix, char const* function) {
+ChunkPlan const& PlanOf(MatrixPtr const& matrix, char const* function) {
   auto const* const planned = std::get_deleter<PlannedMatrix>(matrix);
   if (planned == nullptr) Fail(function, " needs a matrix from ShardwoodDMatrixCreate.");
   return planned->plan;
 }
 
-Handle Create(Json const& config) {
+Kept KeptBy(Json const& config) {
+  auto const* const given = Optional(config, "keeps");
+  auto const name = given != nullptr ? get<xgboost::String const>(*given) : "bins";
+  if (name == "bins") return Kept::kBins;
+  if (name == "quantiles") return Kept::kQuantiles;
+  if (name == "values") return Kept::kValues;
+  Fail("\"keeps\" is '", name, "', but must be bins, quantiles or values.");
+}
+
+MatrixPtr Create(Json const& config) {
   ChunkPlan plan{{},
                  get<xgboost::Number const>(Required(config, "missing")),
                  get<xgboost::Boolean const>(Required(config, "unstable"))
@@ -70,8 +78,9 @@ Handle Create(Json const& config) {
   ctx.Init(xgboost::Args{
       {"nthread", std::to_string(get<xgboost::Integer const>(Required(config, "nthread")))}});
 
-  Handle matrix{new ShardedDMatrix{ctx, param.Parse(), static_cast<int>(max_bin)},
-                PlannedMatrix{std::move(plan)}};
+  MatrixPtr matrix{
+      new ShardedDMatrix{ctx, param.Parse(), static_cast<int>(max_bin), KeptBy(config)},
+      PlannedMatrix{std::move(plan)}};
   auto& info = matrix->Info();
   info.num_row_ = n_rows;
   info.num_col_ = n_columns;
@@ -105,7 +114,7 @@ void ExportCuts(Cuts const& cuts, std::vector<std::uint8_t> const& categorical,
 XGB_DLL int ShardwoodDMatrixCreate(char const* config, DMatrixHandle* out) {
   return Guarded([&] {
     CheckNotNull(config, out);
-    *out = new Handle{Create(Json::Load(xgboost::StringView{config}))};
+    *out = new MatrixPtr{Create(ParseJson(config))};
   });
 }
 
@@ -114,24 +123,33 @@ XGB_DLL int ShardwoodDMatrixFill(DMatrixHandle matrix, DMatrixHandle ref,
                                  ShardwoodProgressCallback* progress, void* user) {
   return Guarded([&] {
     CheckNotNull(matrix, chunks);
-    auto const& handle = *static_cast<Handle*>(matrix);
+    auto const& handle = MatrixOf(matrix);
     auto const& plan = PlanOf(handle, "ShardwoodDMatrixFill");
     auto& sharded = static_cast<ShardedDMatrix&>(*handle);
     auto const context = sharded.AcquireContext();
     sharded.Fill(*context, ChunkSource{*context, handle.get(), plan, {chunks, progress, user}},
-                 ref != nullptr ? static_cast<Handle*>(ref)->get() : nullptr);
+                 ref != nullptr ? MatrixOf(ref).get() : nullptr);
   });
 }
 
 XGB_DLL int ShardwoodDMatrixSetLabels(DMatrixHandle matrix, char const* labels) {
   return Guarded([&] {
     CheckNotNull(matrix, labels);
-    auto const& handle = *static_cast<Handle*>(matrix);
+    auto const& handle = MatrixOf(matrix);
     (void)PlanOf(handle, "ShardwoodDMatrixSetLabels");
     auto& sharded = static_cast<ShardedDMatrix&>(*handle);
     auto const context = sharded.AcquireContext();
-    sharded.SetLabels(ParseChunk(*context, Json::Load(xgboost::StringView{labels}), kMissing, {}));
+    sharded.SetLabels(ParseChunk(*context, ParseJson(labels), kMissing, {}));
   });
+}
+
+XGB_DLL int ShardwoodDMatrixSaveBinary(DMatrixHandle matrix, char const* path, int silent) {
+  ShardedDMatrix* sharded = nullptr;
+  auto const status = Guarded([&] {
+    sharded = dynamic_cast<ShardedDMatrix*>(MatrixOf(matrix).get());
+    if (sharded != nullptr) sharded->Save(&Deref(path));
+  });
+  return status != 0 || sharded != nullptr ? status : XGDMatrixSaveBinary(matrix, path, silent);
 }
 
 XGB_DLL int ShardwoodDMatrixGetQuantileCut(DMatrixHandle matrix, char const* config,
@@ -139,7 +157,7 @@ XGB_DLL int ShardwoodDMatrixGetQuantileCut(DMatrixHandle matrix, char const* con
   bool is_ours = false;
   auto const status = Guarded([&] {
     CheckNotNull(matrix, out_indptr, out_data);
-    auto const* const source = static_cast<Handle*>(matrix)->get();
+    auto const* const source = MatrixOf(matrix).get();
     auto const shards = ShardsOf(source->Info());
     std::scoped_lock const lock{shards->Mutex()};
     if (auto const* kept = shards->PermanentBins()) {

@@ -1,4 +1,5 @@
 // The booster's virtual functions, as XGBoost 3.5 declares them.
+#include "api/direct_call.h"
 #include "src/predictor/prediction_shape.h"
 #include "upstream_call.h"
 #include "xgboost/common/booster_base.h"
@@ -35,7 +36,10 @@ class ShardBooster final : public BoosterBase {
                      Layer end) override {
     if (!State().active) return GBTree::PredictBatch(matrix, out, training, begin, end);
     PredictMargins(matrix.get(), out, training, begin, end);
-    return {matrix->Info().num_row_, Outputs()};
+    // `Learner::Predict` compares the shape with `out`, which is empty if the margins stay behind.
+    auto const* const call = api::DirectCall::Current();
+    bool const stay = call != nullptr && call->wants_training_margins;
+    return {stay ? 0 : matrix->Info().num_row_, Outputs()};
   }
 
   Shape InplacePredict(std::shared_ptr<DMatrix> proxy, float missing, Floats* out, Layer begin,

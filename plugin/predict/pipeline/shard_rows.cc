@@ -1,0 +1,33 @@
+#include "predict/pipeline/shard_rows.h"
+
+#include <algorithm>
+
+#include "runtime/buffer.h"
+#include "runtime/nvtx.h"
+
+namespace shardwood::predict {
+
+void PredictOnShards(Job const& job, RawMatrix const& rows, std::span<float> out) {
+  NvtxRange const nvtx{"predict on shards"};
+  auto const& layout = *rows.Rows();
+  auto const chunk_rows = MostChunkRows(job);
+  layout.Devices().Run([&](int rank, Stream& stream) {
+    if (layout.RowsOn(rank) == 0) return;
+    auto const launch = job.prepare(stream);
+    Buffer<float> results{stream, std::min(chunk_rows, layout.RowsOn(rank)) * job.width};
+    for (auto const& shard : layout.ShardsOn(rank)) {
+      for (std::size_t begin = 0; begin < shard.Size(); begin += chunk_rows) {
+        auto chunk = rows.On(rank);
+        chunk.n_rows = std::min(chunk_rows, shard.Size() - begin);
+        chunk.dense += (shard.offset + begin) * chunk.n_columns;
+        auto const part = out.subspan((shard.begin + begin) * job.width, chunk.n_rows * job.width);
+        if (job.adds) results.Upload(part);
+        launch(chunk, results.Data());
+        results.Download(part);
+      }
+    }
+    CountRows(stream, layout.RowsOn(rank));
+  });
+}
+
+}  // namespace shardwood::predict
