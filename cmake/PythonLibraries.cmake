@@ -26,3 +26,7 @@ foreach(release IN LISTS xgboost_releases)
   install(TARGETS ${library} ${bridge}
           LIBRARY DESTINATION shardwood COMPONENT python EXCLUDE_FROM_ALL)
 endforeach()
+
+# Python looks for these beside the package, not in it.
+install(FILES python-package/shardwood.pth python-package/_shardwood_startup.py
+        DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

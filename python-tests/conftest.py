@@ -12,6 +12,9 @@ from hypothesis import HealthCheck, settings
 import shardwood
 from support import LOGICAL_GPUS, set_switch
 
+# A test's child process starts with XGBoost alone, unless the test says otherwise.
+del os.environ["SHARDWOOD_IMPORT"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -3,7 +3,11 @@
 Importing this package gives XGBoost the tree method ``"shard_hist"``.
 """
 
-from . import _library, _patches  # noqa: F401
+from . import _library  # noqa: F401  It comes first, since it refuses an XGBoost that does not fit.
+
+# isort: split
+from . import _child_processes, _patches, accel  # noqa: F401
+from ._custom_objective import gpu_objective
 from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
 from ._library import LIBRARY, call_for_json
@@ -22,8 +26,13 @@ __all__ = [
     "XGBRFRegressor",
     "XGBRanker",
     "XGBRegressor",
+    "accel",
     "from_sklearn",
+    "gpu_objective",
     "placement",
     "stats",
     "visible_gpus",
 ]
+
+_child_processes.pass_on(_child_processes.IMPORT_VARIABLE)
+accel._follow_environment()

@@ -46,13 +46,13 @@ def _package_of(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def _is_tensor(data: Any) -> bool:
+def is_tensor(data: Any) -> bool:
     return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
 
 
 def unwrap(data: Any) -> Any:
     """Strip what stands between an object and its array interface."""
-    if _is_tensor(data):
+    if is_tensor(data):
         data = data.detach()
         data = data.float() if str(data.dtype) == "torch.bfloat16" else data
         return data if data.is_cuda else data.numpy()
@@ -68,7 +68,7 @@ def to_host(data: Any) -> Any:
     data = unwrap(data)
     if is_cudf_frame(data) or is_cudf_series(data):
         return data.to_pandas()
-    if _is_tensor(data):
+    if is_tensor(data):
         return data.cpu().numpy()
     if hasattr(type(data), "__cuda_array_interface__"):
         return import_cupy().asnumpy(data)
@@ -116,9 +116,9 @@ def _describe_sparse(matrix: Any) -> tuple[dict[str, Any], Any]:
     return {"csr": [array.__array_interface__ for array in arrays]}, arrays
 
 
-def _describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
+def describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
     description: dict[str, Any] = {"arrays": [_describe_array(array) for array in arrays]}
-    if n_rows > 0 and _is_tensor(arrays[0]):
+    if n_rows > 0 and is_tensor(arrays[0]):
         description["device"] = arrays[0].device.index
     elif n_rows > 0 and arrays and (address := description["arrays"][0]["data"][0]):
         description["device"] = import_cupy().cuda.runtime.pointerGetAttributes(address).device
@@ -127,13 +127,13 @@ def _describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
 
 def read_gpu_labels(data: Any) -> Chunk | None:
     """Describe a GPU array for `ShardwoodDMatrixSetLabels` on any thread, or else return None."""
-    if not (_package_of(data) == "cupy" or (_is_tensor(data) and data.is_cuda)):
+    if not (_package_of(data) == "cupy" or (is_tensor(data) and data.is_cuda)):
         return None
     data = unwrap(data)
     size = math.prod(data.shape)
     if data.ndim not in (1, 2) or size == 0:
         return None
-    description = _describe_on_gpu([data], size)
+    description = describe_on_gpu([data], size)
     if description["arrays"][0].get("stream") == _STREAM_OF_EACH_THREAD:
         return None
     return Chunk(len(data), size // len(data), size, description, data, None, None)
@@ -182,7 +182,7 @@ def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
         # Only the names of the columns and of their categories come to the host.
         header, names, types = _adapt_frame(data.head(0).to_pandas(), names, types, categorical)
         arrays = _arrays_of(data)
-        description = _describe_on_gpu(arrays, shape[0]) | _categories_of(header)
+        description = describe_on_gpu(arrays, shape[0]) | _categories_of(header)
         owners = (arrays, header)
     elif _package_of(data) in _FRAME_PACKAGES:
         owners, names, types = _adapt_frame(data, names, types, categorical)
@@ -192,7 +192,7 @@ def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
         description = {"arrays": columns} | _categories_of(owners)
     elif hasattr(data, "__cuda_array_interface__"):
         shape = tuple(data.__cuda_array_interface__["shape"])
-        description = _describe_on_gpu([data], math.prod(shape))
+        description = describe_on_gpu([data], math.prod(shape))
     elif isinstance(data, list | tuple) or hasattr(data, "__array__"):
         owners = _as_numbers(data)
         shape = owners.shape

@@ -10,7 +10,6 @@ import inspect
 import operator
 import re
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import xgboost
@@ -50,6 +49,7 @@ is_cudf_frame = _find("compat", "_is_cudf_df")
 is_cudf_pandas = _find("compat", "_is_cudf_pandas")
 is_cudf_series = _find("compat", "_is_cudf_ser")
 is_dlpack = _find("data", "_is_dlpack")
+require_keyword_args = _find("core", "require_keyword_args")
 transform_dlpack = _find("data", "_transform_dlpack")
 transform_frame = _find("data", "_proxy_transform")
 transform_pandas_frame = _find("data", "_transform_pandas_df")
@@ -60,6 +60,7 @@ REFUSES_MASKED_ARRAYS = VERSION >= (3, 5)
 
 # Boosters and training.
 EMPTY_PREDICTIONS_KEEP_THEIR_SHAPE = VERSION >= (3, 5)  # Before, their shape is (0, 0).
+stock_assign_features = _find("core", "Booster._assign_dmatrix_features")
 allreduce_metric = _find("callback", "_allreduce_metric")
 configure_constraints = _find("core", "Booster._configure_constraints")
 configure_metrics = _find("core", "_configure_metrics")
@@ -67,14 +68,24 @@ deprecate_positional_args = _find("core", "_deprecate_positional_args")
 validate_features = _find("core", "Booster._validate_features")
 
 # Estimators.
-get_qid = _find("sklearn", "_get_qid")
-_require("sklearn", "XGBModel", "_configure_fit", "_create_dmatrix")
-_require("sklearn", "XGBRanker", "_create_ltr_dmatrix")
+get_iteration_range = _find("sklearn", "XGBModel._get_iteration_range")
+stock_configure_fit = _find("sklearn", "XGBModel._configure_fit")
+stock_create_dmatrix = _find("sklearn", "XGBModel._create_dmatrix")
 _FIT_TAKES_FEATURE_WEIGHTS = VERSION < (3, 5)
 
 
-def replace_allreduce_metric(function: Callable[[Any], Any]) -> None:
-    xgboost.callback._allreduce_metric = function  # type: ignore[assignment]
+def assign_dmatrix_features(booster: xgboost.Booster, matrix: xgboost.DMatrix) -> None:
+    booster._assign_dmatrix_features(matrix)
+
+
+def is_objective_class(objective: Any) -> bool:
+    """Whether a custom objective is of the classes of XGBoost 3.4, which take other arguments."""
+    return VERSION < (3, 5) and isinstance(objective, _find("objective", "Objective"))
+
+
+def keeps_base_matrices(estimator: xgboost.XGBModel) -> bool:
+    """Whether an estimator's class leaves the building of its matrices to `XGBModel`."""
+    return type(estimator)._create_dmatrix is xgboost.XGBModel._create_dmatrix
 
 
 def configure_fit(
@@ -91,9 +102,14 @@ def keep_feature_weights_in_fit[Estimator: type[xgboost.XGBModel]](kind: Estimat
     """Give an estimator's `fit` back its argument `feature_weights`, which XGBoost 3.5 removed."""
     if _FIT_TAKES_FEATURE_WEIGHTS:
         return kind
-    plain_fit = kind.fit
 
-    @functools.wraps(plain_fit)
+    def inherited_fit(self: Any, *arguments: Any, **options: Any) -> Any:
+        # It is looked up in each call, because MLflow's autolog replaces it later.
+        return super(kind, self).fit(*arguments, **options)  # type: ignore[arg-type]
+
+    plain_fit = vars(kind).get("fit", inherited_fit)
+
+    @functools.wraps(kind.fit)
     def fit(self: Any, *arguments: Any, feature_weights: Any = None, **options: Any) -> Any:
         if feature_weights is None:
             return plain_fit(self, *arguments, **options)
@@ -109,7 +125,7 @@ def keep_feature_weights_in_fit[Estimator: type[xgboost.XGBModel]](kind: Estimat
             self.feature_weights = None
 
     # scikit-learn reads the signature to tell what it may pass.
-    signature = inspect.signature(plain_fit)
+    signature = inspect.signature(kind.fit)
     added = inspect.Parameter("feature_weights", inspect.Parameter.KEYWORD_ONLY, default=None)
     parameters = sorted([*signature.parameters.values(), added], key=lambda each: each.kind)
     fit.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -16,15 +16,35 @@ class Shard(TypedDict):
     begin: int
     end: int
     streamed: NotRequired[bool]  # Present if the shard lies in host memory.
+    values_on_host: NotRequired[bool]  # Present if the values that its matrix keeps lie there.
 
 
-def placement(dmatrix: xgboost.DMatrix) -> list[Shard]:
-    """Return the current shards of a matrix, in row order.
+class BoosterInfo(TypedDict):
+    """See ShardwoodBoosterInfo."""
 
-    The list is empty until a `shard_hist` booster has used the matrix.
+    predicts: bool
+    grows: bool
+    predates: bool
+    shards: list[Shard]
+
+
+def booster_info(booster: xgboost.Booster) -> BoosterInfo:
+    return call_for_json(LIBRARY.ShardwoodBoosterInfo, booster.handle)
+
+
+def placement(dmatrix: xgboost.DMatrix | xgboost.Booster | xgboost.XGBModel) -> list[Shard]:
+    """Return the current shards of a matrix, or those of a model's last round, in row order.
+
+    The list is empty until a `shard_hist` booster has used the matrix, or until Shardwood has grown
+    a round of the booster or estimator in this process.
     """
+    if isinstance(dmatrix, xgboost.XGBModel):
+        return placement(dmatrix.get_booster()) if dmatrix.__sklearn_is_fitted__() else []
+    if isinstance(dmatrix, xgboost.Booster):
+        return booster_info(dmatrix)["shards"]
     if not isinstance(dmatrix, xgboost.DMatrix):
-        raise TypeError(f"placement() takes a DMatrix, not {type(dmatrix).__name__}.")
+        kind = type(dmatrix).__name__
+        raise TypeError(f"placement() takes a DMatrix, a Booster or an estimator, not {kind}.")
     return call_for_json(LIBRARY.ShardwoodPlacement, dmatrix.handle)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import xgboost
 
 from ._chunks import Chunk, is_chunk_list, read_chunk, to_host
+from ._compat import require_keyword_args
 
 ROW_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
 
@@ -120,6 +121,7 @@ class Passes:
     def _batches(self, iterator: xgboost.DataIter) -> Iterator[tuple[Chunk, dict[str, Any]]]:
         given: list[dict[str, Any]] = []
 
+        @require_keyword_args(True)
         def input_data(*, data: Any, **fields: Any) -> None:
             given.append({k: v for k, v in fields.items() if v is not None} | {"data": data})
 

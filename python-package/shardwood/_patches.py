@@ -4,19 +4,24 @@ Each replacement does what XGBoost's own code does for a booster that does not u
 """
 
 import contextvars
+import ctypes
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from xgboost import Booster, XGBModel, collective
+from xgboost import Booster, DMatrix, XGBClassifier, XGBModel, callback, collective
 from xgboost.callback import CallbackContainer
 
-from . import _compat, _inplace, _stored_settings
+from . import _compat, _custom_objective, _estimator_matrices, _inplace, _portable, _stored_settings
+from ._chunks import is_tensor, unwrap
+from ._introspection import booster_info
 from ._library import LIBRARY
 
 _stock_after_iteration = CallbackContainer.after_iteration
 _stock_inplace_predict = Booster.inplace_predict
 _stock_load_config = Booster.load_config
+_stock_set_param = Booster.set_param
 _stock_unpickle_booster = Booster.__setstate__
 _stock_load_estimator = XGBModel.load_model
 _metrics_are_global = contextvars.ContextVar("metrics_are_global", default=False)
@@ -48,8 +53,35 @@ def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any)
 @_compat.deprecate_positional_args
 @functools.wraps(_stock_inplace_predict)
 def _inplace_predict(self: Booster, data: Any, **options: Any) -> Any:
+    if is_tensor(data):
+        self.num_boosted_rounds()  # This applies the parameters that were set since the last call.
+        data = unwrap(data) if booster_info(self)["predicts"] else data
     result = _inplace.predict_if_on_gpu(self, data, options)
     return _stock_inplace_predict(self, data, **options) if result is None else result
+
+
+@functools.wraps(_compat.stock_assign_features)
+def _assign_features(self: Booster, data: DMatrix) -> None:
+    """XGBoost would decode all names of the booster and of the matrix, twice in every round."""
+    has_them = ctypes.c_int()
+    if isinstance(data, DMatrix):
+        _compat.check_call(
+            LIBRARY.ShardwoodHasFeatureInfoOf(self.handle, data.handle, ctypes.byref(has_them))
+        )
+    if not has_them.value:
+        _compat.stock_assign_features(self, data)
+
+
+@functools.wraps(_stock_set_param)
+def _set_param(self: Booster, params: Any, value: Any = None) -> None:
+    if isinstance(params, str):
+        pairs = [(params, value)]
+    else:
+        params = pairs = list(params.items() if isinstance(params, Mapping) else params)
+    names = " ".join(str(given) for name, given in pairs if name in ("tree_method", "updater"))
+    if "shard_hist" in names and booster_info(self)["predates"]:
+        self.reset()  # XGBoost builds its booster again, and now gets the one that knows us.
+    _stock_set_param(self, params, value)
 
 
 @functools.wraps(_stock_load_config)
@@ -66,9 +98,14 @@ def _unpickle_booster(self: Booster, state: dict[str, Any]) -> None:
         _stored_settings.after_unpickling_booster(self, snapshot)
 
 
+def _pickle_estimator(self: Any) -> dict[str, Any]:
+    return _portable.state_to_pickle(self, super(XGBModel, self).__getstate__())
+
+
 def _unpickle_estimator(self: Any, state: dict[str, Any]) -> None:
     # XGBoost leaves this to scikit-learn's base class, or to Python if that is not installed.
     getattr(super(XGBModel, self), "__setstate__", vars(self).update)(state)
+    _portable.restore_parameters(self)
     _stored_settings.after_unpickling_estimator(self)
 
 
@@ -84,13 +121,25 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     (_compat.XGBOOST_LIBRARY, "XGBoosterEvalOneIter", LIBRARY.ShardwoodEvalOneIter),
     # The same call, but it also knows the cuts that Shardwood has found.
     (_compat.XGBOOST_LIBRARY, "XGDMatrixGetQuantileCut", LIBRARY.ShardwoodDMatrixGetQuantileCut),
+    # The same call, but it also writes a ShardedDMatrix that keeps its values.
+    (_compat.XGBOOST_LIBRARY, "XGDMatrixSaveBinary", LIBRARY.ShardwoodDMatrixSaveBinary),
+    (callback, "_allreduce_metric", _mean_over_workers),
     (CallbackContainer, "after_iteration", _after_iteration),
+    (Booster, "update", _custom_objective.update),
+    (Booster, "boost", _custom_objective.boost),
+    (Booster, "_assign_dmatrix_features", _assign_features),
+    (Booster, "set_param", _set_param),
     (Booster, "inplace_predict", _inplace_predict),
     (Booster, "load_config", _load_config),
     (Booster, "__setstate__", _unpickle_booster),
+    (XGBModel, "__getstate__", _pickle_estimator),
     (XGBModel, "__setstate__", _unpickle_estimator),
     (XGBModel, "load_model", _load_estimator),
+    (XGBModel, "_configure_fit", _estimator_matrices.configure_fit),
+    (XGBModel, "_create_dmatrix", _estimator_matrices.create_dmatrix),
+    (XGBModel, "apply", _estimator_matrices.apply),
+    (XGBClassifier, "fit", _estimator_matrices.fit_classifier),
+    (XGBModel, "to_xgboost", _portable.to_xgboost),  # The only addition.
 ]
 for _owner, _name, _replacement in _REPLACEMENTS:
     setattr(_owner, _name, _replacement)
-_compat.replace_allreduce_metric(_mean_over_workers)

@@ -1,85 +1,23 @@
-"""A DMatrix that goes from arrays or chunks straight to bins on the shards."""
+"""A DMatrix that goes from arrays or chunks straight to the shards."""
 
 import ctypes
 import json
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import xgboost
-from tqdm import tqdm
 
-from ._chunks import Chunk, read_gpu_labels, to_host
+from ._chunks import read_gpu_labels, to_host
 from ._compat import Categories, check_call
+from ._filler import Filler
 from ._library import LIBRARY
 from ._passes import Passes, check_length, joined
 
-_PROGRESS_DELAY_SECONDS = 2.0
-_ChunkCallback = ctypes.CFUNCTYPE(
-    ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64, ctypes.POINTER(ctypes.c_char_p)
-)
-_ProgressCallback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64)
-
-
-class _Filler:
-    """Answers the callbacks of `ShardwoodDMatrixFill`, through which no exception can pass."""
-
-    def __init__(self, passes: Passes, start_beside: Callable[[], Future[None]]) -> None:
-        """`start_beside` is called at the first chunk, when the plugin has read the fields."""
-        self._passes = passes
-        self._start_beside = start_beside
-        self._beside: Future[None] | None = None
-        self._chunks: Iterator[Chunk] = iter(())
-        self._current: tuple[Chunk, bytes] | None = None
-        self._errors: list[BaseException] = []
-
-    def _describe(self, index: int, out: Any) -> None:
-        self._current = None
-        self._beside = self._beside or self._start_beside()
-        if self._beside.done():
-            self._beside.result()
-        if index == 0:
-            self._chunks = iter(self._passes)
-        if (chunk := next(self._chunks, None)) is not None:
-            self._current = (chunk, chunk.json())
-            out[0] = self._current[1]
-
-    def _guarded(self, function: Callable[..., Any]) -> Callable[..., int]:
-        def call(_: Any, *arguments: Any) -> int:
-            try:
-                function(*arguments)
-            except BaseException as error:
-                self._errors.append(error)
-            return len(self._errors)
-
-        return call
-
-    def fill(self, handle: ctypes.c_void_p, ref: xgboost.DMatrix | None) -> None:
-        with tqdm(
-            desc="ShardedDMatrix",
-            total=2 * sum(self._passes.rows) * self._passes.header.n_columns,
-            bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
-            delay=_PROGRESS_DELAY_SECONDS,
-            leave=False,
-            disable=None if xgboost.get_config()["verbosity"] > 0 else True,
-        ) as bar:
-            status = LIBRARY.ShardwoodDMatrixFill(
-                handle,
-                None if ref is None else ref.handle,
-                _ChunkCallback(self._guarded(self._describe)),
-                _ProgressCallback(self._guarded(lambda n: bar.update(min(n, bar.total - bar.n)))),
-                None,
-            )
-        if self._errors:
-            raise self._errors.pop()
-        check_call(status)
-        (self._beside or self._start_beside()).result()
-
 
 class ShardedDMatrix(xgboost.DMatrix):
-    """A matrix that is sketched and binned on the shards, and keeps no copy of the values.
+    """A matrix that is sketched and binned on the shards. By default it keeps only the bins.
 
     It trains the same model as a `DMatrix` of the same values. See docs/large-data.md.
 
@@ -94,11 +32,16 @@ class ShardedDMatrix(xgboost.DMatrix):
         Must equal the training parameter. By default that of `ref`, or else 256.
     ref :
         The matrix whose cuts to use: for evaluation and prediction, the training matrix.
+    keep_values :
+        Whether to keep a copy of the values too. The matrix then does all that a `DMatrix` does,
+        and needs neither `max_bin` nor `ref`. Given one of them, it is binned at once.
     n_gpus, gpu_ids, n_shards, max_gpu_memory, device :
         Where the shards start, as in the training parameters. A booster moves them as it needs.
 
     The other parameters are those of `xgboost.QuantileDMatrix`.
     """
+
+    _keeps = "bins"  # See ShardwoodDMatrixCreate.
 
     def __init__(
         self,
@@ -122,6 +65,7 @@ class ShardedDMatrix(xgboost.DMatrix):
         enable_categorical: bool = True,
         max_quantile_batches: int | None = None,  # No effect, as in QuantileDMatrix.
         data_split_mode: int = 0,
+        keep_values: bool = False,
         n_gpus: int | None = None,
         gpu_ids: str | Sequence[int] | None = None,
         n_shards: int | None = None,
@@ -155,6 +99,8 @@ class ShardedDMatrix(xgboost.DMatrix):
             "max_gpu_memory": max_gpu_memory,
             "device": device,
         }
+        if keep_values:
+            self._keeps = "values"
         passes = Passes(data, fields, enable_categorical)
         config = {
             "chunk_rows": passes.rows,
@@ -164,6 +110,7 @@ class ShardedDMatrix(xgboost.DMatrix):
             "missing": float(np.nan if missing is None else missing),
             "nthread": operator.index(nthread or 0),
             "unstable": passes.iterator is not None,
+            "keeps": self._keeps,
             "params": {name: str(value) for name, value in where.items() if value is not None},
         }
         handle = ctypes.c_void_p()
@@ -180,8 +127,13 @@ class ShardedDMatrix(xgboost.DMatrix):
 
     def _fill(self, passes: Passes, ref: xgboost.DMatrix | None) -> None:
         # Copying and checking the labels takes as long as a GPU does to bin the features. The bins
-        # need the labels only together with weights, or with other workers.
-        is_needed = "weight" in passes.fields or xgboost.collective.is_distributed()
+        # need the labels only together with weights, with other workers, or after kept values.
+        keeps_values = self._keeps == "values"
+        is_needed = (
+            "weight" in passes.fields
+            or xgboost.collective.is_distributed()
+            or (keeps_values and (self.max_bin is not None or ref is not None))
+        )
         fields = dict(passes.fields)
         on_gpu = None
         if passes.is_on_gpu() and not is_needed:
@@ -204,8 +156,7 @@ class ShardedDMatrix(xgboost.DMatrix):
             else:
                 check_call(LIBRARY.ShardwoodDMatrixSetLabels(self.handle, on_gpu.json()))
 
-        with ThreadPoolExecutor(1) as pool:
-            _Filler(passes, lambda: pool.submit(set_label)).fill(self.handle, ref)
+        Filler(passes, set_label).fill(self.handle, ref, n_readings=1 if keeps_values else 2)
 
     def set_info(self, **fields: Any) -> None:
         """Set several fields, which may lie on a GPU or come in chunks, as for each setter."""
@@ -232,7 +183,7 @@ class ShardedDMatrix(xgboost.DMatrix):
         self.set_uint_info("group", group)
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
-        """Return a new matrix of these rows, with the same cuts."""
+        """Return a new matrix of these rows. Unless it keeps its values, it has the same cuts."""
         rows = np.asarray(to_host(rindex))
         if rows.size and rows.max() > np.iinfo(np.int32).max:
             raise ValueError(f"Cannot slice row {rows.max()}: XGBoost's row indices have 31 bits.")

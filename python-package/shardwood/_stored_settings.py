@@ -13,16 +13,15 @@ from typing import Any
 from xgboost import Booster, XGBModel
 
 from . import _compat
+from ._choice import asks_for_shardwood, runs_on_shardwood
+from ._portable import OWN_PARAMETERS
 
 # A pickled booster is UBJSON. These bytes are the running version, and the start of our settings.
 _THIS_VERSION = b"version[#L" + struct.pack(">q", 3) + b"i%ci%ci%c" % _compat.VERSION
 _SHARD_PARAM = b"shard_param{"
 
 # The parameters that turn Shardwood on, and its settings.
-_OWN_PARAMETERS = (
-    *("tree_method", "updater", "device", "n_gpus", "gpu_ids", "n_shards"),
-    *("max_gpu_memory", "bootstrap", "shard_timeout"),
-)
+_SETTINGS = ("tree_method", "updater", "device", *OWN_PARAMETERS)
 # Set again, these would change a finished model: `process_type="update"` even takes its trees out.
 _MODEL_PARAMETERS = ("objective", "booster", "base_score", "num_class", "process_type")
 
@@ -58,18 +57,11 @@ def after_unpickling_booster(booster: Booster, snapshot: bytearray) -> None:
         )
 
 
-def uses_shardwood(estimator: XGBModel) -> bool:
-    """Tell whether an estimator's parameters, be it XGBoost's or ours, ask for Shardwood."""
-    updater = getattr(estimator, "kwargs", {}).get("updater") or ""
-    is_asked = estimator.tree_method == "shard_hist" or "grow_shard_hist" in updater
-    return is_asked and estimator.booster != "gblinear"
-
-
 def after_loading_model(estimator: XGBModel) -> None:
     """XGBoost's `load_model` makes a booster that has none of the estimator's parameters."""
-    if uses_shardwood(estimator):
+    if runs_on_shardwood(estimator):
         params = estimator.get_xgb_params()
-        estimator.get_booster().set_param({name: params.get(name) for name in _OWN_PARAMETERS})
+        estimator.get_booster().set_param({name: params.get(name) for name in _SETTINGS})
 
 
 def after_unpickling_estimator(estimator: XGBModel) -> None:
@@ -77,7 +69,7 @@ def after_unpickling_estimator(estimator: XGBModel) -> None:
         return
     booster = estimator.get_booster()
     _unconfigured.remove(booster)
-    if uses_shardwood(estimator):
+    if asks_for_shardwood(estimator):
         _set_again(booster, estimator.get_xgb_params())
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _abi
+from ._child_processes import ACCEL_VARIABLE
 from ._elf import ElfFile, LoadedLibrary
 
 # Set in the child, whose own import of Shardwood must not start another trial.
@@ -23,6 +24,7 @@ def _run_child() -> subprocess.CompletedProcess[str]:
     environment = {
         CHILD_VARIABLE: "1",
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        ACCEL_VARIABLE: "0",
         "CUDA_VISIBLE_DEVICES": "",
     }
     return subprocess.run(

@@ -102,3 +102,29 @@ def try_import_after_replacing_the_library(replacement):
     if replacement:
         library.symlink_to(replacement)
     return try_import()
+
+
+def switch_an_older_booster():
+    rows = np.eye(9)
+    dtrain = xgb.DMatrix(rows, np.arange(9))
+    booster = xgb.train({}, dtrain, 2)
+    before = booster.inplace_predict(rows)
+    import shardwood
+
+    booster.set_param(iter([("tree_method", "shard_hist"), ("n_gpus", 0)]))
+    is_same = np.array_equal(booster.inplace_predict(rows), before)
+    booster.update(dtrain, 2)
+    trees = shardwood.stats()["trees_grown"]
+    return {"trees_grown": trees, "rounds": booster.num_boosted_rounds(), "same": is_same}
+
+
+def refit_estimators(path):
+    models = pickle.loads(Path(path).read_bytes())
+    rows = np.eye(4)
+    for model in models:
+        model.set_params(max_depth=2).predict(rows)
+        model.fit(rows, np.arange(4))
+    models[0].set_params(tree_method="exact")
+    Path(path).write_bytes(pickle.dumps(models))
+    assert "shardwood" not in sys.modules
+    return [model.get_booster().num_boosted_rounds() for model in models]

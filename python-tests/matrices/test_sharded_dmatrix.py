@@ -9,7 +9,7 @@ import xgboost as xgb
 
 import shardwood
 from sharded_support import assert_same_cuts, assert_trains_as, sharded
-from shardwood import ShardedDMatrix, _sharded_dmatrix
+from shardwood import ShardedDMatrix, _filler
 from support import (
     REFERENCE,
     STOCK,
@@ -173,20 +173,21 @@ def test_what_needs_the_values_is_refused(backend):
 
 
 @pytest.mark.parametrize("name", ["XGBClassifier", "XGBRanker", "XGBRFRegressor"])
-def test_estimators_use_it_unless_they_continue_a_model(backend, name):
+def test_estimators_keep_values_only_to_continue_a_model(backend, name, monkeypatch):
     X, y = make_regression(400)
     y = (y > 0).astype(int)
     extra = {"qid": np.arange(400) // 20} if name == "XGBRanker" else {}
     kinds = []
 
-    class Spy(getattr(shardwood, name)):
-        def _create_dmatrix(self, ref, **kwargs):
-            kinds.append(type(matrix := super()._create_dmatrix(ref, **kwargs)))
-            return matrix
+    def spy(params, dtrain, *arguments, **options):
+        kinds.append((type(dtrain), dtrain._keeps))
+        return xgb.train(params, dtrain, *arguments, **options)
 
-    first = Spy(n_estimators=2, max_bin=32, **on(backend, 2)).fit(X, y, **extra)
-    Spy(n_estimators=2, **on(backend, 2)).fit(X + 0.01, y, xgb_model=first, **extra)
-    assert kinds == [ShardedDMatrix, xgb.DMatrix]
+    monkeypatch.setattr(xgb.sklearn, "train", spy)
+    kind = getattr(shardwood, name)
+    first = kind(n_estimators=2, max_bin=32, **on(backend, 2)).fit(X, y, **extra)
+    kind(n_estimators=2, **on(backend, 2)).fit(X + 0.01, y, xgb_model=first, **extra)
+    assert kinds == [(ShardedDMatrix, "bins"), (ShardedDMatrix, "values")]
 
 
 @pytest.mark.parametrize("terminal", [True, False])
@@ -198,7 +199,7 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     monkeypatch.setattr(sys, "stderr", Stream())
     sharded("cpu", *make_regression())
     assert sys.stderr.getvalue().strip() == ""
-    monkeypatch.setattr(_sharded_dmatrix, "_PROGRESS_DELAY_SECONDS", 0)
+    monkeypatch.setattr(_filler, "_PROGRESS_DELAY_SECONDS", 0)
     sharded("cpu", *make_regression())
     assert ("ShardedDMatrix" in sys.stderr.getvalue()) == terminal
 

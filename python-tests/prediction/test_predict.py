@@ -181,6 +181,18 @@ def test_the_cached_forest_follows_the_model(backend):
     check()
 
 
+def test_cached_predictions_follow_base_margins_and_walk_no_tree_twice(backend):
+    stock, X = case("regression")
+    booster, rows = sharded(stock, backend, 2), xgb.DMatrix(X)
+    for margins in (np.zeros(len(X)), np.arange(len(X))):
+        rows.set_base_margin(margins)
+        expected = booster.inplace_predict(X, base_margin=margins)
+        for n_rows in (len(X), 0):
+            with counting() as rise:
+                assert_same(booster.predict(rows), expected)
+            assert rise["rows_predicted"] == n_rows
+
+
 def test_threads_share_a_booster(backend):
     stock, X = case("regression")
     booster = sharded(stock, backend, 2)

@@ -182,6 +182,6 @@ def test_a_quantile_matrix_with_another_max_bin_is_refused(backend):
     assert_trains_as_new(booster, dtrain, {"max_bin": 16})
 
 
-def test_placement_takes_only_a_matrix():
-    with pytest.raises(TypeError, match="DMatrix, not ndarray"):
+def test_placement_takes_only_a_matrix_or_a_model():
+    with pytest.raises(TypeError, match="a DMatrix, a Booster or an estimator, not ndarray"):
         shardwood.placement(X)

@@ -1,0 +1,51 @@
+"""Runs unchanged XGBoost code on Shardwood. See docs/accelerator.md.
+
+Start it in any of four ways:
+
+- ``python -m shardwood.accel script.py``
+- ``shardwood.accel.install()``
+- ``%load_ext shardwood.accel``, in a notebook
+- ``SHARDWOOD_ACCEL=1``, in the environment
+"""
+
+import os
+from typing import Any
+
+from .. import _choice
+from .._child_processes import ACCEL_VARIABLE, pass_on
+from .._compat import check_call
+from .._library import LIBRARY
+from . import _matrices, _report
+from ._report import report
+
+__all__ = ["install", "report"]
+
+
+def _switch(is_on: bool) -> None:
+    _matrices.replace_constructors()
+    _choice.accelerator_is_on = is_on
+    check_call(LIBRARY.ShardwoodSetAccelerator(is_on))
+
+
+def install(*, report: bool = False) -> None:
+    """Run `hist` and the default tree method on Shardwood, here and in the workers started later.
+
+    With `report`, also count what runs where, and print that when the process ends.
+    """
+    _switch(True)
+    pass_on(ACCEL_VARIABLE)
+    if report:
+        _report.start()
+
+
+def load_ipython_extension(_: Any) -> None:
+    install()
+
+
+def _follow_environment() -> None:
+    value = os.environ.get(ACCEL_VARIABLE, "")
+    if value not in ("", "0", "1"):
+        raise ValueError(f"{ACCEL_VARIABLE} is '{value}', but must be 1 or 0.")
+    if value == "1":
+        install()
+        _report.join_parent()
