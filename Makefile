@@ -24,7 +24,7 @@ LINK_XGBOOST := -DXGBOOST_LIBRARY=$(CURDIR)/.venv/xgboost-cpu/xgboost/lib/libxgb
 
 # Several recipes work in the same build folder and the same .venv.
 .NOTPARALLEL:
-.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-native test test-native test-python test-gpu test-gpu-sanitizers test-sanitizers bench bench-predict lint format clean
+.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-native test test-native test-python test-integrations test-gpu test-gpu-sanitizers test-sanitizers bench bench-jobs bench-predict lint format clean
 
 $(PYTHON):
 	rm -f build/CMakeCache.txt build-lint/CMakeCache.txt # They name files of an earlier .venv.
@@ -100,6 +100,15 @@ test-native: tests-built demo-native
 test-python: build .venv/has-demo .venv/has-test $(OTHER_XGBOOSTS)
 	$(RUN) -m pytest -q --numprocesses=$(PYTEST_JOBS)
 
+# These packages pin versions of their own, so they get a folder of their own.
+.venv/integrations: pyproject.toml | $(PYTHON)
+	rm -rf $@
+	$(PIP) --target $@ --group integrations
+
+test-integrations: build .venv/integrations
+	PYTHONPATH=$(CURDIR)/.venv/integrations$(addprefix :$(CURDIR)/,$(CHOSEN_XGBOOST)) \
+	  $(PYTHON) -m pytest -q integration-tests
+
 test-gpu: export SHARDWOOD_TEST_REQUIRE_GPU = 1
 test-gpu: .venv/has-gpu test
 
@@ -120,9 +129,14 @@ sanitize-%: .venv/has-build
 	cmake --build build-$*
 	ctest --test-dir build-$* --output-on-failure
 
+# With BENCH="...", it times only rounds, since those arguments are theirs.
 bench: build .venv/has-demo .venv/has-gpu
 	$(RUN) bench/run.py --json build/bench.json $(BENCH)
 	$(RUN) bench/chart.py build/bench.json build/bench.png
+	$(if $(BENCH),,$(RUN) bench/jobs.py)
+
+bench-jobs: build .venv/has-demo .venv/has-gpu
+	$(RUN) bench/jobs.py $(BENCH)
 
 bench-predict: build .venv/has-demo .venv/has-gpu
 	$(RUN) bench/predict.py $(BENCH)

@@ -3,7 +3,6 @@
 import importlib
 import json
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import cupy
 import numpy as np
 import xgboost as xgb
 
-from timing import stock_parameters, timed
+from timing import Watch, stock_parameters, timed
 from workloads import make
 
 ROUNDS = 100
@@ -30,22 +29,17 @@ def on_host(name: str, scale: float = 1.0) -> tuple[Any, Any, Row]:
     return X, y, params | METHOD
 
 
-class Peaks:
+class Peaks(Watch):
     """The rise of the GPU's used memory and of this process's resident memory, by sampling."""
 
-    def __enter__(self) -> "Peaks":
-        self._start = self._peak = self._used()
-        self._done = threading.Event()
-        self._thread = threading.Thread(target=self._watch)
-        self._thread.start()
+    def __init__(self) -> None:
+        super().__init__(self._used)
         if shardwood:
             shardwood._library.set_test_switch("reset_peaks", 1)
-        return self
 
     def __exit__(self, *_: Any) -> None:
-        self._done.set()
-        self._thread.join()
-        gpu, host = (self._peak - self._start) / MB
+        super().__exit__()
+        gpu, host = (self.peak - self.start) / MB
         self.row = {"gpu_mb": gpu, "host_mb": host}
         if shardwood:
             self.row["held_mb"] = shardwood.stats()["peak_gpu_bytes_held"] / MB
@@ -54,10 +48,6 @@ class Peaks:
     def _used() -> Any:
         free, total = cupy.cuda.runtime.memGetInfo()
         return np.array([total - free, 4096 * int(Path("/proc/self/statm").read_text().split()[1])])
-
-    def _watch(self) -> None:
-        while not self._done.wait(0.002):
-            self._peak = np.maximum(self._peak, self._used())
 
 
 def fit(kind: Any, X: Any, y: Any, params: Row, rounds: int = ROUNDS) -> Row:

@@ -1,9 +1,11 @@
 """What the benchmarks share."""
 
+import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import xgboost
 
 
@@ -11,6 +13,28 @@ def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[fl
     start = time.perf_counter()
     result = work(*arguments, **options)
     return time.perf_counter() - start, result
+
+
+class Watch:
+    """Finds the peak of what `read` gives during a block: a number, or an array of them."""
+
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self._read = read
+
+    def __enter__(self) -> Self:
+        self.start = self.peak = self._read()
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._sample)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def _sample(self) -> None:
+        while not self._done.wait(0.002):
+            self.peak = np.maximum(self.peak, self._read())
 
 
 def stock_parameters(device: str) -> dict[str, Any]:
