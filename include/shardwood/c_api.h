@@ -42,6 +42,12 @@ XGB_DLL int ShardwoodSetAccelerator(int is_on);
  * none. Otherwise stores 0. This is quicker than fetching both lists from both. */
 XGB_DLL int ShardwoodHasFeatureInfoOf(BoosterHandle booster, DMatrixHandle matrix, int* out);
 
+/* XGBoost keeps no record of a change to a matrix's labels, weights, groups, label bounds or base
+ * margins, so each of a booster's calls hashes them. The first function ends that for the whole
+ * process. The program must then call the second before it sets any of those fields. */
+XGB_DLL int ShardwoodPromiseFieldNotices(void);
+XGB_DLL int ShardwoodFieldWillChange(DMatrixHandle matrix);
+
 /* For a worker of a distributed job: its matrix holds n_runs runs of rows, one after the other, and
  * run i is the sizes[i] global rows from begins[i] on. Without this, rows count in rank order. */
 XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, uint64_t const* begins,

@@ -17,7 +17,7 @@ LockedShards::LockedShards(Communicator& comm, ExecutionContext& context,
   auto& shards = *Matrix();
   auto const& host = matrix_.fields;
   if (!IsDistributed()) shards.ForgetOtherWorkers();
-  auto const hashes = is_distributed_ ? FieldHashes::Of(host) : FieldHashes{};
+  auto const hashes = is_distributed_ ? shards.HostHashes().Of(host) : FieldHashes{};
   bool const must_agree = is_distributed_ && shards.AgreeOnRows(comm, host.n_rows, hashes);
   shards.Place(context, placement, host, matrix_.n_columns, footprint);
   if (!must_agree) return;
@@ -33,7 +33,7 @@ Fields const& LockedShards::FreshFields() const {
   if (is_distributed_) return shards.CurrentFields();  // The constructor checked them.
   auto* const call = DirectCall::Current();
   if (call == nullptr || std::ranges::count(call->fresh, &shards) == 0) {
-    shards.UpdateFields(matrix_.fields, FieldHashes::Of(matrix_.fields));
+    shards.UpdateFields(matrix_.fields, shards.HostHashes().Of(matrix_.fields));
     if (call != nullptr) call->fresh.push_back(&shards);
   }
   return shards.CurrentFields();

@@ -46,9 +46,9 @@ void Round::AgreeOnSettings(RoundRequest const& request) const {
   comm_.Agree(facts);
 }
 
-/// Only a hash shows whether the labels have changed, and hashing large ones takes as long as a
-/// GPU's round. So the CPU hashes them while the GPUs grow on the assumption that they have not.
-/// Returns false if that was wrong, or is not worth trying.
+/// In a C program, only a hash shows whether the labels have changed. Hashing large ones takes as
+/// long as a GPU's round. So the CPU hashes them while the GPUs grow on the assumption that they
+/// have not. Returns false if that was wrong, or is not worth trying.
 bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   constexpr std::size_t kLargeRows = 100'000;
   auto const& fields = shards_.Matrix()->CurrentFields();
@@ -56,6 +56,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   if (!devices.IsGpu() || request.matrix.fields.n_rows < kLargeRows || fields.version == 0) {
     return false;
   }
+  if (shards_.Matrix()->HostHashes().IsCurrent()) return false;
   // Cuts outlast the round, so they must never come from weights that may be stale.
   if (!shards_.Matrix()->IsBinned(request.rows, booster_.state_->max_bin)) return false;
   // The threads that feed the GPUs must not be crowded out.
@@ -63,7 +64,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   FieldHashes hashes;
   auto hashing = PostTo(devices.GetContext().On(Device::Cpu()), [&] {
     ThreadScope const threads{n_threads};
-    hashes = FieldHashes::Of(request.matrix.fields);
+    hashes = shards_.Matrix()->HostHashes().Of(request.matrix.fields);
   });
   try {
     Grow(request);

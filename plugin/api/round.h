@@ -30,7 +30,7 @@ struct RoundRequest {
 /// Keeps the shards locked until the adapter has put the new trees in the model.
 class Round {
  public:
-  /// Grows the trees. On a large matrix the GPUs grow them while the CPU checks the labels, and
+  /// Grows the trees. If a large matrix's labels must be checked, the GPUs grow them meanwhile, and
   /// grow them again if those have changed. A tree may thus be written twice, and the second
   /// counts.
   Round(Communicator& comm, Booster* booster, RoundRequest const& request);

@@ -8,6 +8,7 @@
 #include "runtime/error.h"
 #include "runtime/nvtx.h"
 #include "runtime/random.h"
+#include "runtime/stats.h"
 #include "runtime/threads.h"
 
 namespace shardwood {
@@ -17,6 +18,8 @@ std::uint64_t NextVersion() {
   static std::atomic<std::uint64_t> last{0};
   return ++last;
 }
+
+std::atomic<bool> trusts_expiry{false};
 
 /// Hashes ranges of the bytes in parallel. Each range's hash is mixed with its place and added, so
 /// the result does not depend on the threads. It is 0 for an empty field.
@@ -67,9 +70,19 @@ std::vector<float> SpreadOverRows(HostFields const& host) {
 
 FieldHashes FieldHashes::Of(HostFields const& host) {
   NvtxRange const range{"hash fields"};
+  AddStat(Stat::kFieldHashes);
   return {Hash(host.labels), Hash(host.weights),
           Hash(host.lower_bounds) + 3 * Hash(host.upper_bounds), Hash(host.base_margins),
           Hash(host.queries)};
+}
+
+void HashCache::TrustExpiry() { trusts_expiry = true; }
+
+FieldHashes const& HashCache::Of(HostFields const& host) {
+  if (is_current_) return hashes_;
+  hashes_ = FieldHashes::Of(host);
+  is_current_ = trusts_expiry.load();
+  return hashes_;
 }
 
 void Fields::Agree(Communicator& comm) {

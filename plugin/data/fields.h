@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -24,7 +25,7 @@ struct HostFields {
   std::span<std::uint32_t const> queries;  ///< Each query's first row, and then `n_rows`.
 };
 
-/// A hash of each field. XGBoost does not tell us when a field is set, so comparing hashes is how
+/// A hash of each field. XGBoost keeps no record of which field was set, so comparing hashes is how
 /// we find out.
 struct FieldHashes {
   std::size_t labels = 0;
@@ -35,6 +36,23 @@ struct FieldHashes {
 
   static FieldHashes Of(HostFields const& host);
   bool operator==(FieldHashes const&) const = default;
+};
+
+/// The hashes of one matrix's fields, which are kept until `Expire`.
+class HashCache {
+ public:
+  /// From now on, the program calls `Expire` before it sets any field of any matrix, as Python's
+  /// setters do. Until it promises that, a change could go unseen, so every call must hash.
+  static void TrustExpiry();
+
+  /// Any thread may call this. Calls to the others must not overlap.
+  void Expire() { is_current_ = false; }
+  [[nodiscard]] bool IsCurrent() const { return is_current_; }
+  FieldHashes const& Of(HostFields const& host);
+
+ private:
+  std::atomic<bool> is_current_{false};
+  FieldHashes hashes_;
 };
 
 /// The fields on the shards. The column of a field that was not set is absent.

@@ -51,6 +51,8 @@ class ShardedMatrix {
   /// the workers of an earlier job.
   void ForgetOtherWorkers();
 
+  /// Of the fields in host memory. Its `Expire` needs no lock.
+  [[nodiscard]] HashCache& HostHashes() { return host_hashes_; }
   [[nodiscard]] Fields const& CurrentFields() const { return fields_; }
   void UpdateFields(HostFields const& host, FieldHashes const& hashes);
 
@@ -125,6 +127,7 @@ class ShardedMatrix {
   GlobalRowMap global_rows_;
   Agreement agreement_;
 
+  HashCache host_hashes_;
   Fields fields_;
   std::size_t encoding_hash_ = 0;  ///< Of the source from which `raw_` and `bins_` were read.
   std::optional<RawMatrix> raw_;

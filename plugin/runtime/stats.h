@@ -29,6 +29,7 @@ enum class Stat : std::uint8_t {
   kBytesStreamed,
   kWorldCalls,
   kMarginDownloads,
+  kFieldHashes,
   kCount,
 };
 

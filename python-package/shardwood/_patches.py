@@ -115,6 +115,19 @@ def _load_estimator(self: XGBModel, fname: Any) -> None:
     _stored_settings.after_loading_model(self)
 
 
+def _with_notice(setter: Any) -> Any:
+    """Tell Shardwood of each new label or weight, so that no round has to hash them to find out."""
+
+    def set_field(matrix: Any, *arguments: Any) -> int:
+        return LIBRARY.ShardwoodFieldWillChange(matrix) or setter(matrix, *arguments)
+
+    return set_field
+
+
+# Python's package calls only the first, but other packages reach the rest through its library.
+_FIELD_SETTERS = [
+    f"XGDMatrixSet{kind}" for kind in ("InfoFromInterface", "FloatInfo", "UIntInfo", "DenseInfo")
+]
 _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     (_compat.XGBOOST_LIBRARY, "XGBoosterUpdateOneIter", LIBRARY.ShardwoodUpdateOneIter),
@@ -123,6 +136,10 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     (_compat.XGBOOST_LIBRARY, "XGDMatrixGetQuantileCut", LIBRARY.ShardwoodDMatrixGetQuantileCut),
     # The same call, but it also writes a ShardedDMatrix that keeps its values.
     (_compat.XGBOOST_LIBRARY, "XGDMatrixSaveBinary", LIBRARY.ShardwoodDMatrixSaveBinary),
+    *(
+        (_compat.XGBOOST_LIBRARY, name, _with_notice(getattr(_compat.XGBOOST_LIBRARY, name)))
+        for name in _FIELD_SETTERS
+    ),
     (callback, "_allreduce_metric", _mean_over_workers),
     (CallbackContainer, "after_iteration", _after_iteration),
     (Booster, "update", _custom_objective.update),
@@ -143,3 +160,4 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
 ]
 for _owner, _name, _replacement in _REPLACEMENTS:
     setattr(_owner, _name, _replacement)
+LIBRARY.ShardwoodPromiseFieldNotices()

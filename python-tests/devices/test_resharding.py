@@ -1,6 +1,7 @@
 """The GPU count is only a setting: it may change between any two calls."""
 
 import concurrent.futures
+import ctypes
 import json
 import pickle
 import warnings
@@ -239,6 +240,26 @@ def test_one_changed_label_among_many_is_noticed(backend):
     booster = run(on(backend, 2))
     assert model_of(booster) == model_of(run(REFERENCE))
     assert booster.inplace_predict(X[-2:-1])[0] > y[-2] + 0.05
+
+
+@pytest.mark.parametrize("kind", [xgb.DMatrix, shardwood.ShardedDMatrix])
+def test_fields_are_hashed_only_after_a_setter(backend, kind):
+    X, y = make_regression()
+    dtrain, dvalid = kind(X, y), xgb.DMatrix(X, y)
+
+    def hashes():
+        with counting() as rise:
+            booster = train(on(backend, 2), dtrain, evals=[(dtrain, "a"), (dvalid, "b")])
+            train(on(backend, 2), dtrain, obj=lambda margins, _: (margins - y, y * y))
+        return rise["field_hashes"], model_of(booster)
+
+    assert [hashes()[0] for _ in range(2)] == [2, 0]
+    dtrain.set_label(-y)
+    assert hashes() == (1, model_of(train(REFERENCE, xgb.DMatrix(X, -y))))
+    # Other packages call XGBoost's older setters through its library.
+    address, size = ctypes.c_void_p(y.ctypes.data), ctypes.c_uint64(len(y))
+    assert xgb.core._LIB.XGDMatrixSetFloatInfo(dtrain.handle, b"label", address, size) == 0
+    assert hashes() == (1, model_of(train(REFERENCE, dvalid)))
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

@@ -149,6 +149,15 @@ XGB_DLL int ShardwoodHasFeatureInfoOf(BoosterHandle booster, DMatrixHandle matri
   });
 }
 
+XGB_DLL int ShardwoodPromiseFieldNotices() {
+  HashCache::TrustExpiry();
+  return 0;
+}
+
+XGB_DLL int ShardwoodFieldWillChange(DMatrixHandle matrix) {
+  return Guarded([&] { ExpireFields(MatrixOf(matrix)->Info()); });
+}
+
 XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* begins,
                                    std::uint64_t const* sizes, bst_ulong n_runs) {
   return Guarded([&] {

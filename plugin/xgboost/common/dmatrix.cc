@@ -31,6 +31,8 @@ struct ShardAttachment {
   void operator()(xgboost::CatContainer*) { *this = {}; }
 };
 
+std::mutex attachment_mutex;
+
 template <typename T>
 std::span<T const> View(xgboost::HostDeviceVector<T> const& values) {
   return values.ConstHostVector();
@@ -109,8 +111,7 @@ Recoding RecodingOf(xgboost::Context const* ctx, enc::HostColumnsView const& nam
 }
 
 std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info) {
-  static std::mutex mutex;
-  std::scoped_lock const lock{mutex};
+  std::scoped_lock const lock{attachment_mutex};
   auto container = info.CatsShared();
   if (auto const* attachment = std::get_deleter<ShardAttachment>(container)) {
     return attachment->shards;
@@ -120,6 +121,14 @@ std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info) {
   const_cast<xgboost::MetaInfo&>(info).Cats(
       {address, ShardAttachment{std::move(container), shards}});
   return shards;
+}
+
+void ExpireFields(xgboost::MetaInfo const& info) {
+  std::scoped_lock const lock{attachment_mutex};
+  // A matrix that Shardwood has never used gets no attachment from this.
+  if (auto const* attachment = std::get_deleter<ShardAttachment>(info.CatsShared())) {
+    attachment->shards->HostHashes().Expire();
+  }
 }
 
 HostFields FieldsOf(xgboost::MetaInfo const& info) {

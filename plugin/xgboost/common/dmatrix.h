@@ -19,6 +19,9 @@ namespace shardwood::adapter {
 /// The shards of the DMatrix that owns `info`. They are made on first need and die with it.
 std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info);
 
+/// Call this before setting a field. See `HashCache`.
+void ExpireFields(xgboost::MetaInfo const& info);
+
 HostFields FieldsOf(xgboost::MetaInfo const& info);
 
 api::MatrixView ViewOf(xgboost::MetaInfo const& info);

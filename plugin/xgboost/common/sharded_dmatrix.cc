@@ -130,6 +130,7 @@ void ShardedDMatrix::SetLabels(ChunkArrays const& arrays) {
          width, ").");
   }
   ThreadScope const threads{1};
+  ExpireFields(info_);
   info_.labels.Data()->HostVector() = api::ReadLabels(arrays);
   info_.labels.Reshape(n_rows, width);
 }
