@@ -64,7 +64,11 @@ void CheckNotForked() {
 template <typename Function>
 Function* DriverFunction(char const* name) {
   void* function = nullptr;
+#if CUDART_VERSION >= 12050
   SHARDWOOD_CUDA_CHECK(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault));
+#else
+  SHARDWOOD_CUDA_CHECK(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault));
+#endif
   return reinterpret_cast<Function*>(function);
 }
 
@@ -173,6 +177,14 @@ std::string WhyNoGpu() {
   if (IsForkedChild() && PhysicalGpus().status == cudaErrorInitializationError) {
     return "this process was forked after CUDA had started, as a plain xgboost wheel starts it. To "
            "use a GPU, choose multiprocessing's 'spawn' start method";
+  }
+  if (PhysicalGpus().status == cudaErrorInsufficientDriver) {
+    int version = 0;  // It stays 0 if there is no driver.
+    cudaDriverGetVersion(&version);
+    if (version == 0) return "this machine has no NVIDIA driver";
+    return "the NVIDIA driver supports CUDA " + std::to_string(version / 1000) + "." +
+           std::to_string(version % 1000 / 10) + ", and Shardwood was built with CUDA " +
+           std::to_string(CUDART_VERSION / 1000) + ". Update the driver, or build with its CUDA";
   }
   return std::string{"CUDA found no GPU ("} + cudaGetErrorString(PhysicalGpus().status) + ")";
 }

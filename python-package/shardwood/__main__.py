@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import xgboost
 
-from . import __version__, placement, visible_gpus
+from . import __version__, _scaling, placement, visible_gpus
 from ._library import LIBRARY, XGBOOST_LIBRARY, call_for_json, message_of
 from ._machine import describe_gpus, describe_nccl
 
@@ -34,8 +34,18 @@ def _fingerprint(matrix: xgboost.DMatrix, where: dict[str, int | str]) -> str:
     return hashlib.sha256(booster.save_raw() + booster.predict(matrix).tobytes()).hexdigest()
 
 
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m shardwood", description=__doc__)
+    parser.add_argument("--scaling", action="store_true", help="time 1, 2, ... GPUs instead")
+    parser.add_argument("--rows", type=int, help="how many rows --scaling trains on")
+    options = parser.parse_args()
+    if options.rows is not None and not (options.scaling and options.rows > 0):
+        parser.error("--rows needs --scaling, and a number above 0")
+    return options
+
+
 def main() -> int:
-    argparse.ArgumentParser(prog="python -m shardwood", description=__doc__).parse_args()
+    options = _parse_arguments()
     has_cuda = call_for_json(LIBRARY.ShardwoodBuildInfo)["cuda"]
     _show("Shardwood", f"{__version__}, built {'with' if has_cuda else 'without'} CUDA")
     _show("Python", platform.python_version())
@@ -44,6 +54,8 @@ def main() -> int:
     for topic, text in gpus.items():
         _show(topic, text)
     _show("NCCL", describe_nccl())
+    if options.scaling:
+        return _scaling.main(options.rows)
 
     faults = []
     if "cuda:0" in gpus and visible_gpus() == 0:

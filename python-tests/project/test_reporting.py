@@ -5,13 +5,16 @@ import pickle
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import xgboost as xgb
 
 import shardwood
 from shardwood import __main__ as self_check
-from support import LOGICAL_GPUS, make_regression, on, switches, train
+from shardwood import _scaling
+from shardwood._machine import describe_gpus
+from support import LOGICAL_GPUS, counting, make_regression, on, switches, train
 
 
 @pytest.fixture
@@ -57,6 +60,43 @@ def test_the_self_check_reports_another_model(check, monkeypatch):
     status, output = check()
     assert status == 1
     assert "other: the model or its predictions differ" in output
+
+
+def test_scaling_times_each_count_and_names_the_default(backend, capsys):
+    placements = {str(k): {"n_gpus": on(backend, k)["n_gpus"], "n_shards": k} for k in (1, 2, 3)}
+    with counting() as rise:
+        assert _scaling.time_placements(3000, placements) == []
+    output = capsys.readouterr().out
+    rows = [
+        line.strip("| ").split(" | ") for line in output.splitlines() if re.match(r"\| \d", line)
+    ]
+    assert [row[0] for row in rows] == list(placements) and len({row[-1] for row in rows}) == 1
+    assert rows[0][2] == "100%" and [bool(row[3]) for row in rows] == [False, True, True]
+    assert rise["reshards"] >= 2 and "the default n_gpus=-1 picks" in output.splitlines()[-1]
+
+
+def test_scaling_reports_another_model_and_a_failure():
+    placements = {"1": {"n_gpus": 0}, "2": {"n_gpus": 0, "n_shards": 2}, "3": {"n_gpus": 999}}
+    train_well = _scaling._train
+
+    def train_badly(matrix, before, where):
+        return train_well(matrix, before, where | {"eta": 1 / where.get("n_shards", 1)})
+
+    with mock.patch.object(_scaling, "_train", train_badly):
+        differs, fails = _scaling.time_placements(500, placements)
+    assert differs.startswith("2: the model") and fails.startswith("3: ") and "999" in fails
+
+
+def test_the_scaling_command(check, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["shardwood", "--scaling", "--rows", "1000"])
+    status, output = check()
+    assert status == 0 and "1,000 rows" in output and "byte for byte" in output
+
+
+@pytest.mark.skipif(next(describe_gpus()) != ("Driver", "none"), reason="needs no NVIDIA driver")
+def test_a_missing_driver_is_called_that(dtrain):
+    with pytest.raises(xgb.core.XGBoostError, match=r"no NVIDIA driver|built without CUDA"):
+        xgb.train({"tree_method": "shard_hist", "n_gpus": 1}, dtrain, 1)
 
 
 def test_verbosity_2_prints_placement_memory_and_phases(backend, dtrain, capsys):
