@@ -12,7 +12,7 @@ endif()
 
 option(SHARDWOOD_CUDA "Build the CUDA back end" ${have_nvcc})
 option(SHARDWOOD_PYTHON "Build the libraries of the Python package, as pip does" OFF)
-option(SHARDWOOD_UNITY "Compile an adapter's sources in batches. Turn it off for clang-tidy." ON)
+option(SHARDWOOD_UNITY "Compile an adapter's sources in batches." ON)
 option(SHARDWOOD_TESTS "Build the C++ tests" OFF)
 set(SHARDWOOD_SANITIZE "" CACHE STRING "Build only the engine, with -fsanitize set to this")
 

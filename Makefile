@@ -24,7 +24,7 @@ LINK_XGBOOST := -DXGBOOST_LIBRARY=$(CURDIR)/.venv/xgboost-cpu/xgboost/lib/libxgb
 
 # Several recipes work in the same build folder and the same .venv.
 .NOTPARALLEL:
-.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-native test test-native test-python test-integrations test-gpu test-gpu-sanitizers test-sanitizers bench bench-jobs bench-predict lint format clean
+.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-native test test-native test-python test-integrations test-gpu test-gpu-sanitizers test-sanitizers test-toolchains bench bench-jobs bench-predict lint format clean
 
 $(PYTHON):
 	rm -f build/CMakeCache.txt build-lint/CMakeCache.txt # They name files of an earlier .venv.
@@ -129,6 +129,21 @@ sanitize-%: .venv/has-build
 	cmake --build build-$*
 	ctest --test-dir build-$* --output-on-failure
 
+# Compiles with each of the other toolchains that this machine has. Nothing is run.
+NVCC_12_4 ?= /usr/local/cuda-12.4/bin/nvcc
+CXX_AARCH64 ?= aarch64-linux-gnu-g++
+test-toolchains: toolchain-cuda-12.4 toolchain-aarch64
+toolchain-cuda-12.4: COMPILER = $(NVCC_12_4)
+toolchain-cuda-12.4: OPTIONS = -DSHARDWOOD_CUDA=ON -DCMAKE_CUDA_COMPILER=$(COMPILER)
+toolchain-aarch64: COMPILER = $(CXX_AARCH64)
+toolchain-aarch64: OPTIONS = -DSHARDWOOD_CUDA=OFF -DCMAKE_CXX_COMPILER=$(COMPILER) \
+  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
+toolchain-%: .venv/has-build
+	if ! command -v $(COMPILER); then echo "Not compiled for $*: there is no $(COMPILER)."; else \
+	  cmake -S . -B build-$* -G Ninja -DCMAKE_BUILD_TYPE=None -DSHARDWOOD_PYTHON=ON $(OPTIONS) \
+	    -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING && \
+	  cmake --build build-$* --target shardwood_python; fi
+
 # With BENCH="...", it times only rounds, since those arguments are theirs.
 bench: build .venv/has-demo .venv/has-gpu
 	$(RUN) bench/run.py --json build/bench.json $(BENCH)
@@ -145,16 +160,17 @@ SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name
 STANDALONE_SOURCES = demo/native/train.c demo/native/train.cc cmake/probe_xgboost.cc
 
 # clang-tidy reads the build without CUDA, which holds every source but the *_gpu.cu files.
-# It checks a file that the adapters share once for each release.
+# XGBoost's headers take most of its time, so it reads each adapter in the batches of the build.
 lint: .venv/has-build .venv/has-demo .venv/has-test .venv/has-lint .venv/has-xgboost-3.5 .venv/xgboost-cpu
 	clang-format --dry-run --Werror $(SOURCES) $(STANDALONE_SOURCES)
 	ruff check
 	ruff format --check
 	mypy
 	cmake -S . -B build-lint -G Ninja -DSHARDWOOD_CUDA=OFF -DSHARDWOOD_TESTS=ON \
-	  -DSHARDWOOD_PYTHON=ON -DSHARDWOOD_UNITY=OFF $(LINK_XGBOOST) \
+	  -DSHARDWOOD_PYTHON=ON $(LINK_XGBOOST) \
 	  -DPython_EXECUTABLE=$(PYTHON) --log-level=WARNING
-	echo $(filter-out %.h %.cuh %_gpu.cu,$(SOURCES)) | \
+	echo build-lint/CMakeFiles/shardwood_adapter_*/Unity/*.cxx \
+	  $(filter-out %.h %.cuh %_gpu.cu plugin/xgboost/%,$(SOURCES)) | \
 	  xargs -n 1 -P $(CMAKE_BUILD_PARALLEL_LEVEL) clang-tidy --quiet -p build-lint \
 	  --extra-arg=-include$(CURDIR)/cmake/tidy_prelude.h
 	clang-tidy --quiet $(STANDALONE_SOURCES) -- -Iinclude \

@@ -19,3 +19,19 @@ jobs:
       - run: apt-get update && apt-get install -y git libgtest-dev python3-venv
       - uses: actions/checkout@v4
       - run: .ci/run
+
+  toolchains:
+    # The oldest CUDA that we support, and the CPU back end for aarch64.
+    runs-on: ubuntu-24.04
+    container: nvidia/cuda:12.4.1-devel-ubuntu22.04
+    timeout-minutes: 60
+    env:
+      CXX: g++-12
+      CUDAHOSTCXX: g++-12
+    steps:
+      - run: apt-get update && apt-get install -y git g++-12 g++-12-aarch64-linux-gnu
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: make test-toolchains CXX_AARCH64=aarch64-linux-gnu-g++-12
