@@ -39,6 +39,9 @@ class BoosterState {
   [[nodiscard]] Placement const& Where() const;
   [[nodiscard]] LockedShards Lock(Communicator& comm, MatrixView const& matrix) const;
 
+  /// Shardwood refuses to train on no rows. Under the accelerator, XGBoost runs such a round.
+  [[nodiscard]] bool LeavesToXGBoost(std::size_t n_rows) const { return !asked && n_rows == 0; }
+
   /// Says, once for each name, that XGBoost computes an objective or a metric in our place.
   void WarnOfUnknown(char const* kind, std::string const& name);
 

@@ -10,7 +10,7 @@ import xgboost
 from xgboost import XGBModel, collective
 
 from . import _compat
-from ._choice import runs_on_shardwood, updater_of
+from ._choice import asks_for_shardwood, runs_on_shardwood, updater_of
 from ._chunks import to_host, unwrap
 from ._sharded_dmatrix import ShardedDMatrix
 from ._tally import count_matrix, count_refused_matrix
@@ -122,7 +122,8 @@ def create_dmatrix(self: XGBModel, ref: xgboost.DMatrix | None, **fields: Any) -
         return ShardedDMatrix(**fields, **kept, **_placement_of(self), nthread=self.n_jobs)
 
     def stock() -> xgboost.DMatrix:
-        if runs_on_shardwood(self):
+        # A QuantileDMatrix of XGBoost's could not take the cuts of a ShardedDMatrix.
+        if asks_for_shardwood(self) or isinstance(ref, ShardedDMatrix):
             return xgboost.DMatrix(
                 **{k: to_host(v) for k, v in fields.items()}, nthread=self.n_jobs
             )

@@ -147,6 +147,17 @@ def test_a_change_of_tree_method_in_mid_training():
     assert rise["trees_grown"] == 3
 
 
+@pytest.mark.filterwarnings("ignore:.*[Ee]mpty")
+def test_rounds_without_rows_are_left_to_xgboost():
+    def fit():
+        return xgb.train({"device": "cpu"}, xgb.DMatrix(X[:0], Y[:0]), 2)
+
+    assert model_of(fit()) == model_of(without_accelerator(fit))
+    dtrain = xgb.DMatrix(X, Y)
+    booster = train({}, dtrain, xgb_model=fit())
+    assert_array_equal(booster.predict(dtrain), booster.inplace_predict(X))
+
+
 def test_a_quantile_matrix_keeps_no_values():
     rows, labels = make_regression(40_000, 64)
     before = bytes_held()
@@ -250,6 +261,11 @@ def test_bad_input_gets_xgboosts_own_error(kind, data, options):
 
     before = bytes_held()
     assert error() == without_accelerator(error) and bytes_held() == before
+
+
+def test_an_estimators_bad_input_gets_xgboosts_own_error():
+    with pytest.raises(ValueError, match="sample weight"):
+        xgb.XGBRegressor().fit(X, Y, sample_weight=Y[:5] ** 2)
 
 
 @pytest.mark.gpu

@@ -18,6 +18,7 @@ using xgboost::Json;
 
 bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer const& gradients,
                                 xgboost::ObjFunction const* objective) {
+  if (state_->LeavesToXGBoost(matrix->Info().num_row_)) return false;
   if (!state_->grows_on_shards) {
     if (state_->active && state_->Current().bootstrap &&
         updaters_.front()->Name() != std::string{kUpdaterName}) {

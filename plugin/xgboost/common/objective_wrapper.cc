@@ -67,7 +67,7 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
   void GetGradient(HostDeviceVector<float> const& margins, MetaInfo const& info, std::int32_t round,
                    xgboost::linalg::Matrix<xgboost::GradientPair>* out) override {
     auto const state = ActiveState(ctx_);
-    if (state && state->grows_on_shards) {
+    if (state && state->grows_on_shards && !state->LeavesToXGBoost(info.num_row_)) {
       state->deferred = {out, CurrentLoss()};
     } else {
       Change().GetGradient(margins, info, round, out);
@@ -77,7 +77,9 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
   void InitEstimation(MetaInfo const& info,
                       xgboost::linalg::Vector<float>* base_score) const override {
     auto const state = ActiveState(ctx_);
-    if (!state) return Own().InitEstimation(info, base_score);
+    if (!state || state->LeavesToXGBoost(info.num_row_)) {
+      return Own().InitEstimation(info, base_score);
+    }
     std::vector<float> scores;
     api::RunCollectively([&](Communicator& comm) {
       auto const call_scope = state->BeginCall();

@@ -22,19 +22,22 @@ class _Quantiles(ShardedDMatrix):
     _keeps = "quantiles"
 
 
-def _why_stock(data: Any, is_quantile: bool) -> str | None:
+def _why_stock(data: Any, options: dict[str, Any], is_quantile: bool) -> str | None:
     if not _choice.accelerator_applies():
         return "a distributed job"
     if isinstance(data, str | os.PathLike):
         return "read from a file"
     if isinstance(data, DataIter) and (data.cache_prefix is not None or not is_quantile):
         return "external memory"
+    is_described = any(options.get(name) is not None for name in ("feature_names", "feature_types"))
+    if isinstance(data, DataIter) and is_described:
+        return "an iterator's features are described outside its batches"
     return None
 
 
 def _build(data: Any, label: Any, options: dict[str, Any], is_quantile: bool) -> DMatrix | None:
     """Return None for input that is left to XGBoost, which reads it or gives its own error."""
-    if reason := _why_stock(data, is_quantile):
+    if reason := _why_stock(data, options, is_quantile):
         count_matrix(f"XGBoost: {reason}")
         return None
     try:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from xgboost import Booster, collective
+from xgboost import Booster, DMatrix, collective
 
 from .. import _tally
 from .._child_processes import pass_on
@@ -37,23 +37,25 @@ def _why_stock(booster: Booster) -> str:
     return "the booster is older than the accelerator"
 
 
-def _count_round(booster: Booster) -> None:
+def _count_round(booster: Booster, dtrain: DMatrix, *_: Any, **__: Any) -> None:
+    if dtrain.num_row() == 0 and not collective.is_distributed():
+        return _tally.count("rounds", "XGBoost: a matrix without rows")
     info = booster_info(booster)
     devices = ", ".join(dict.fromkeys(shard["device"] for shard in info["shards"]))
     where = f"Shardwood, {devices}" if info["grows"] else f"XGBoost: {_why_stock(booster)}"
-    _tally.count("rounds", where)
+    return _tally.count("rounds", where)
 
 
-def _count_prediction(booster: Booster) -> None:
+def _count_prediction(booster: Booster, *_: Any, **__: Any) -> None:
     where = "Shardwood" if booster_info(booster)["predicts"] else f"XGBoost: {_why_stock(booster)}"
     _tally.count("predictions", where)
 
 
-def _counted(method: Callable[..., Any], count: Callable[[Booster], None]) -> Callable[..., Any]:
+def _counted(method: Callable[..., Any], count: Callable[..., None]) -> Callable[..., Any]:
     @functools.wraps(method)
     def call(self: Booster, *arguments: Any, **options: Any) -> Any:
         result = method(self, *arguments, **options)
-        count(self)
+        count(self, *arguments, **options)
         return result
 
     return call
