@@ -152,7 +152,8 @@ void ForEachChunkOf(RawMatrix const& values, Recoding const& recoding,
   }
 }
 
-RawMatrix GatherRows(RawMatrix const& all, std::span<std::uint64_t const> rows, LayoutPtr layout) {
+RawMatrix GatherRows(RawMatrix const& all, std::span<std::uint64_t const> rows,
+                     LayoutPtr const& layout) {
   NvtxRange const range{"gather rows"};
   auto const& shards = all.Rows()->Shards();
   auto const piece_rows = PieceRows(*layout, all.Columns());

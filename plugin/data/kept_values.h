@@ -26,6 +26,7 @@ void ForEachChunkOf(RawMatrix const& values, Recoding const& recoding,
 
 /// Makes a dense matrix on `layout`, whose row i is row `rows[i]` of `all`, which is dense too. The
 /// rows go from device to device.
-RawMatrix GatherRows(RawMatrix const& all, std::span<std::uint64_t const> rows, LayoutPtr layout);
+RawMatrix GatherRows(RawMatrix const& all, std::span<std::uint64_t const> rows,
+                     LayoutPtr const& layout);
 
 }  // namespace shardwood
