@@ -1,6 +1,7 @@
 // Checks margins and leaf ids, from every format and pipeline, against a plain walk of the trees.
 #include <thread>
 
+#include "predict/forest/padded_cpu.h"
 #include "predict/pipeline/device_rows.h"
 #include "predict_support.h"
 #include "runtime/error.h"
@@ -50,6 +51,27 @@ TEST_P(Predict, EachFormatGivesTheBitsOfAPlainWalk) {
       // A GPU uses another kernel for chunks of 4096 rows or more.
       for (std::size_t const n_rows : {1, 37, GetParam().n_shards == 1 ? 4300 : 2100}) {
         ExpectPlainMargins(forest, n_rows);
+      }
+    }
+  }
+}
+
+TEST(PaddedOnCpu, EachWidthOfVectorGivesTheBitsOfAPlainWalk) {
+  auto& cpu = Context().On(Device::Cpu());
+  StreamScope const scope{cpu};
+  for (int depth = 1; depth <= 8; ++depth) {
+    RandomForest forest{{.n_outputs = 2, .n_trees = 70, .depth = depth, .stop = 0.05}, 7};
+    auto const padded = PaddedForest::Make(forest.model.Trees(), forest.range);
+    ASSERT_NE(padded, nullptr);
+    // A last tile with enough rows for vectors, and one with too few.
+    for (std::size_t const n_rows : {150, 163}) {
+      auto const rows = forest.Rows(n_rows, 0.1);
+      std::vector const start(2 * n_rows, kStart);
+      for (int bytes = 16; bytes <= predict::cpu::WidestVectors(); bytes *= 2) {
+        auto margins = start;
+        predict::cpu::AddPadded(padded->On(cpu), {n_rows, rows.size() / n_rows, rows.data()},
+                                margins.data(), bytes);
+        EXPECT_TRUE(SameBits(margins, forest.Margins(rows, start))) << depth << ", " << bytes;
       }
     }
   }

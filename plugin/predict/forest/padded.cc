@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "predict/forest/padded_cpu.h"
 #include "runtime/threads.h"
 
 namespace shardwood::predict {
@@ -21,62 +22,6 @@ constexpr std::uint32_t kAlwaysLeft = kTopBin << 16;
 /// The value of every leaf that is only padding. It is -0 because adding that changes no margin,
 /// whereas adding +0 would turn a margin of -0 into +0.
 constexpr auto kZeroLeaf = std::bit_cast<std::uint32_t>(-0.0F);
-
-/// A CPU interleaves the walks of this many rows, which hides the latency of each step.
-constexpr std::size_t kCpuWalks = 8;
-
-/// Adds one tree to `kCpuWalks` neighbouring rows of a tile.
-[[gnu::noinline]] void AddToNeighbours(std::uint32_t const* tree, std::uint32_t depth,
-                                       std::uint32_t const* bins, float* margins,
-                                       std::size_t stride) {
-  std::uint32_t indices[kCpuWalks];
-  for (auto& index : indices) index = 1;
-  for (; depth > 0; --depth) {
-    for (std::size_t i = 0; i < kCpuWalks; ++i) {
-      indices[i] = PaddedView::Child(tree, indices[i], bins + i);
-      // This keeps each index in a scalar register, which stops the compiler from vectorising the
-      // loop. Moving the indices in and out of vector registers would take twice as long.
-      asm("" : "+r"(indices[i]));
-    }
-  }
-  for (std::size_t i = 0; i < kCpuWalks; ++i) {
-    margins[i * stride] += std::bit_cast<float>(tree[indices[i]]);
-  }
-}
-
-/// Finds the bins of rows [begin, end), and then passes them all through one bundle at a time.
-void AddOnCpu(PaddedView const trees, RawView const rows, std::size_t begin, std::size_t end,
-              float* margins) {
-  std::vector<std::uint32_t> tiles(RoundUp(end - begin, kTileRows) * trees.n_used);
-  auto const bins_of = [&](std::size_t i) {
-    return &tiles[i / kTileRows * kTileRows * trees.n_used + i % kTileRows];
-  };
-  for (std::uint32_t index = 0; index < trees.n_used; ++index) {
-    auto const used = trees.features[index];
-    for (auto first = begin; first < end; first += kCpuWalks) {
-      float values[kCpuWalks];
-      for (std::size_t i = 0; i < kCpuWalks; ++i) {
-        // Past the end, the last row is repeated. Those bins fill the tile and are never read.
-        values[i] = rows.At(std::min(first + i, end - 1), used.feature);
-      }
-      trees.FindBins<kCpuWalks>(used, values, bins_of(first - begin) + index * kTileRows);
-    }
-  }
-  for (std::size_t bundle = 0; bundle < trees.n_bundles; ++bundle) {
-    auto const* words = trees.words + bundle * trees.BundleWords();
-    auto* margin = margins + begin * trees.n_outputs + trees.bundle_outputs[bundle];
-    std::size_t i = 0;
-    for (; i + kCpuWalks <= end - begin; i += kCpuWalks, margin += kCpuWalks * trees.n_outputs) {
-      for (std::uint32_t tree = 0; tree < kBundleTrees; ++tree) {
-        AddToNeighbours(words + tree * trees.TreeWords(), trees.depth, bins_of(i), margin,
-                        trees.n_outputs);
-      }
-    }
-    for (; i < end - begin; ++i, margin += trees.n_outputs) {
-      *margin = trees.AddBundle(words, bins_of(i), *margin);
-    }
-  }
-}
 
 }  // namespace
 
@@ -112,11 +57,15 @@ std::unique_ptr<PaddedForest> PaddedForest::Make(Forest const& forest, TreeRange
   if (std::size_t{range.Size()} * padded->depth_ < 4 * padded->features_.values.size()) return {};
 
   padded->words_.values.resize(order.size() * tree_words);
+  padded->cpu_words_.resize(order.size() * tree_words);
   ParallelFor(order.size(), 16, [&](std::size_t i) {
     auto* const words = &padded->words_.values[i * tree_words];
     std::fill_n(words, tree_words / 2, kAlwaysLeft);
     std::fill_n(words + tree_words / 2, tree_words / 2, kZeroLeaf);
     if (order[i] != kNoTree) padded->Pad(forest, order[i], range.Weight(order[i]), words);
+    auto* const cpu_words = &padded->cpu_words_[i * tree_words];
+    std::transform(words, words + tree_words / 2, cpu_words, cpu::ForCpuTile);
+    std::copy_n(words + tree_words / 2, tree_words / 2, cpu_words + tree_words / 2);
   });
   return padded;
 }
@@ -172,7 +121,7 @@ void PaddedForest::Pad(Forest const& forest, std::uint32_t tree, float weight,
 }
 
 PaddedView PaddedForest::On(Stream& stream) const {
-  return {words_.On(stream),
+  return {stream.IsGpu() ? words_.On(stream) : cpu_words_.data(),
           bundle_outputs_.On(stream),
           features_.On(stream),
           thresholds_.On(stream),
@@ -187,9 +136,7 @@ bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, flo
   if (stream.IsGpu()) return gpu::AddPadded(stream, trees, rows, margins);
 #endif
   stream.BeginCpuLaunch();
-  ParallelRanges(rows.n_rows, 4 * kTileRows, [&](std::size_t begin, std::size_t end) {
-    AddOnCpu(trees, rows, begin, end, margins);
-  });
+  cpu::AddPadded(trees, rows, margins, cpu::WidestVectors());
   return true;
 }
 

@@ -25,7 +25,8 @@
 
 namespace shardwood::predict {
 
-/// The bins of this many rows are stored together, as a tile of [used feature][row] words.
+/// The bins of this many rows are stored together, as a tile. On a GPU it is [used feature][row]
+/// words.
 constexpr std::uint32_t kTileRows = 32;
 /// A row walks this many trees at once. They form a bundle, and all belong to the same output.
 constexpr std::uint32_t kBundleTrees = 4;
@@ -86,19 +87,18 @@ struct PaddedView {
   /// The child of the split `node` of `tree` that a row goes to. `bins` points to the row's first
   /// word in its tile.
   [[nodiscard]] SHARDWOOD_HD static std::uint32_t Child(std::uint32_t const* tree,
-                                                        std::uint32_t node,
-                                                        std::uint32_t const* bins) {
+                                                        std::uint32_t node, void const* bins) {
     using HalfWord [[gnu::may_alias]] = std::uint16_t;
     auto const split = tree[node];
     std::uint32_t const bin =
-        *reinterpret_cast<HalfWord const*>(reinterpret_cast<char const*>(bins) + (split & 0xFFFF));
+        *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + (split & 0xFFFF));
     // The difference is negative exactly if the bin is greater than the threshold's position,
     // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
     return 2 * node + ((split - (bin << 16)) >> 31);
   }
 
   /// Returns one row's `margin` plus the leaves that it reaches in the trees at `bundle`.
-  [[nodiscard]] SHARDWOOD_HD float AddBundle(std::uint32_t const* bundle, std::uint32_t const* bins,
+  [[nodiscard]] SHARDWOOD_HD float AddBundle(std::uint32_t const* bundle, void const* bins,
                                              float margin) const {
     std::uint32_t at[kBundleTrees];
     for (auto& node : at) node = 1;
@@ -133,6 +133,7 @@ class PaddedForest {
   std::uint32_t n_outputs_ = 0;
   std::uint32_t depth_ = 0;
   ReplicatedVector<std::uint32_t> words_;
+  std::vector<std::uint32_t> cpu_words_;  ///< The same, for the tiles of padded_cpu.h.
   ReplicatedVector<std::uint32_t> bundle_outputs_;
   ReplicatedVector<UsedFeature> features_;
   ReplicatedVector<float> thresholds_;
