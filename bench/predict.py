@@ -38,6 +38,10 @@ CASES = {
     "One row, NumPy": Case("higgs", 1, "numpy"),
     "Contributions, 20,000 rows": Case("higgs", 20_000, "pred_contribs"),
     "Interactions, 2,000 rows": Case("higgs", 2000, "pred_interactions"),
+    "Categorical, CuPy": Case("categorical", 1_000_000, "cupy"),
+    "Categorical, NumPy": Case("categorical", 1_000_000, "numpy"),
+    "10 classes, CuPy": Case("classes", 1_000_000, "cupy"),
+    "10 classes, NumPy": Case("classes", 1_000_000, "numpy"),
     "Forest of depth 10, CuPy": Case("shallow", 1_000_000, "cupy"),
     "Forest of depth 10, NumPy": Case("shallow", 1_000_000, "numpy"),
     "Forest of any depth, CuPy": Case("deep", 1_000_000, "cupy"),
@@ -51,10 +55,19 @@ def prepare(folder: Path, args: argparse.Namespace) -> None:
 
     import shardwood
 
+    def boost(name: str, rows: Any, dtrain: xgb.DMatrix, params: Any, rounds: int) -> None:
+        where = {"tree_method": "shard_hist", "n_gpus": int(args.device == "cuda")}
+        xgb.train(params | where, dtrain, rounds).save_model(folder / f"{name}.ubj")
+        np.save(folder / f"{name}.npy", rows)
+
+    X, y, params = workloads.make("categorical", scale=args.scale / 5 * 1.001)
+    types = workloads.matrix_arguments("categorical", len(X))
+    boost("categorical", X, xgb.DMatrix(X, y, **types), params, 500)
     X, y, params = workloads.make("higgs", scale=args.scale / 11 * 1.001)
-    params |= {"tree_method": "shard_hist", "n_gpus": int(args.device == "cuda")}
-    xgb.train(params, xgb.DMatrix(X, y), 500).save_model(folder / "higgs.ubj")
-    np.save(folder / "higgs.npy", X)
+    boost("higgs", X, xgb.DMatrix(X, y), params, 500)
+    classes = (X[:, :10] + X[:, 10:20] * X[:, 18:28]).argmax(axis=1)
+    params |= {"objective": "multi:softprob", "num_class": 10}
+    boost("classes", X, xgb.DMatrix(X, classes), params, 50)
     X = np.c_[X, np.random.default_rng(1).standard_normal((len(X), 2), dtype=np.float32)]
     for name, depth in (("shallow", 10), ("deep", None)):
         forest = RandomForestClassifier(100, max_depth=depth, n_jobs=-1, random_state=0)

@@ -1,4 +1,5 @@
-/* Prediction from arrays in GPU memory, also when XGBoost itself was built without CUDA.
+/* Prediction from arrays in GPU memory, also when XGBoost itself was built without CUDA, and a
+ * short way for arrays in host memory.
  *
  * Errors are reported as in c_api.h. Arrays are described by the JSON form of the CUDA array
  * interface, as in XGBoosterPredictFromCudaArray.
@@ -29,5 +30,23 @@ XGB_DLL int ShardwoodPredictionWidth(BoosterHandle booster, int output_margin,
  * matched to the model's by name.
  */
 XGB_DLL int ShardwoodPredictFromCudaArray(BoosterHandle booster, char const* request);
+
+/* NOLINTNEXTLINE(modernize-use-using) */
+typedef struct {
+  void const* data;    /* [row][column], in host memory. */
+  bst_ulong cell_size; /* 4 for float, or 8 for double. */
+  bst_ulong n_rows;
+  bst_ulong n_columns;
+  float missing;       /* The value that stands for a missing one, besides NaN. */
+  int output_margin;   /* 0 for values. */
+  int iteration_begin; /* As above. */
+  int iteration_end;
+} ShardwoodDenseRows;
+
+/* Gives what XGBoosterPredictFromDense gives for a "shard_hist" booster, but parses no JSON and
+ * makes no proxy matrix, which is most of the time for a few rows. `out` has
+ * ShardwoodPredictionWidth values a row. Several threads may call it at once. */
+XGB_DLL int ShardwoodPredictFromDense(BoosterHandle booster, ShardwoodDenseRows const* rows,
+                                      float* out);
 
 #endif /* SHARDWOOD_PREDICT_H_ */

@@ -13,7 +13,15 @@ import numpy as np
 from xgboost import Booster, DMatrix, XGBClassifier, XGBModel, callback, collective
 from xgboost.callback import CallbackContainer
 
-from . import _compat, _custom_objective, _estimator_matrices, _inplace, _portable, _stored_settings
+from . import (
+    _compat,
+    _custom_objective,
+    _estimator_matrices,
+    _inplace,
+    _numpy_rows,
+    _portable,
+    _stored_settings,
+)
 from ._chunks import is_tensor, unwrap
 from ._introspection import booster_info
 from ._library import LIBRARY
@@ -53,6 +61,9 @@ def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any)
 @_compat.deprecate_positional_args
 @functools.wraps(_stock_inplace_predict)
 def _inplace_predict(self: Booster, data: Any, **options: Any) -> Any:
+    if type(data) is np.ndarray:
+        result = _numpy_rows.predict_if_plain(self, data, **options)
+        return _stock_inplace_predict(self, data, **options) if result is None else result
     if is_tensor(data):
         self.num_boosted_rounds()  # This applies the parameters that were set since the last call.
         data = unwrap(data) if booster_info(self)["predicts"] else data

@@ -113,6 +113,23 @@ class Batches(xgb.DataIter):
         self.position = 0
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"predict_type": "margin"}, {"iteration_range": (1, 3)}, {"missing": 0.0}],
+    ids=str,
+)
+def test_the_short_way_for_numpy_gives_what_the_long_one_does(backend, kind, options, monkeypatch):
+    stock, X = case(kind)
+    booster = sharded(stock, backend, 2)
+    X = np.nan_to_num(xgb.DMatrix(X).get_data().toarray())
+    expected = booster.inplace_predict(np.repeat(X, 2, axis=1)[:, ::2], **options)
+    monkeypatch.setattr(xgb.core._LIB, "XGBoosterPredictFromDense", None)
+    for rows in (X, X.astype(np.float64), X[:1]):
+        result = by_plugin(booster.inplace_predict, rows, **options)
+        np.testing.assert_array_equal(result, expected[: len(rows)], strict=True)
+
+
 def test_every_kind_of_dmatrix_is_predicted(backend, tmp_path):
     stock, X = case("regression")
     for matrix in (

@@ -123,6 +123,12 @@ void HostRowPipeline::Run(DenseReader const& read) const {
   IsDirect() ? RunDirectly(batch) : RunStaged(batch);
 }
 
+void HostRowPipeline::Run(Table const& table) const {
+  Run([&](std::size_t begin, std::size_t end, float* out) {
+    ReadOnHost(table, begin, end, {0, n_columns_}, out);
+  });
+}
+
 void HostRowPipeline::Run(HostPage const& page) const {
   DenseReader const read = [&](std::size_t begin, std::size_t end, float* out) {
     Densify(page, begin, end, n_columns_, out);
@@ -143,14 +149,14 @@ void HostRowPipeline::RunDirectly(Batch const& batch) const {
   // Cut the rows into blocks, about four for each thread. A block must be enough work to be worth
   // waking a thread for, but above all small enough to stay in the cache while the trees pass.
   constexpr std::size_t kBlockCells = std::size_t{1} << 16;
-  constexpr std::size_t kRowMultiple = 16;  // The CPU kernels take several rows at once.
+  constexpr std::size_t kRowMultiple = 32;  // The CPU kernels take several rows at once.
   constexpr double kMinNanoseconds = 2e4;
   auto const row_cells = job_.width + (batch.page != nullptr ? 0 : n_columns_);
   auto const share =
       std::max(DivRoundUp(batch.count, std::size_t{4} * CpuThreads()),
                static_cast<std::size_t>(kMinNanoseconds / (job_.nanoseconds_per_row + 1)));
-  auto const block =
-      std::min(RoundUp(share + 1, kRowMultiple), DivRoundUp(kBlockCells, row_cells + 1));
+  auto block = std::min(RoundUp(share + 1, kRowMultiple), DivRoundUp(kBlockCells, row_cells + 1));
+  if (block > kRowMultiple) block -= block % kRowMultiple;
   auto& cpu = layout_->Devices().At(0);
   ParallelRanges(batch.count, block, [&](std::size_t begin, std::size_t end) {
     StreamScope const scope{cpu};

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/input/source.h"
+#include "data/input/table.h"
 #include "data/layout/layout.h"
 #include "data/layout/placement.h"
 #include "predict/pipeline/job.h"
@@ -31,6 +32,8 @@ class HostRowPipeline {
 
   /// Predicts all rows, and returns when their results are in `out`.
   void Run(DenseReader const& read) const;
+  /// The same for arrays in host memory.
+  void Run(Table const& table) const;
   /// Predicts the rows of one sparse page, and returns when their results are in `out`.
   void Run(HostPage const& page) const;
 

@@ -49,6 +49,9 @@ class BoosterBase : public xgboost::gbm::GBTree {
 
   [[nodiscard]] api::BoosterState const& State() const { return *state_; }
 
+  /// Gives the margins of rows in host memory. Only for a booster that runs on Shardwood.
+  void PredictTable(Table const& rows, Layer begin, Layer end, std::vector<float>* out) const;
+
  protected:
   /// Reads our parameters, and calls `configure_gbtree` with the rest, as XGBoost knows them.
   void Reconfigure(xgboost::Args const& args,

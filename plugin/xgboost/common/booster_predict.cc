@@ -33,6 +33,13 @@ void BoosterBase::PredictInPlace(DMatrix const& proxy, float missing, Floats* ou
   }
 }
 
+void BoosterBase::PredictTable(Table const& rows, Layer begin, Layer end,
+                               std::vector<float>* out) const {
+  auto const feed = [&](predict::HostRowPipeline const& pipeline) { pipeline.Run(rows); };
+  booster_->GetPredictor().PredictInPlace(TreeModelView{model_}, TreesOf(begin, end), {rows.n_rows},
+                                          rows.Columns(), feed, out);
+}
+
 int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer end,
                                bool strict_shape) const {
   auto const n_trees = TreesUpTo(begin, end, "leaf");

@@ -25,13 +25,6 @@ using xgboost::Json;
 
 std::int64_t Integer(Json const& value) { return get<xgboost::Integer const>(value); }
 
-Link LinkFor(xgboost::Learner const& learner, bool output_margin) {
-  auto const link =
-      output_margin ? Link::kIdentity : LinkOfObjective(LearnerParts::Objective(learner));
-  if (!link) Fail("Shardwood cannot apply this objective's transform on a GPU. Predict margins.");
-  return *link;
-}
-
 void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
   auto const state = ActiveState(learner.Ctx());
   if (!state) {
@@ -41,7 +34,7 @@ void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
   if (type != 0 && type != 1) Fail("The prediction type is ", type, ", but must be 0 or 1.");
   auto const arrays = std::make_shared<GpuArrays>();
   auto& call = arrays->call;
-  call.link = LinkFor(learner, type == 1);
+  call.link = LinkOfPrediction(learner, type == 1);
   call.rows = ParseTable(Required(request, "data"), "The data");
   auto const& missing = Required(request, "missing");
   call.rows.missing = IsA<xgboost::Integer>(missing) ? static_cast<float>(Integer(missing))
@@ -88,9 +81,10 @@ XGB_DLL int ShardwoodPredictionWidth(BoosterHandle booster, int output_margin,
   return Guarded([&] {
     auto const& learner = ConfiguredLearner(booster);
     if (out_width == nullptr) Fail("ShardwoodPredictionWidth was given a null pointer.");
-    *out_width = ActiveState(learner.Ctx())
-                     ? PredictionWidth(LinkFor(learner, output_margin != 0), learner.Groups())
-                     : 0;
+    *out_width =
+        ActiveState(learner.Ctx())
+            ? PredictionWidth(LinkOfPrediction(learner, output_margin != 0), learner.Groups())
+            : 0;
   });
 }
 

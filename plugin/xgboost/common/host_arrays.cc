@@ -74,12 +74,6 @@ std::vector<ArrayBlock> BlocksOf(data::ColumnarAdapter const& frame) {
   return blocks;
 }
 
-void PredictDense(Table const& table, predict::HostRowPipeline const& pipeline) {
-  pipeline.Run([&, n_columns = table.Columns()](std::size_t begin, std::size_t end, float* out) {
-    ReadOnHost(table, begin, end, {0, n_columns}, out);
-  });
-}
-
 void PredictSparse(data::CSRArrayAdapterBatch const& batch, float missing,
                    predict::HostRowPipeline const& pipeline) {
   auto const n_columns = batch.NumCols();
@@ -112,10 +106,10 @@ bool PredictHostArray(api::Predictor const& predictor, xgboost::gbm::GBTreeModel
   auto const feed = [&](predict::HostRowPipeline const& pipeline) {
     if (csr != nullptr) return PredictSparse(csr->Value(), missing, pipeline);
     if (array != nullptr) {
-      return PredictDense({"The data", BlocksOf(array->Value()), missing}, pipeline);
+      return pipeline.Run(Table{"The data", BlocksOf(array->Value()), missing});
     }
     auto recoding = RecodingOf(model.Ctx(), frame->Cats(), *model.Cats());
-    PredictDense({"The data", BlocksOf(*frame), missing, std::move(recoding)}, pipeline);
+    pipeline.Run(Table{"The data", BlocksOf(*frame), missing, std::move(recoding)});
   };
   predictor.PredictInPlace(TreeModelView{model}, trees, FieldsOf(proxy.Info()),
                            proxy.Info().num_col_, feed, out);

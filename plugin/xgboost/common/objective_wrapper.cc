@@ -13,6 +13,7 @@
 #include "release.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"
+#include "xgboost/common/learner.h"
 #include "xgboost/common/loss_parameters.h"
 #include "xgboost/common/upstream.h"
 
@@ -176,6 +177,13 @@ struct ObjectiveFactory {
 std::optional<Link> LinkOfObjective(xgboost::ObjFunction const* objective) {
   auto const* const wrapper = dynamic_cast<ObjectiveWrapper const*>(objective);
   return wrapper != nullptr ? std::optional{wrapper->PredictionLink()} : std::nullopt;
+}
+
+Link LinkOfPrediction(xgboost::Learner const& learner, bool output_margin) {
+  auto const link =
+      output_margin ? Link::kIdentity : LinkOfObjective(LearnerParts::Objective(learner));
+  if (!link) Fail("Shardwood cannot apply this objective's transform itself. Predict margins.");
+  return *link;
 }
 
 std::string NameOfObjective(xgboost::ObjFunction const& objective) {

@@ -4,6 +4,7 @@
 // parameters and the saved form. For any other booster it only passes the calls on.
 #pragma once
 
+#include <xgboost/learner.h>
 #include <xgboost/objective.h>
 
 #include <optional>
@@ -17,5 +18,8 @@ namespace shardwood::adapter {
 std::optional<Link> LinkOfObjective(xgboost::ObjFunction const* objective);
 
 std::string NameOfObjective(xgboost::ObjFunction const& objective);
+
+/// The link of a prediction that does not go through the objective. Throws if we lack that.
+Link LinkOfPrediction(xgboost::Learner const& learner, bool output_margin);
 
 }  // namespace shardwood::adapter
