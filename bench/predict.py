@@ -160,7 +160,7 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
 def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     timings, results = {}, {}
     for contender in ("shardwood", args.rival):
-        environment = dict(os.environ)
+        environment = os.environ | {"SHARDWOOD_IMPORT": "0"}  # This process has imported it.
         if contender == "stock" and args.stock_pythonpath:
             environment["PYTHONPATH"] = args.stock_pythonpath
         command = [sys.executable, *sys.argv, f"--contender={contender}", f"--folder={folder}"]

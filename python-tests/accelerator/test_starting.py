@@ -154,6 +154,22 @@ print(scores[0] == scores[1], len(set(scores[0])))
     assert python(script).stdout == "True 2\n"
 
 
+def test_a_job_of_xgboosts_dask_stays_xgboosts_and_is_reported(python):
+    script = """
+import dask.array as da, distributed, xgboost.dask
+if __name__ == "__main__":
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.Client(n_workers=2, **options) as client:
+        X = da.random.default_rng(0).random((400, 3), chunks=(50, 3))
+        model = xgboost.dask.DaskXGBRegressor(n_estimators=4, device="cpu").fit(X, X[:, 0])
+        print(abs(model.predict(X) - X[:, 0]).mean().compute() < 0.1)
+"""
+    child = python(script, "-m", "shardwood.accel", "--report", "script.py")
+    rounds = {where: n for (what, where), n in report_of(child).items() if what == "rounds"}
+    assert child.stdout == "True\n"
+    assert rounds == {"XGBoost: a distributed job, for which there is shardwood.dask": 8}
+
+
 def test_a_child_whose_xgboost_does_not_fit_goes_on_with_a_warning(python):
     script = "import sys; sys.modules['shardwood'] = None\nimport xgboost; print('went on')"
     child = python(script, SHARDWOOD_IMPORT="1")
