@@ -5,9 +5,11 @@
 #include <xgboost/logging.h>
 
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "collective/communicator.h"
+#include "collective/socket_ring.h"
 #include "release.h"
 #include "runtime/error.h"
 #include "src/collective/allgather.h"
@@ -26,19 +28,46 @@ class RabitCommunicator final : public Communicator {
   [[nodiscard]] int Size() const override { return collective::GetWorldSize(); }
 
  private:
-  void Check(collective::Result const& result) const {
-    if (result.OK()) return;
+  [[noreturn]] void FailAsLost(std::string const& report) const {
     throw Error{"Shardwood lost touch with another worker, which has died or stalled. On " +
-                    Name() + ", XGBoost's communicator reports: " + result.Report(),
+                    Name() + ", the connection reports: " + report,
                 ErrorCode::kWorkerLost};
   }
 
+  void Check(collective::Result const& result) const {
+    if (!result.OK()) FailAsLost(result.Report());
+  }
+
+  [[nodiscard]] collective::Comm const& Connections() const {
+    return collective::GlobalCommGroup()->Ctx(&ctx_, xgboost::DeviceOrd::CPU());
+  }
+
+  /// Calls `work` with a ring on XGBoost's sockets. Returns false, and does nothing, if there are
+  /// none, as with a federated communicator. XGBoost's own collectives must then do the work.
+  template <typename Work>
+  bool OnRing(Work const& work) const {
+    auto const& comm = Connections();
+    auto const next = (Rank() + 1) % Size();
+    auto const previous = (Rank() + Size() - 1) % Size();
+    if (!comm.HasChan(next) || !comm.HasChan(previous)) return false;
+    try {
+      work(SocketRing{Rank(), Size(), comm.Chan(next)->Socket()->Handle(),
+                      comm.Chan(previous)->Socket()->Handle(), comm.Timeout()});
+    } catch (std::system_error const& error) {
+      FailAsLost(error.what());
+    }
+    return true;
+  }
+
   void Reduce(Op op, std::span<std::int64_t> values) override {
+    if (OnRing([&](SocketRing const& ring) { ring.AllReduce(op, values); })) return;
     Check(collective::Allreduce(&ctx_, xgboost::linalg::MakeVec(values.data(), values.size()),
                                 op == Op::kSum ? collective::Op::kSum : collective::Op::kMax));
   }
 
   std::vector<Bytes> Gather(std::span<std::byte const> own) override {
+    std::vector<Bytes> all;
+    if (OnRing([&](SocketRing const& ring) { all = ring.AllGather(own); })) return all;
     // One byte more, so that no worker's share is empty.
     std::vector<std::int8_t> sent(own.size() + 1);
     std::transform(own.begin(), own.end(), sent.begin(),
@@ -48,7 +77,6 @@ class RabitCommunicator final : public Communicator {
     Check(collective::AllgatherV(&ctx_, xgboost::linalg::MakeVec(sent.data(), sent.size()), &starts,
                                  &received));
     auto const* const bytes = reinterpret_cast<std::byte const*>(received.ConstHostPointer());
-    std::vector<Bytes> all;
     for (std::size_t rank = 0; rank + 1 < starts.size(); ++rank) {
       all.emplace_back(bytes + starts[rank], bytes + starts[rank + 1] - 1);
     }
@@ -56,7 +84,7 @@ class RabitCommunicator final : public Communicator {
   }
 
   [[nodiscard]] std::string Name() const override {
-    auto const task = collective::GlobalCommGroup()->Ctx(&ctx_, xgboost::DeviceOrd::CPU()).TaskID();
+    auto const task = Connections().TaskID();
     return "worker " + std::to_string(Rank()) +
            (task.empty() ? "" : " (" + std::string{task} + ")");
   }
