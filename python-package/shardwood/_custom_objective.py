@@ -13,7 +13,7 @@ from xgboost.compat import import_cupy
 from . import _compat
 from ._chunks import describe_on_gpu, to_host, unwrap
 from ._compat import check_call
-from ._introspection import booster_info
+from ._introspection import configured_info
 from ._library import LIBRARY
 
 _stock_boost = Booster.boost
@@ -42,10 +42,8 @@ class gpu_objective:
 
 def _grows_on_shards(booster: Booster, dtrain: Any) -> bool:
     """XGBoost's own call gives the error for anything but a matrix with rows."""
-    if not isinstance(dtrain, DMatrix) or dtrain.num_row() == 0:
-        return False
-    booster.num_boosted_rounds()  # This applies the parameters that were set since the last call.
-    return booster_info(booster)["grows"]
+    has_rows = isinstance(dtrain, DMatrix) and dtrain.num_row() > 0
+    return has_rows and configured_info(booster)["grows"]
 
 
 def _describe(**arrays: Any) -> bytes | None:

@@ -32,6 +32,12 @@ def booster_info(booster: xgboost.Booster) -> BoosterInfo:
     return call_for_json(LIBRARY.ShardwoodBoosterInfo, booster.handle)
 
 
+def configured_info(booster: xgboost.Booster) -> BoosterInfo:
+    """The same, once XGBoost has applied the parameters that were set since the last call."""
+    booster.num_boosted_rounds()
+    return booster_info(booster)
+
+
 def placement(dmatrix: xgboost.DMatrix | xgboost.Booster | xgboost.XGBModel) -> list[Shard]:
     """Return the current shards of a matrix, or those of a model's last round, in row order.
 

@@ -23,7 +23,7 @@ from . import (
     _stored_settings,
 )
 from ._chunks import is_tensor, unwrap
-from ._introspection import booster_info
+from ._introspection import booster_info, configured_info
 from ._library import LIBRARY
 
 _stock_after_iteration = CallbackContainer.after_iteration
@@ -63,11 +63,10 @@ def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any)
 def _inplace_predict(self: Booster, data: Any, **options: Any) -> Any:
     if type(data) is np.ndarray:
         result = _numpy_rows.predict_if_plain(self, data, **options)
-        return _stock_inplace_predict(self, data, **options) if result is None else result
-    if is_tensor(data):
-        self.num_boosted_rounds()  # This applies the parameters that were set since the last call.
-        data = unwrap(data) if booster_info(self)["predicts"] else data
-    result = _inplace.predict_if_on_gpu(self, data, options)
+    else:
+        if is_tensor(data) and configured_info(self)["predicts"]:
+            data = unwrap(data)
+        result = _inplace.predict_if_on_gpu(self, data, options)
     return _stock_inplace_predict(self, data, **options) if result is None else result
 
 
