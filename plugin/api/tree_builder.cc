@@ -11,14 +11,8 @@
 namespace shardwood::api {
 namespace {
 
-void CheckGradientRows(std::size_t n_rows, Layout const& layout) {
-  if (n_rows == layout.Rows()) return;
-  Fail("Mismatching size: there are gradients for ", n_rows, " rows, but the matrix has ",
-       layout.Rows(), ".");
-}
-
 void UploadPlanes(HostGradients const& host, LayoutPtr const& layout, Gradients* out) {
-  CheckGradientRows(host.n_rows, *layout);
+  CheckGradientRows(host.n_rows, layout->Rows());
   out->Reserve(layout, 1, host.n_targets);
   auto const plane = std::make_unique_for_overwrite<GradientPair[]>(host.n_rows);
   for (std::size_t target = 0; target < host.n_targets; ++target) {
@@ -57,7 +51,7 @@ TreeParams WithSettings(TreeParams params, TreeSettings const& settings) {
 
 void RoundGradients::Upload(GivenGradients const& given, LayoutPtr const& layout) {
   if (given.arrays != nullptr) {
-    CheckGradientRows(given.arrays->grad.n_rows, *layout);
+    CheckGradientRows(given.arrays->grad.n_rows, layout->Rows());
     ReadGradients(*given.arrays, layout, &splits);
   } else {
     UploadPlanes(given.splits, layout, &splits);

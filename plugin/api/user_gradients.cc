@@ -6,6 +6,7 @@
 
 #include "data/input/chunk_arrays.h"
 #include "data/input/pieces.h"
+#include "runtime/error.h"
 
 namespace shardwood::api {
 namespace {
@@ -22,6 +23,12 @@ ChunkArrays PairsOf(ExecutionContext& context, GradientArrays const& arrays, std
 }
 
 }  // namespace
+
+void CheckGradientRows(std::size_t gradient_rows, std::size_t matrix_rows) {
+  if (gradient_rows == matrix_rows) return;
+  Fail("Mismatching size: there are gradients for ", gradient_rows, " rows, but the matrix has ",
+       matrix_rows, ".");
+}
 
 void ReadGradients(GradientArrays const& arrays, LayoutPtr const& layout, Gradients* out) {
   auto const n_targets = arrays.grad.Columns();

@@ -1,6 +1,8 @@
 // Exchanges margins and gradients with a custom objective, whose arrays may lie on a GPU.
 #pragma once
 
+#include <cstddef>
+
 #include "data/gradient.h"
 #include "data/input/table.h"
 
@@ -12,6 +14,9 @@ struct GradientArrays {
   Table hess;
   Device* owner = nullptr;  ///< The GPU that holds both, or null for host memory.
 };
+
+/// Throws unless there is a gradient for each row of the matrix.
+void CheckGradientRows(std::size_t gradient_rows, std::size_t matrix_rows);
 
 /// Brings the arrays to the devices of `layout`. The caller may free them afterwards.
 void ReadGradients(GradientArrays const& arrays, LayoutPtr const& layout, Gradients* out);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "shardwood/objective.h"
 #include "support.h"
 
 TEST(CApi, ANullPointerIsAnErrorWithAMessage) {
@@ -34,6 +35,28 @@ TEST(CApi, ANewLabelTakesEffectWithoutANotice) {
     ASSERT_EQ(ShardwoodEvalOneIter(booster, round, &matrix, &name, 1, &text), 0);
     EXPECT_NE(std::string{text}.find("rmse:" + std::to_string(round) + ".0"), std::string::npos);
   }
+  XGBoosterFree(booster);
+  XGDMatrixFree(matrix);
+}
+
+TEST(CApi, GradientsMustFitAMatrixWithoutRowsUnderTheAccelerator) {
+  std::vector<float> const values{0, 1};
+  DMatrixHandle matrix = nullptr;
+  ASSERT_EQ(XGDMatrixCreateFromMat(values.data(), 0, 1, NAN, &matrix), 0);
+  BoosterHandle booster = nullptr;
+  ASSERT_EQ(XGBoosterCreate(&matrix, 1, &booster), 0);
+  auto const train = [&](std::size_t n_rows) {
+    auto const array = xgboost::linalg::Make1dInterface(values.data(), n_rows);
+    auto const request = R"({"grad": )" + array + R"(, "hess": )" + array + "}";
+    return ShardwoodTrainOneIter(booster, matrix, 0, request.c_str());
+  };
+  ASSERT_EQ(ShardwoodSetAccelerator(1), 0);
+  XGBoosterSetParam(booster, "device", "cpu");
+  EXPECT_EQ(train(2), -1);
+  EXPECT_NE(std::string{XGBGetLastError()}.find("for 2 rows, but the matrix has 0"),
+            std::string::npos);
+  EXPECT_EQ(train(0), 0) << XGBGetLastError();
+  ShardwoodSetAccelerator(0);
   XGBoosterFree(booster);
   XGDMatrixFree(matrix);
 }

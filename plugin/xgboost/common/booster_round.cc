@@ -18,6 +18,8 @@ using xgboost::Json;
 
 bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer const& gradients,
                                 xgboost::ObjFunction const* objective) {
+  auto deferred = std::exchange(state_->deferred, {});
+  if (deferred.host_gradients != &gradients.gpair) deferred = {};
   if (state_->LeavesToXGBoost(matrix->Info().num_row_)) return false;
   if (!state_->grows_on_shards) {
     if (state_->active && state_->Current().bootstrap &&
@@ -29,8 +31,6 @@ bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer cons
   if (!LinkOfObjective(objective)) {
     state_->WarnOfUnknown("objective", NameOfObjective(*objective));
   }
-  auto deferred = std::exchange(state_->deferred, {});
-  if (deferred.host_gradients != &gradients.gpair) deferred = {};
   api::GivenGradients given{.arrays = deferred.arrays ? &*deferred.arrays : nullptr};
   if (!deferred.objective && !deferred.arrays) given = ViewOf(gradients);
 

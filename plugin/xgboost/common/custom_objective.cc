@@ -46,6 +46,9 @@ void TrainOnArrays(xgboost::Learner& learner, int iteration, MatrixPtr const& tr
   if (arrays.grad.n_rows != arrays.hess.n_rows || arrays.grad.Columns() != arrays.hess.Columns()) {
     Fail("Mismatched shape between the gradient and hessian.");
   }
+  if (auto const n_rows = train->Info().num_row_; state->LeavesToXGBoost(n_rows)) {
+    api::CheckGradientRows(arrays.grad.n_rows, n_rows);  // XGBoost's round does not see the arrays.
+  }
   // The learner gets gradients without rows, from which it checks the number of targets.
   xgboost::GradientContainer no_rows;
   no_rows.gpair.Reshape(0, arrays.grad.Columns());
