@@ -94,6 +94,7 @@ void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
   auto const forest = Read(model);
   auto const job = forest->Margins(RangeOf(model, trees), fields.n_rows);
   StartMargins(model, fields, out);
+  CheckResultSize(job, fields.n_rows, *out);
   feed(Open(job, fields.n_rows, n_columns, *out));
 }
 
@@ -166,7 +167,6 @@ std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) co
 
 predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_rows,
                                          std::size_t n_columns, std::span<float> out) const {
-  CheckResultSize(job, n_rows, out);
   return {job, predict::PlaceHostRows(state_->Context(), state_->Where(), job, n_rows, n_columns),
           n_columns, out.data()};
 }

@@ -70,15 +70,12 @@ void SendRows(RowMoves const& moves, RawMatrix const& all, int from_rank, Column
 }
 
 ChunkArrays DenseShard(RawMatrix const& values, Shard const& shard, Recoding const& recoding) {
-  constexpr auto kSize = static_cast<std::int64_t>(sizeof(float));
   auto& stream = values.Rows()->Devices().At(shard.rank);
   StreamScope const scope{stream};
   auto const n_columns = values.Columns();
   auto const* const cells = values.On(shard.rank).dense + shard.offset * n_columns;
-  ArrayColumn const first{reinterpret_cast<std::byte const*>(cells),
-                          kSize * static_cast<std::int64_t>(n_columns), ValueType::kFloat32};
   return ChunkArrays::OnStream(
-      stream, {"The matrix", {{first, kSize, shard.Size(), n_columns}}, kMissing, recoding});
+      stream, {"The matrix", {DenseBlock(cells, shard.Size(), n_columns)}, kMissing, recoding});
 }
 
 void ForEachSparsePage(RawMatrix const& values, Shard const& shard, Recoding const& recoding,

@@ -27,11 +27,11 @@ RaggedColumn<Entry> LoadSparse(LayoutPtr const& layout, RowSource const& source)
   return entries;
 }
 
-bool LoadsDensely(RowSource const& source) {
+}  // namespace
+
+bool RawMatrix::LoadsDensely(RowSource const& source) {
   return source.Columns() > 0 && IsWorthDense(source.Rows(), source.Columns(), source.Values());
 }
-
-}  // namespace
 
 RawMatrix::RawMatrix(LayoutPtr layout, RowSource const& source)
     : layout_{std::move(layout)},

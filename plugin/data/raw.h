@@ -62,6 +62,8 @@ class RawMatrix {
   /// Takes over dense values.
   explicit RawMatrix(Column<float> dense);
 
+  /// Whether a matrix that has loaded `source` is dense.
+  static bool LoadsDensely(RowSource const& source);
   /// About how many bytes each row takes in a matrix that has loaded `source`.
   static std::size_t BytesPerRow(RowSource const& source);
 

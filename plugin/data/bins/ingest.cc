@@ -93,12 +93,11 @@ BinnedMatrix Ingest(Communicator& comm, LayoutPtr const& layout, RowSource const
                     Column<float> const& weights, int max_bin, Cuts const& given) {
   NvtxRange const range{"ingest"};
   auto const n_columns = source.Columns();
-  bool const dense = n_columns > 0 && IsWorthDense(source.Rows(), n_columns, source.Values());
   Sketch sketch{comm,    weights, source.Categorical(),
                 max_bin, given,   RefuseBadValues(*layout, source)};
   // The two ways make different collectives, so all workers must take the same one.
   auto bins =
-      comm.Any(!dense)
+      comm.Any(!RawMatrix::LoadsDensely(source))
           ? IngestWhole(comm, layout, source, std::move(sketch))
           : IngestInParts(comm, layout, source, std::move(sketch),
                           ChooseSketchWidths(comm, *layout, n_columns, static_cast<bool>(weights)));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -26,6 +27,16 @@ struct ArrayBlock {
   std::int64_t cuda_stream = 0;
   std::int64_t mask_cuda_stream = 0;
 };
+
+/// Describes [row][column] cells of floats or doubles with no gaps between them.
+template <std::floating_point T>
+ArrayBlock DenseBlock(T const* cells, std::size_t n_rows, std::size_t n_columns) {
+  constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
+  ArrayColumn const first{reinterpret_cast<std::byte const*>(cells),
+                          kSize * static_cast<std::int64_t>(n_columns),
+                          std::same_as<T, float> ? ValueType::kFloat32 : ValueType::kFloat64};
+  return {first, kSize, n_rows, n_columns};
+}
 
 /// Arrays side by side. It owns none of their memory.
 struct Table {

@@ -14,9 +14,14 @@ namespace shardwood::adapter {
 
 using MatrixPtr = std::shared_ptr<xgboost::DMatrix>;
 
+template <typename... Pointers>
+void CheckNotNull(Pointers... pointers) {
+  if (((pointers == nullptr) || ...)) Fail("A Shardwood function was given a null pointer.");
+}
+
 template <typename T>
 T& Deref(T* pointer) {
-  if (pointer == nullptr) Fail("A Shardwood function was given a null pointer.");
+  CheckNotNull(pointer);
   return *pointer;
 }
 

@@ -17,11 +17,12 @@ Table TableOf(ShardwoodDenseRows const& rows) {
   if (rows.cell_size != sizeof(float) && rows.cell_size != sizeof(double)) {
     Fail("cell_size is ", rows.cell_size, ", but must be 4 for float or 8 for double.");
   }
-  auto const size = static_cast<std::int64_t>(rows.cell_size);
-  ArrayColumn const first{&Deref(static_cast<std::byte const*>(rows.data)),
-                          size * static_cast<std::int64_t>(rows.n_columns),
-                          size == sizeof(float) ? ValueType::kFloat32 : ValueType::kFloat64};
-  return {"The data", {{first, size, rows.n_rows, rows.n_columns}}, rows.missing};
+  CheckNotNull(rows.data);
+  auto const block =
+      rows.cell_size == sizeof(float)
+          ? DenseBlock(static_cast<float const*>(rows.data), rows.n_rows, rows.n_columns)
+          : DenseBlock(static_cast<double const*>(rows.data), rows.n_rows, rows.n_columns);
+  return {"The data", {block}, rows.missing};
 }
 
 }  // namespace

@@ -80,8 +80,7 @@ XGB_DLL int ShardwoodPredictionWidth(BoosterHandle booster, int output_margin,
                                      bst_ulong* out_width) {
   return Guarded([&] {
     auto const& learner = ConfiguredLearner(booster);
-    if (out_width == nullptr) Fail("ShardwoodPredictionWidth was given a null pointer.");
-    *out_width =
+    Deref(out_width) =
         ActiveState(learner.Ctx())
             ? PredictionWidth(LinkOfPrediction(learner, output_margin != 0), learner.Groups())
             : 0;
@@ -89,10 +88,7 @@ XGB_DLL int ShardwoodPredictionWidth(BoosterHandle booster, int output_margin,
 }
 
 XGB_DLL int ShardwoodPredictFromCudaArray(BoosterHandle booster, char const* request) {
-  return Guarded([&] {
-    if (request == nullptr) Fail("ShardwoodPredictFromCudaArray was given a null pointer.");
-    PredictFromCudaArray(ConfiguredLearner(booster), Json::Load(xgboost::StringView{request}));
-  });
+  return Guarded([&] { PredictFromCudaArray(ConfiguredLearner(booster), ParseJson(request)); });
 }
 
 }  // namespace shardwood::adapter

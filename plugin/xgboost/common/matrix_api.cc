@@ -30,11 +30,6 @@ struct PlannedMatrix {
   void operator()(xgboost::DMatrix* matrix) const { delete matrix; }
 };
 
-template <typename... Pointers>
-void CheckNotNull(Pointers... pointers) {
-  if (((pointers == nullptr) || ...)) Fail("A Shardwood function was given a null pointer.");
-}
-
 ChunkPlan const& PlanOf(MatrixPtr const& matrix, char const* function) {
   auto const* const planned = std::get_deleter<PlannedMatrix>(matrix);
   if (planned == nullptr) Fail(function, " needs a matrix from ShardwoodDMatrixCreate.");
