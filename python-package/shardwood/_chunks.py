@@ -20,7 +20,7 @@ from ._compat import (
     transform_dlpack,
     transform_frame,
 )
-from ._inplace import _arrays_of, _describe_array
+from ._gpu_arrays import arrays_of, describe_array, is_tensor, on_gpu_of
 
 _FRAME_PACKAGES = ("pandas", "polars", "pyarrow")
 _STREAM_OF_EACH_THREAD = 2
@@ -46,10 +46,6 @@ def _package_of(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def is_tensor(data: Any) -> bool:
-    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
-
-
 def unwrap(data: Any) -> Any:
     """Strip what stands between an object and its array interface."""
     if is_tensor(data):
@@ -60,7 +56,10 @@ def unwrap(data: Any) -> Any:
         return data._fsproxy_fast
     if is_dlpack(data):
         return transform_dlpack(data)
-    return data.get() if _package_of(data) == "cupyx" else data
+    if _package_of(data) == "cupyx":
+        with on_gpu_of(data):
+            return data.get()
+    return data
 
 
 def to_host(data: Any) -> Any:
@@ -71,7 +70,8 @@ def to_host(data: Any) -> Any:
     if is_tensor(data):
         return data.cpu().numpy()
     if hasattr(type(data), "__cuda_array_interface__"):
-        return import_cupy().asnumpy(data)
+        with on_gpu_of(data):
+            return import_cupy().asnumpy(data)
     return data
 
 
@@ -117,7 +117,7 @@ def _describe_sparse(matrix: Any) -> tuple[dict[str, Any], Any]:
 
 
 def describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
-    description: dict[str, Any] = {"arrays": [_describe_array(array) for array in arrays]}
+    description: dict[str, Any] = {"arrays": [describe_array(array) for array in arrays]}
     if n_rows > 0 and is_tensor(arrays[0]):
         description["device"] = arrays[0].device.index
     elif n_rows > 0 and arrays and (address := description["arrays"][0]["data"][0]):
@@ -181,7 +181,7 @@ def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
         shape = data.shape
         # Only the names of the columns and of their categories come to the host.
         header, names, types = _adapt_frame(data.head(0).to_pandas(), names, types, categorical)
-        arrays = _arrays_of(data)
+        arrays = arrays_of(data)
         description = describe_on_gpu(arrays, shape[0]) | _categories_of(header)
         owners = (arrays, header)
     elif _package_of(data) in _FRAME_PACKAGES:

@@ -13,6 +13,7 @@ from xgboost.compat import import_cupy
 from . import _compat
 from ._chunks import describe_on_gpu, to_host, unwrap
 from ._compat import check_call
+from ._gpu_arrays import with_aligned_mask
 from ._introspection import configured_info
 from ._library import LIBRARY
 
@@ -91,7 +92,7 @@ def update(self: Booster, dtrain: DMatrix, iteration: int, fobj: Any = None) -> 
 def boost(self: Booster, dtrain: DMatrix, iteration: int, **given: Any) -> None:
     if given.keys() != {"grad", "hess"} or not _grows_on_shards(self, dtrain):
         return _stock_boost(self, dtrain, iteration, **given)
-    grad, hess = unwrap(given["grad"]), unwrap(given["hess"])
+    grad, hess = (with_aligned_mask(unwrap(given[name])) for name in ("grad", "hess"))
     shapes = {tuple(getattr(array, "shape", ())) for array in (grad, hess)}
     fits = all(shape[:1] == (dtrain.num_row(),) and len(shape) <= 2 for shape in shapes)
     if not (request := fits and len(shapes) == 1 and _describe(grad=grad, hess=hess)):

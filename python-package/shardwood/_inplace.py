@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,9 @@ import xgboost
 from xgboost.compat import import_cupy
 
 from . import _compat
-from ._compat import check_call, cuda_array_interface_dict, is_cudf_frame, is_cudf_pandas
+from ._compat import check_call, is_cudf_frame, is_cudf_pandas
+from ._gpu_arrays import arrays_of, describe_array
 from ._library import LIBRARY
-
-
-def _describe_array(array: Any) -> dict[str, Any]:
-    interface = dict(cuda_array_interface_dict(array))
-    # PyTorch leaves its stream out of the interface.
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
-        interface["stream"] = torch.cuda.current_stream(array.device).cuda_stream
-    return interface
-
-
-def _arrays_of(data: Any) -> list[Any]:
-    """Return a frame's columns, or else the array itself. They own what `_describe_array` names."""
-    if not is_cudf_frame(data):
-        return [data]
-    columns = (data[name] for name in data.columns)
-    return [column.cat.codes if column.dtype.name == "category" else column for column in columns]
 
 
 def _is_on_gpu(data: Any) -> bool:
@@ -66,8 +49,8 @@ def _predict_on_gpu(
         if validate_features:
             _compat.validate_features(booster, names)
         request["categories"] = header.array_interface().decode()
-    arrays = _arrays_of(data)
-    request["data"] = [_describe_array(array) for array in arrays]
+    arrays = arrays_of(data)
+    request["data"] = [describe_array(array) for array in arrays]
 
     n_rows = shape[0] if shape else 0
     address = request["data"][0]["data"][0] if arrays else 0
@@ -78,8 +61,8 @@ def _predict_on_gpu(
         if base_margin is not None:
             if not _is_on_gpu(base_margin):
                 base_margin = cupy.asarray(np.asarray(base_margin, dtype=np.float32))
-            margin_arrays = _arrays_of(base_margin)
-            request["base_margin"] = [_describe_array(array) for array in margin_arrays]
+            margin_arrays = arrays_of(base_margin)
+            request["base_margin"] = [describe_array(array) for array in margin_arrays]
         out = cupy.empty((n_rows, width) if strict_shape or width > 1 else n_rows, np.float32)
         request["out"] = out.__cuda_array_interface__
     check_call(LIBRARY.ShardwoodPredictFromCudaArray(booster.handle, json.dumps(request).encode()))

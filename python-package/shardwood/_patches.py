@@ -22,7 +22,8 @@ from . import (
     _portable,
     _stored_settings,
 )
-from ._chunks import is_tensor, unwrap
+from ._chunks import unwrap
+from ._gpu_arrays import is_tensor
 from ._introspection import booster_info, configured_info
 from ._library import LIBRARY
 

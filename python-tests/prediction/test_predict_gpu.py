@@ -8,44 +8,12 @@ import numpy as np
 import pytest
 import xgboost as xgb
 
+from cudf_stand_in import DataFrame
 from predict_support import KINDS, ROWS, assert_same, by_plugin, case, sharded
 from support import counting, on
 
 pytestmark = pytest.mark.gpu
 cp = pytest.importorskip("cupy")
-
-
-class Series:
-    """What Shardwood uses of a cuDF column. Its nulls are in a bit mask, over arbitrary values."""
-
-    def __init__(self, values, present):
-        self.dtype, self.shape = values.dtype, values.shape
-        self.values = cp.asarray(np.where(present, values, 1).astype(values.dtype))
-        self.mask = cp.asarray(np.packbits(present, bitorder="little"))
-
-    @property
-    def __cuda_array_interface__(self):
-        return {**self.values.__cuda_array_interface__, "mask": self.mask}
-
-
-class DataFrame:
-    """What Shardwood uses of a cuDF frame."""
-
-    __module__ = "cudf.core.dataframe"
-
-    def __init__(self, frame):
-        self.frame, self.shape, self.columns = frame, frame.shape, frame.columns
-
-    def __getitem__(self, name):
-        column = self.frame[name]
-        present = column.notna().to_numpy()
-        if column.dtype.name != "category":
-            return Series(column.to_numpy(), present)
-        codes = Series(column.cat.codes.to_numpy(), present)
-        return SimpleNamespace(dtype=column.dtype, cat=SimpleNamespace(codes=codes))
-
-    def head(self, n):
-        return SimpleNamespace(to_pandas=lambda: self.frame.head(n))
 
 
 def from_gpu(booster, data, **options):
@@ -57,7 +25,7 @@ def from_gpu(booster, data, **options):
 @pytest.mark.parametrize("kind", KINDS)
 def test_gpu_input_gives_the_bits_of_host_input(kind):
     stock, X = case(kind)
-    data = DataFrame(X) if kind == "categories" else cp.asarray(X)
+    data = DataFrame(cp.asarray, X) if kind == "categories" else cp.asarray(X)
     reference, booster = sharded(stock), sharded(stock)
     for place in (
         *(on("gpu", n_shards) for n_shards in (1, 2, 3, 7)),
@@ -110,11 +78,19 @@ def test_a_frames_categories_and_columns_are_matched_by_name():
     stock, X = case("categories")
     booster = sharded(stock, "gpu")
     other = X.assign(few=X["few"].cat.reorder_categories(["z", "x", "y"]))
-    assert_same(from_gpu(booster, DataFrame(other)), stock.inplace_predict(X))
+    assert_same(from_gpu(booster, DataFrame(cp.asarray, other)), stock.inplace_predict(X))
     with pytest.raises(xgb.core.XGBoostError, match="not in the training set"):
-        booster.inplace_predict(DataFrame(X.assign(few=X["few"].cat.add_categories("new"))))
+        booster.inplace_predict(
+            DataFrame(cp.asarray, X.assign(few=X["few"].cat.add_categories("new")))
+        )
     with pytest.raises(ValueError, match="feature_names mismatch"):
-        booster.inplace_predict(DataFrame(X.rename(columns={"a": "z"})))
+        booster.inplace_predict(DataFrame(cp.asarray, X.rename(columns={"a": "z"})))
+
+
+def test_a_sliced_frame_has_its_own_nulls():
+    stock, X = case("categories")
+    actual = from_gpu(sharded(stock, "gpu"), DataFrame(cp.asarray, X, offset=3))
+    assert_same(actual, stock.inplace_predict(X[3:]))
 
 
 def test_cupys_stream_is_awaited():

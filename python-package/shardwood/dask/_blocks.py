@@ -9,6 +9,7 @@ from scipy import sparse
 from xgboost.compat import concat
 
 from .._compat import is_cudf_frame, is_cudf_series
+from .._gpu_arrays import on_gpu_of
 
 # The chunks of "data", "label" and the other fields that hold the same rows.
 type Part = dict[str, Any]
@@ -19,7 +20,8 @@ def to_host(block: Any) -> Any:
     if is_cudf_frame(block) or is_cudf_series(block):
         return block.to_pandas()
     if type(block).__module__.startswith("cupy"):
-        block = block.get()
+        with on_gpu_of(block):
+            block = block.get()
     return sparse.csr_matrix(block) if sparse.issparse(block) else block
 
 
