@@ -1,10 +1,12 @@
-"""Describes the GPUs and NCCL of this machine, for ``python -m shardwood``."""
+"""Describes the GPUs and NCCL of this machine, for ``python -m shardwood`` and for Dask."""
 
 import ctypes
 import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
+
+from ._introspection import visible_gpus
 
 _COMPUTE_CAPABILITY = (75, 76)  # CUdevice_attribute: the major and the minor number
 
@@ -15,6 +17,19 @@ def _ask(function: Any, *arguments: int, kind: Any = ctypes.c_int) -> Any:
     if status := function(ctypes.byref(answer), *arguments):
         raise OSError(f"{function.__name__} failed with code {status}")
     return answer.value
+
+
+class _Uuid(ctypes.Structure):
+    _fields_ = (("value", ctypes.c_ubyte * 16),)  # An array of c_char would end at a zero byte.
+
+
+def gpu_uuids() -> list[bytes]:
+    """Identify the visible GPUs, in order. Their ordinals differ from one process to the next."""
+    if visible_gpus() == 0:  # This also starts the driver.
+        return []
+    driver = ctypes.CDLL("libcuda.so.1")
+    gpus = range(_ask(driver.cuDeviceGetCount))
+    return [bytes(_ask(driver.cuDeviceGetUuid_v2, gpu, kind=_Uuid)) for gpu in gpus]
 
 
 def describe_gpus() -> Iterator[tuple[str, str]]:

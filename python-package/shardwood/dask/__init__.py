@@ -3,7 +3,7 @@
 The names and their arguments are those of ``xgboost.dask``.
 """
 
-from ._cluster import load_plugin
+from ._cluster import WorkerError, load_plugin
 from ._estimators import (
     DaskXGBClassifier,
     DaskXGBRanker,
@@ -13,7 +13,6 @@ from ._estimators import (
 )
 from ._matrix import DaskDMatrix
 from ._predict import inplace_predict, predict
-from ._supervise import WorkerError
 from ._train import train
 
 __all__ = [

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import dask
@@ -17,7 +17,16 @@ from .._compat import dask_names
 from .._library import LIBRARY, call_for_json
 
 _XGBOOST = dask_names()
+DEFAULT_DEADLINE = 600  # The default of shard_timeout.
 _trackers: dict[str, RabitTracker] = {}  # In the scheduler's process.
+
+
+class WorkerError(xgboost.core.XGBoostError):
+    """A training has failed because of the workers whose addresses are in `workers`."""
+
+    def __init__(self, message: str, workers: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.workers = workers or []
 
 
 class _Loader(distributed.WorkerPlugin):
@@ -41,15 +50,17 @@ def versions() -> str:
     return f"Shardwood {own} and XGBoost {xgboost.__version__}"
 
 
-def _introduce(dask_worker: distributed.Worker) -> tuple[str, str]:
+def introduce(dask_worker: distributed.Worker) -> tuple[str, str]:
     return dask_worker.id, versions()
 
 
-async def survey(client: Client, workers: list[str], deadline: float) -> dict[str, Any]:
-    """Return each worker's identity and versions, or the exception that came instead."""
+async def survey(
+    client: Client, question: Callable[..., Any], workers: list[str], deadline: float
+) -> dict[str, Any]:
+    """Run `question` on each worker. Return its answer, or the exception that came instead."""
 
-    async def ask(worker: str) -> tuple[str, str]:
-        answers = await asyncio.wait_for(client.run(_introduce, workers=[worker]), deadline)
+    async def ask(worker: str) -> Any:
+        answers = await asyncio.wait_for(client.run(question, workers=[worker]), deadline)
         return answers[worker]
 
     answers = await asyncio.gather(*map(ask, workers), return_exceptions=True)

@@ -11,7 +11,8 @@ from distributed import Client, Future
 
 from .._compat import dask_names
 from ._blocks import Part, categories_of, to_host, with_categories
-from ._cluster import load_plugin
+from ._cluster import DEFAULT_DEADLINE, load_plugin
+from ._gpus import GpuIds, choose_gpus, on_own_gpus, settings_of
 from ._matrix import DaskDMatrix
 
 _XGBOOST = dask_names()
@@ -26,6 +27,7 @@ class _Predictor:
     matrix_options: dict[str, Any]
     global_config: dict[str, Any]
     row_shape: tuple[int, ...]
+    gpus: GpuIds
 
     def of_part(self, booster: xgboost.Booster, part: Part) -> Any:
         data, margin = part["data"], part.get("base_margin")
@@ -37,6 +39,7 @@ class _Predictor:
             by_name = dict(zip(data.columns, known, strict=True))
             data = with_categories(data, {name: by_name[name].to_pandas() for name in blank})
         with xgboost.config_context(**self.global_config):
+            booster = on_own_gpus(booster, self.gpus)
             if self.inplace:
                 return booster.inplace_predict(data, base_margin=margin, **self.options)
             matrix = xgboost.DMatrix(to_host(data), base_margin=margin, **self.matrix_options)
@@ -74,7 +77,9 @@ async def _predict(
         inplace,
         **({"predict_type": "value"} if inplace else {}) | shaping,
     )
-    predictor = _Predictor(inplace, options, matrix_options, global_config, shape[1:])
+    settings = await client.submit(settings_of, booster)
+    gpus = await choose_gpus(client, settings, DEFAULT_DEADLINE) if settings else {}
+    predictor = _Predictor(inplace, options, matrix_options, global_config, shape[1:], gpus)
     if is_matrix:
         predictor.matrix_options = data._options()
         parts, starts = data._given

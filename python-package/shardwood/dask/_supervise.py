@@ -5,21 +5,12 @@ import time
 from typing import Any
 
 from distributed import Client, Future
-from xgboost.core import XGBoostError
 
-from ._cluster import evict
+from ._cluster import WorkerError, evict
 from ._worker import Failure
 
 POLL_SECONDS = 0.5
 GRACE_SECONDS = 5.0  # For the other workers to notice a failure and leave.
-
-
-class WorkerError(XGBoostError):
-    """A training has failed because of the workers whose addresses are in `workers`."""
-
-    def __init__(self, message: str, workers: list[str] | None = None) -> None:
-        super().__init__(message)
-        self.workers = workers or []
 
 
 def _name(workers: list[str]) -> str:

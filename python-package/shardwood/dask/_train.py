@@ -16,13 +16,21 @@ from xgboost.callback import TrainingCallback
 from xgboost.collective import Config
 
 from .._compat import dask_names
-from ._cluster import load_plugin, survey, tracker, versions
+from ._cluster import (
+    DEFAULT_DEADLINE,
+    WorkerError,
+    introduce,
+    load_plugin,
+    survey,
+    tracker,
+    versions,
+)
+from ._gpus import GpuIds, choose_gpus, settings_of
 from ._matrix import DaskDMatrix
-from ._supervise import WorkerError, supervise
+from ._supervise import supervise
 from ._worker import Job, run_job
 
 _XGBOOST = dask_names()
-DEFAULT_DEADLINE = 600  # The default of shard_timeout.
 
 
 def _deadline(params: dict[str, Any], config: Config) -> int:
@@ -40,7 +48,7 @@ async def _check_workers(client: Client, deadline: int) -> dict[str, str]:
     if not workers:
         raise WorkerError("The cluster has no workers. Client.wait_for_workers waits for some.")
     identities = {}
-    for worker, answer in (await survey(client, workers, deadline)).items():
+    for worker, answer in (await survey(client, introduce, workers, deadline)).items():
         if isinstance(answer, BaseException):
             problem = f"did not load Shardwood within {deadline} seconds: {answer!r}"
             raise WorkerError(f"Worker {worker} {problem}", [worker])
@@ -50,6 +58,17 @@ async def _check_workers(client: Client, deadline: int) -> dict[str, str]:
             raise WorkerError(f"Worker {worker} {problem}", [worker])
     await asyncio.wait_for(load_plugin(client), deadline)
     return identities
+
+
+async def _gpus_for(
+    client: Client, params: dict[str, Any], model: xgboost.Booster | None, deadline: int
+) -> GpuIds:
+    given = {name: value for name, value in params.items() if value is not None}
+    is_ours = "shard_hist" in f"{given['tree_method']} {given.get('updater')}"
+    if not is_ours or given.get("booster") == "gblinear":
+        return {}
+    # A booster that is trained further keeps the settings that `params` does not replace.
+    return await choose_gpus(client, settings_of(model) | given, deadline)
 
 
 async def train_async(
@@ -81,6 +100,7 @@ async def train_async(
         params["shard_timeout"] = deadline
 
     identities = await _check_workers(client, deadline)
+    gpus = await _gpus_for(client, params, arguments["xgb_model"], deadline)
     deals = [await dtrain._deal(client, list(identities))]
     workers = [worker for worker, indices in deals[0].items() if indices]
     deals += [await matrix._deal(client, workers) for matrix in matrices[1:]]
@@ -89,7 +109,7 @@ async def train_async(
         distributed.MultiLock(workers, client),
         tracker(client, len(workers), config) as tracker_arguments,
     ):
-        job = Job(params, numbered, arguments, global_config, config, tracker_arguments)
+        job = Job(params, numbered, arguments, global_config, config, tracker_arguments, gpus)
         inputs = {}
         for worker in workers:
             own = [each._share(deal[worker]) for each, deal in zip(matrices, deals, strict=True)]

@@ -18,6 +18,7 @@ from .._compat import check_call
 from .._errors import ErrorCode, diagnose
 from .._library import LIBRARY, message_of
 from ._blocks import Part, join_parts
+from ._gpus import GpuIds, own_gpus
 from ._matrix import Share
 
 
@@ -31,6 +32,7 @@ class Job:
     global_config: dict[str, Any]
     config: collective.Config
     tracker: dict[str, Any]
+    gpus: GpuIds
 
 
 @dataclasses.dataclass
@@ -89,7 +91,7 @@ def _train(
     history: dict[str, Any] = {}
     callbacks = [_NameFeatures(matrices[0]), *(job.arguments.get("callbacks") or ())]
     booster = xgboost.train(
-        params | {"nthread": n_threads},
+        params | {"nthread": n_threads} | own_gpus(job.gpus),
         matrices[0],
         evals=[(matrices[index], name) for index, name in job.evals],
         evals_result=history,
@@ -107,6 +109,9 @@ def run_job(worker_id: str, pickled: bytes, parts: list[list[Part]]) -> bytes | 
         job, shares = pickle.loads(pickled)
         result = _train(job, shares, parts, joined)
         joined.close()
+        if result and own_gpus(job.gpus):
+            # The user did not choose these GPUs, and the model's next use must choose anew.
+            result["booster"].set_param("gpu_ids", "")
         return result and pickle.dumps(result)
     except Exception as error:
         message = message_of(error)
