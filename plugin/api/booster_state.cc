@@ -26,9 +26,9 @@ void BoosterState::Apply() {
   settings_ = std::move(settings);
 }
 
-ThreadScope BoosterState::BeginCall() const {
+CallScope BoosterState::BeginCall() const {
   context_->Configure(settings_.ForExecution());
-  return ThreadScope{threads_()};
+  return CallScope{threads_()};
 }
 
 Placement const& BoosterState::Where() const {

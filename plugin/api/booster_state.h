@@ -12,12 +12,12 @@
 #include <utility>
 #include <vector>
 
+#include "api/call_scope.h"
 #include "api/locked_shards.h"
 #include "api/settings.h"
 #include "api/shard_place.h"
 #include "api/user_gradients.h"
 #include "objective/objective.h"
-#include "runtime/threads.h"
 
 namespace shardwood::api {
 
@@ -34,7 +34,7 @@ class BoosterState {
   [[nodiscard]] Settings const& Current() const { return settings_; }
   [[nodiscard]] ExecutionContext& Context() const { return *context_; }
   /// Every call into the engine begins with this, and keeps the result until it ends.
-  [[nodiscard]] ThreadScope BeginCall() const;
+  [[nodiscard]] CallScope BeginCall() const;
   /// Warns, once per process, if the default finds no GPU.
   [[nodiscard]] Placement const& Where() const;
   [[nodiscard]] LockedShards Lock(Communicator& comm, MatrixView const& matrix) const;

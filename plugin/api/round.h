@@ -45,7 +45,7 @@ class Round {
 
   Communicator& comm_;
   Booster& booster_;
-  ThreadScope call_scope_;
+  CallScope call_scope_;
   std::shared_ptr<Objective> objective_;
   RoundLog log_;
   LockedShards shards_;

@@ -51,6 +51,13 @@ bool ParseFlag(std::string_view name, std::string const& text) {
   Fail("Invalid value '", text, "' for ", name, ": expected true or false.");
 }
 
+ExchangeMethod ParseExchange(std::string const& text) {
+  if (text == "auto") return ExchangeMethod::kAuto;
+  if (text == "nccl") return ExchangeMethod::kNccl;
+  if (text == "copy") return ExchangeMethod::kCopy;
+  Fail("Invalid value '", text, "' for exchange: expected auto, nccl or copy.");
+}
+
 std::string Join(std::vector<int> const& ordinals) {
   std::string text;
   for (auto const ordinal : ordinals) text += (text.empty() ? "" : ",") + std::to_string(ordinal);
@@ -60,13 +67,14 @@ std::string Join(std::vector<int> const& ordinals) {
 }  // namespace
 
 ExecutionSettings Settings::ForExecution() const {
-  return {timeout_seconds, placement.max_gpu_memory, CurrentTuning()};
+  return {timeout_seconds, placement.max_gpu_memory, CurrentTuning(), exchange};
 }
 
 ShardParam::ShardParam()
-    : text_{{"n_gpus", "-1"},   {"gpu_ids", ""},          {"n_shards", "0"},
-            {"bootstrap", "0"}, {"shard_timeout", "600"}, {"max_gpu_memory", "0"},
-            {"device", ""}} {}
+    : text_{{"n_gpus", "-1"},         {"gpu_ids", ""},
+            {"n_shards", "0"},        {"bootstrap", "0"},
+            {"shard_timeout", "600"}, {"max_gpu_memory", "0"},
+            {"exchange", "auto"},     {"device", ""}} {}
 
 std::set<std::string> ShardParam::Names() const {
   std::set<std::string> names;
@@ -89,7 +97,7 @@ Settings ShardParam::Parse() const {
   placement.n_gpus = ParseNumber("n_gpus", text_.at("n_gpus"), -1, std::numeric_limits<int>::max());
   placement.gpu_ids = ParseOrdinals(text_.at("gpu_ids"));
   placement.n_shards = ParseNumber("n_shards", text_.at("n_shards"), 0, kMaxShards);
-  if (placement.n_gpus < 0 && placement.gpu_ids.empty()) {
+  if (placement.IsDefault()) {
     auto const& device = text_.at("device");
     if (device == "cpu") placement.n_gpus = 0;
     // Like XGBoost, a machine without any GPU takes every such device as the CPU, with a warning.
@@ -98,6 +106,7 @@ Settings ShardParam::Parse() const {
     }
   }
   settings.bootstrap = ParseFlag("bootstrap", text_.at("bootstrap"));
+  settings.exchange = ParseExchange(text_.at("exchange"));
   settings.timeout_seconds = ParseNumber("shard_timeout", text_.at("shard_timeout"), 1e-3, 1e9);
   placement.max_gpu_memory = static_cast<std::size_t>(
       ParseNumber("max_gpu_memory", text_.at("max_gpu_memory"), 0.0, 1e18));

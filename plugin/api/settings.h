@@ -19,6 +19,7 @@ struct Settings {
   Placement placement;
   bool bootstrap = false;
   double timeout_seconds = 0;
+  ExchangeMethod exchange = ExchangeMethod::kAuto;
 
   [[nodiscard]] ExecutionSettings ForExecution() const;
 };

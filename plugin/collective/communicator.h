@@ -83,6 +83,8 @@ class Communicator {
     int rank = 0;
     int size = 0;
   } gpu_link;
+  /// NCCL could not start among the workers. Only exchange="nccl" tries it again.
+  bool nccl_has_failed = false;
 
  private:
   virtual void Reduce(Op op, std::span<std::int64_t> values) = 0;

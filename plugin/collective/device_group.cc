@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "collective/communicator.h"
-#include "collective/nccl_library.h"
 #include "collective/transport.h"
 #include "runtime/device_thread.h"
 #include "runtime/error.h"
@@ -16,29 +15,17 @@
 
 namespace shardwood {
 
-struct DeviceGroup::LocalLink {
-  std::unique_ptr<Transport> nccl;  ///< Made on first need. Guarded by the `CollectiveLock`.
-};
-
 namespace {
 
 struct Registry {
   std::mutex mutex;
   std::map<std::pair<ExecutionContext const*, std::vector<Device*>>, DeviceGroup> groups;
-  std::map<std::vector<Device*>, DeviceGroup::LocalLink> links;
-  std::mutex collective_mutex;
 };
 
-// Never destroyed: NCCL cannot be shut down once CUDA is unloading.
+// Never destroyed: Python may free a DMatrix after the static destructors have run.
 Registry& Groups() {
   static auto* const registry = new Registry;
   return *registry;
-}
-
-bool CanUseNccl(DeviceGroup const& group) {
-  bool const share_a_gpu = GetSwitch(Switch::kLogicalGpus) > 0;
-  return group.IsGpu() && !group.Spills() &&
-         (!share_a_gpu || GetSwitch(Switch::kSharedGpuNccl) > 0) && Nccl::Installed() != nullptr;
 }
 
 /// Whether the workers have no NCCL between them. Each then adds up its own devices' arrays by
@@ -49,22 +36,15 @@ bool ExchangesOnHost(Communicator const& comm) {
 
 }  // namespace
 
-#if !SHARDWOOD_CUDA
-std::unique_ptr<Transport> MakeNcclTransport(Communicator&, DeviceGroup const&) {
-  Fail(WhyNoGpu());
-}
-#endif
-
-DeviceGroup::DeviceGroup(ExecutionContext& context, std::vector<Device*> devices, LocalLink& link)
-    : devices_{std::move(devices)}, local_link_{link} {
+DeviceGroup::DeviceGroup(ExecutionContext& context, std::vector<Device*> devices)
+    : devices_{std::move(devices)} {
   for (auto* const device : devices_) streams_.push_back(&context.On(*device));
 }
 
 DeviceGroup& DeviceGroup::Of(ExecutionContext& context, std::vector<Device*> const& devices) {
   auto& registry = Groups();
   std::scoped_lock const lock{registry.mutex};
-  return registry.groups.try_emplace({&context, devices}, context, devices, registry.links[devices])
-      .first->second;
+  return registry.groups.try_emplace({&context, devices}, context, devices).first->second;
 }
 
 void DeviceGroup::Run(std::function<void(int, Stream&)> const& step) const {
@@ -91,13 +71,9 @@ void DeviceGroup::Run(std::function<void(int, Stream&)> const& step) const {
   for (auto& other : others) other.get();
 }
 
-Transport& DeviceGroup::TransportFor(Communicator& comm) {
-  if (comm.IsDistributed()) {
-    return ExchangesOnHost(comm) ? CopyTransport() : *comm.gpu_link.transport;
-  }
-  if (!CanUseNccl(*this)) return CopyTransport();
-  if (!local_link_.nccl) local_link_.nccl = MakeNcclTransport(comm, *this);
-  return *local_link_.nccl;
+Transport& DeviceGroup::TransportFor(Communicator& comm) const {
+  auto* const nccl = comm.IsDistributed() ? comm.gpu_link.transport.get() : local_nccl_;
+  return nccl != nullptr ? *nccl : CopyTransport();
 }
 
 void DeviceGroup::Exchange(
@@ -141,19 +117,6 @@ void DeviceGroup::AllReduceOnHost(Communicator& comm, Op op, RankData const& dat
   AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
 
-void DeviceGroup::ConnectWorkers(Communicator& comm) {
-  auto& link = comm.gpu_link;
-  bool const fits =
-      link.devices == devices_ && link.rank == comm.Rank() && link.size == comm.Size();
-  auto const id = fits ? link.id : 0;
-  auto const [same_link, some_lack_nccl] = comm.Compare(id, !CanUseNccl(*this));
-  if (id != 0 && same_link && !some_lack_nccl) return;
-  link = {};
-  if (some_lack_nccl) return;
-  auto const new_id = comm.NewSharedId();
-  link = {MakeNcclTransport(comm, *this), new_id, devices_, comm.Rank(), comm.Size()};
-}
-
 void DeviceGroup::ReduceScatter(RankData const& data, std::size_t count) {
   Exchange(Communicator::Local(), data, count * Size() * sizeof(std::int64_t),
            [&](Transport& transport, Transport::Arrays arrays) {
@@ -161,27 +124,7 @@ void DeviceGroup::ReduceScatter(RankData const& data, std::size_t count) {
            });
 }
 
-void DeviceGroup::Join(Communicator& comm) {
-  auto const& nccl = comm.IsDistributed() ? comm.gpu_link.transport : local_link_.nccl;
-  if (nccl) nccl->Join(*this);
-}
-
-DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& group)
-    : comm_{comm},
-      group_{group},
-      lock_{Groups().collective_mutex, std::defer_lock},
-      exceptions_{std::uncaught_exceptions()} {
-  if (comm_.IsDistributed()) group_.ConnectWorkers(comm_);
-  // Copies cannot deadlock. And where the workers are threads of one process, one of them would
-  // wait for the lock while its holder waits for that worker.
-  if (group_.Size() > 1 && !ExchangesOnHost(comm_)) lock_.lock();
-}
-
-DeviceGroup::CollectiveLock::~CollectiveLock() {
-  if (std::uncaught_exceptions() == exceptions_) return;
-  if (lock_) group_.local_link_.nccl.reset();
-  if (comm_.IsDistributed()) comm_.gpu_link = {};
-}
+void DeviceGroup::Join(Communicator& comm) { TransportFor(comm).Join(*this); }
 
 std::vector<std::int64_t> DeviceGroup::Reduce(
     Communicator& comm, Op op, std::size_t count,

@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -44,6 +45,8 @@ class DeviceGroup {
   /// The right to call `AllReduce` and `ReduceScatter`. All groups on the same devices share their
   /// NCCL communicators, so two threads that interleaved their collectives could deadlock. Leaving
   /// the scope by an exception aborts the NCCL communicators, which unblocks the streams.
+  ///
+  /// Taking it chooses between NCCL and copies, by `ExecutionSettings::exchange`.
   class CollectiveLock {
    public:
     CollectiveLock(Communicator& comm, DeviceGroup& group);
@@ -56,6 +59,7 @@ class DeviceGroup {
     DeviceGroup& group_;
     std::unique_lock<std::mutex> lock_;
     int exceptions_;
+    std::optional<WaitCheck> watch_;
   };
 
   /// Queues combining the arrays of `count` values of all ranks of all workers into each of them.
@@ -72,21 +76,19 @@ class DeviceGroup {
   std::vector<std::int64_t> Reduce(Communicator& comm, Op op, std::size_t count,
                                    std::function<void(int, Stream&, std::int64_t*)> const& step);
 
-  /// How the devices of this process exchange arrays. All their groups share it.
-  struct LocalLink;
-  DeviceGroup(ExecutionContext& context, std::vector<Device*> devices, LocalLink& link);
+  /// Only for `Of`.
+  DeviceGroup(ExecutionContext& context, std::vector<Device*> devices);
 
  private:
-  /// Sets `comm.gpu_link`: NCCL if all workers can use that, and otherwise none.
-  void ConnectWorkers(Communicator& comm);
-  Transport& TransportFor(Communicator& comm);
+  [[nodiscard]] Transport& TransportFor(Communicator& comm) const;
   void AllReduceOnHost(Communicator& comm, Op op, RankData const& data, std::size_t count);
   void Exchange(Communicator& comm, RankData const& data, std::size_t bytes,
                 std::function<void(Transport&, std::span<std::int64_t* const>)> const& start);
 
   std::vector<Device*> devices_;
   std::vector<Stream*> streams_;
-  LocalLink& local_link_;
+  /// What the `CollectiveLock` has chosen for a job of one process: NCCL, or null for copies.
+  Transport* local_nccl_ = nullptr;
 };
 
 }  // namespace shardwood

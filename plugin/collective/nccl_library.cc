@@ -43,7 +43,8 @@ Nccl Load(std::string const& path) {
 
 void Nccl::Check(Result result, char const* call) const {
   if (result == kSuccess || result == kInProgress) return;
-  Fail("NCCL failed in ", call, ": ", get_error_string(result), ". ", get_last_error(nullptr));
+  throw NcclError{std::string{"NCCL failed in "} + call + ": " + get_error_string(result) + ". " +
+                  get_last_error(nullptr)};
 }
 
 Nccl const* Nccl::Installed() {

@@ -4,9 +4,17 @@
 #include <array>
 #include <cstddef>
 
+#include "runtime/error.h"
+
 struct CUstream_st;
 
 namespace shardwood {
+
+/// An error that NCCL itself has reported.
+class NcclError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The part of NCCL's C interface that we use. It has been stable since NCCL 2.14.
 struct Nccl {
@@ -38,7 +46,7 @@ struct Nccl {
   char const* (*get_error_string)(Result);
   char const* (*get_last_error)(Comm);
 
-  /// Throws for anything but success or work in progress.
+  /// Throws `NcclError` for anything but success or work in progress.
   void Check(Result result, char const* call) const;
 
   /// Null if NCCL is not installed. SHARDWOOD_NCCL_LIBRARY may name its file.

@@ -2,6 +2,7 @@
 //
 // They run on the side stream, so that histograms are built meanwhile. No NCCL call may block for
 // ever: each is polled until the context's timeout, or until another rank has failed.
+#include <array>
 #include <atomic>
 #include <vector>
 
@@ -39,12 +40,7 @@ class NcclTransport final : public Transport {
       ranks_[rank].nccl =
           shares_a_gpu ? &Nccl::PrivateCopy(group.At(rank).Ordinal()) : Nccl::Installed();
     }
-    Nccl::UniqueId id{};
-    if (comm.Rank() == 0) {
-      StreamScope const scope{group.At(0)};
-      ranks_[0].nccl->Check(ranks_[0].nccl->get_unique_id(&id), "ncclGetUniqueId");
-    }
-    id = comm.AllGather(std::vector{id})[0][0];
+    auto const id = ShareUniqueId(comm, group);
     // NCCL's ranks count through the GPUs of one worker after the other.
     int first_rank = 0;
     int n_ranks = 0;
@@ -59,6 +55,27 @@ class NcclTransport final : public Transport {
                                           &config);
     });
     ranks_[0].nccl->Check(ranks_[0].nccl->count(ranks_[0].comm, &size_), "ncclCommCount");
+  }
+
+  /// NCCL connects the GPUs only in the first collective, so some faults show no earlier.
+  void CountRanksWithASum(DeviceGroup const& group) {
+    // An allocation may wait for other GPUs, so all are made before any rank starts its sum.
+    group.Run([&](int rank, Stream& stream) {
+      std::array<std::int64_t, 1> const one{1};
+      ranks_[rank].trial = {stream, std::span<std::int64_t const>{one}};
+    });
+    WaitCheck const watch{group.GetContext(), [this] { CheckAsyncErrors(); }};
+    CallOnEachRank(group, "ncclAllReduce", [&](int rank, Stream& stream) {
+      auto const& own = ranks_[rank];
+      OrderStreams(CudaStreamOf(stream), SideStreamOf(stream));
+      return own.nccl->all_reduce(own.trial.Data(), own.trial.Data(), 1, Nccl::kInt64, Nccl::kSum,
+                                  own.comm, SideStreamOf(stream));
+    });
+    Join(group);
+    for (auto& own : ranks_) {
+      if (own.trial.ToHost()[0] != size_) throw NcclError{"A test sum over the GPUs was wrong"};
+      own.trial = {};
+    }
   }
 
   void AllReduce(DeviceGroup const& group, Op op, Arrays arrays, std::size_t count) override {
@@ -84,11 +101,35 @@ class NcclTransport final : public Transport {
     }
   }
 
+  void CheckAsyncErrors() const override {
+    for (auto const& own : ranks_) {
+      auto result = Nccl::kSuccess;
+      own.nccl->Check(own.nccl->get_async_error(own.comm, &result), "ncclCommGetAsyncError");
+      own.nccl->Check(result, "a collective");
+    }
+  }
+
  private:
   struct Rank {
     Nccl const* nccl = nullptr;
     Nccl::Comm comm = nullptr;
+    Buffer<std::int64_t> trial;  ///< Kept here, so that it outlives a collective that is aborted.
   };
+
+  /// If the first worker cannot make the id, all of them throw.
+  Nccl::UniqueId ShareUniqueId(Communicator& comm, DeviceGroup const& group) const {
+    std::vector<Nccl::UniqueId> own;
+    auto result = Nccl::kSuccess;
+    if (comm.Rank() == 0) {
+      StreamScope const scope{group.At(0)};
+      result = ranks_[0].nccl->get_unique_id(&own.emplace_back());
+      if (result != Nccl::kSuccess) own.clear();
+    }
+    auto const shared = comm.AllGather(own)[0];
+    ranks_[0].nccl->Check(result, "ncclGetUniqueId");
+    if (shared.empty()) throw NcclError{"NCCL failed in ncclGetUniqueId, on the first worker"};
+    return shared[0];
+  }
 
   template <typename Call>
   void CallOnEachRank(DeviceGroup const& group, char const* name, Call const& call) {
@@ -134,6 +175,7 @@ class NcclTransport final : public Transport {
 std::unique_ptr<Transport> MakeNcclTransport(Communicator& comm, DeviceGroup const& group) {
   auto transport = std::make_unique<NcclTransport>(group);
   transport->Connect(comm, group);
+  transport->CountRanksWithASum(group);
   return transport;
 }
 

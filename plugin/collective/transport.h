@@ -22,12 +22,15 @@ class Transport {
   virtual void ReduceScatter(DeviceGroup const& group, Arrays arrays, std::size_t count) = 0;
   /// Makes the group's streams wait for the collectives started so far.
   virtual void Join(DeviceGroup const& /*group*/) {}
+  /// Throws if a collective that was queued earlier has failed. Any thread may call it.
+  virtual void CheckAsyncErrors() const {}
 };
 
 /// Copies between the devices: peer to peer where they are linked, and through the host where not.
 Transport& CopyTransport();
 
 /// Among the GPUs of all workers. NCCL must be installed. Destroying it aborts its communicators.
+/// Throws `NcclError` if NCCL cannot start, or if a first small sum comes out wrong.
 std::unique_ptr<Transport> MakeNcclTransport(Communicator& comm, DeviceGroup const& group);
 
 }  // namespace shardwood

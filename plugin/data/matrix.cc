@@ -76,9 +76,11 @@ void ShardedMatrix::Place(ExecutionContext& context, Placement const& placement,
   footprint.current = bins_ || permanent_bins_ ? layout_.get() : nullptr;
   footprint.value_bytes = value_bytes_;
   footprint.current_values = kept_ ? kept_->Rows().get() : nullptr;
+  auto from_home = placement;
+  from_home.first_gpu = home_gpu_.value_or(0);
   auto const choose_layout = [&](bool with_values) {
     footprint.with_values = with_values;
-    return shardwood::Place(context, placement, host.n_rows, n_columns, host.queries, footprint,
+    return shardwood::Place(context, from_home, host.n_rows, n_columns, host.queries, footprint,
                             global_rows_);
   };
   auto const layout = choose_layout(true);
@@ -86,6 +88,12 @@ void ShardedMatrix::Place(ExecutionContext& context, Placement const& placement,
   values_on_host_ = value_bytes_ > 0 && layout->Devices().Spills();
   Reshard(values_on_host_ ? choose_layout(false) : layout);
   request_ = std::move(request);
+}
+
+void ShardedMatrix::StayWith(RowSource const& source) {
+  source.ForEachChunk([&](Chunk const& chunk) {
+    if (!home_gpu_ && chunk.reader != nullptr) home_gpu_ = chunk.reader->Ordinal();
+  });
 }
 
 void ShardedMatrix::DeclareGlobalRows(std::vector<RowRun> runs) {

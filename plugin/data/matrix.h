@@ -40,6 +40,10 @@ class ShardedMatrix {
   void Place(ExecutionContext& context, Placement const& placement, HostFields const& host,
              std::size_t n_columns, Footprint footprint);
 
+  /// Makes the default placement begin with the GPU that holds the first rows of `source`, if one
+  /// does. This goes through the chunks once, but reads none.
+  void StayWith(RowSource const& source);
+
   /// Says which rows of a distributed job are this worker's. See `GlobalRowMap::Agree`.
   void DeclareGlobalRows(std::vector<RowRun> runs);
   /// In a distributed job, call this before `Place`. It returns whether any worker's rows or fields
@@ -122,6 +126,7 @@ class ShardedMatrix {
   LayoutPtr layout_;
   bool all_moved_ = false;          ///< Whether every part has reached `layout_`.
   std::optional<Request> request_;  ///< The one for which `Place` chose `layout_`.
+  std::optional<int> home_gpu_;     ///< See `StayWith`.
 
   std::vector<RowRun> declared_runs_;
   GlobalRowMap global_rows_;

@@ -26,9 +26,6 @@ class CpuStream final : public Stream {
     Copy(copy.get(), from, bytes);
     return [copy] { return copy; };
   }
-  void CopyFrom(Stream&, void* to, void const* from, std::size_t bytes) override {
-    Copy(to, from, bytes);
-  }
   StagingMemory AllocateStaging(std::size_t bytes) override {
     return {static_cast<std::byte*>(Allocate(bytes)),
             [this, bytes](std::byte* memory) { Free(memory, bytes); }};
@@ -39,6 +36,7 @@ class CpuStream final : public Stream {
     FaultPoint("copy");
     ParallelCopy(to, from, bytes);
   }
+  void CopyWithin(void* to, void const* from, std::size_t bytes) override { Copy(to, from, bytes); }
   void* TryAllocate(std::size_t bytes, bool /*on_host*/) override {
     constexpr std::size_t kCacheLine = 64;
     return std::aligned_alloc(kCacheLine, RoundUp(bytes, kCacheLine));

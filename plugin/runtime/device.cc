@@ -1,11 +1,13 @@
 #include "runtime/device.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <tuple>
 
 #include "runtime/back_ends.h"
 #include "runtime/error.h"
+#include "runtime/test_switches.h"
 
 namespace shardwood {
 namespace {
@@ -48,7 +50,15 @@ Device& Device::SpillDevice() const { return FindOrMake(is_gpu_, ordinal_, this)
 
 std::string Device::Name() const { return is_gpu_ ? "cuda:" + std::to_string(ordinal_) : "cpu"; }
 
+std::size_t Device::FreeBytes() {
+  auto const free = QueryFreeBytes();
+  auto const pretended = static_cast<std::size_t>(GetSwitch(Switch::kSmallDevice));
+  if (pretended == 0 || ordinal_ != 1) return free;
+  return std::min(free, pretended - std::min(pretended, HeldBytes()));
+}
+
 #if !SHARDWOOD_CUDA
+PeerLink LinkBetween(int, int) { Fail(WhyNoGpu()); }
 int VisibleGpus() { return 0; }
 std::string WhyNoGpu() { return "it was built without CUDA, since no nvcc was found"; }
 std::unique_ptr<Device> MakeGpuDevice(int, Device const*) { Fail(WhyNoGpu()); }

@@ -38,7 +38,7 @@ class Device {
   /// What Shardwood holds in the GPU's own memory, for this device and its spill device together.
   [[nodiscard]] std::size_t HeldBytes() const { return *held_; }
   /// What the GPU has left, whoever uses the rest.
-  [[nodiscard]] virtual std::size_t FreeBytes() { return SIZE_MAX / 2; }
+  [[nodiscard]] std::size_t FreeBytes();
 
  protected:
   /// `spills_for` is set for a spill device.
@@ -52,6 +52,7 @@ class Device {
   friend class ExecutionContext;
   friend class Stream;
   virtual std::unique_ptr<Stream> MakeStream(ExecutionContext& context) = 0;
+  virtual std::size_t QueryFreeBytes() { return SIZE_MAX / 2; }
 
   bool is_gpu_;
   bool is_spill_;
@@ -63,5 +64,10 @@ class Device {
 int VisibleGpus();
 /// Why `VisibleGpus` is zero.
 std::string WhyNoGpu();
+
+/// How one GPU reaches the memory of another, from slow to quick.
+enum class PeerLink : std::uint8_t { kThroughHost, kPciExpress, kNvLink };
+/// Creates no CUDA context.
+PeerLink LinkBetween(int ordinal, int other_ordinal);
 
 }  // namespace shardwood

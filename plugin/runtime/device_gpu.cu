@@ -72,6 +72,8 @@ Function* DriverFunction(char const* name) {
   return reinterpret_cast<Function*>(function);
 }
 
+int PhysicalOrdinal(int ordinal) { return GetSwitch(Switch::kLogicalGpus) > 0 ? 0 : ordinal; }
+
 /// Tells which of the build's architectures a GPU runs.
 __global__ void ProbeKernel() {}
 
@@ -94,7 +96,7 @@ GpuDevice::GpuDevice(int ordinal, Device const* spills_for)
     : Device{true, ordinal, spills_for},
       get_context_{DriverFunction<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent")},
       set_context_{DriverFunction<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent")} {
-  auto const physical = GetSwitch(Switch::kLogicalGpus) > 0 ? 0 : ordinal;
+  auto const physical = PhysicalOrdinal(ordinal);
   auto const attribute = [&](cudaDeviceAttr which) {
     int value = 0;
     SHARDWOOD_CUDA_CHECK(cudaDeviceGetAttribute(&value, which, physical));
@@ -107,9 +109,13 @@ GpuDevice::GpuDevice(int ordinal, Device const* spills_for)
   cudaFuncAttributes probe{};
   SHARDWOOD_CUDA_CHECK(cudaFuncGetAttributes(&probe, ProbeKernel));
   properties.launches_early = probe.ptxVersion >= 90;
+  if (attribute(cudaDevAttrMemoryPoolsSupported) != 0) CreatePool();
+}
+
+void GpuDevice::CreatePool() {
   cudaMemPoolProps kind{};
   kind.allocType = cudaMemAllocationTypePinned;
-  kind.location = {cudaMemLocationTypeDevice, physical};
+  kind.location = {cudaMemLocationTypeDevice, properties.physical_ordinal};
   SHARDWOOD_CUDA_CHECK(cudaMemPoolCreate(&pool, &kind));
   auto keep = UINT64_MAX;  // Freed memory stays in the pool until `Stream::Trim`.
   SHARDWOOD_CUDA_CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep));
@@ -120,13 +126,14 @@ GpuDevice::GpuDevice(int ordinal, Device const* spills_for)
       cudaMemPoolSetAttribute(pool, cudaMemPoolReuseAllowInternalDependencies, &may_wait));
 }
 
-std::size_t GpuDevice::FreeBytes() {
+std::size_t GpuDevice::QueryFreeBytes() {
   Scope const scope{*this};
   std::size_t free = 0;
   std::size_t total = 0;
   std::uint64_t reserved = 0;
   std::uint64_t used = 0;
   SHARDWOOD_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+  if (pool == nullptr) return free;
   SHARDWOOD_CUDA_CHECK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &reserved));
   SHARDWOOD_CUDA_CHECK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used));
   return free + (reserved - std::min(reserved, used));
@@ -144,21 +151,26 @@ void GpuDevice::OpenTo(GpuDevice const& reader) {
   auto const physical = reader.properties.physical_ordinal;
   std::scoped_lock const lock{mutex_};
   if (physical == properties.physical_ordinal || !readers_.insert(physical).second) return;
-  int linked = 0;
-  SHARDWOOD_CUDA_CHECK(cudaDeviceCanAccessPeer(&linked, physical, properties.physical_ordinal));
+  if (pool == nullptr || LinkBetween(reader.Ordinal(), Ordinal()) == PeerLink::kThroughHost) return;
   cudaMemAccessDesc const access{{cudaMemLocationTypeDevice, physical},
                                  cudaMemAccessFlagsProtReadWrite};
-  if (linked != 0) SHARDWOOD_CUDA_CHECK(cudaMemPoolSetAccess(pool, &access, 1));
+  auto const status = cudaMemPoolSetAccess(pool, &access, 1);
+  if (status == cudaErrorTooManyPeers) {
+    cudaGetLastError();  // PCIe allows eight peers. For the others, CUDA stages copies.
+  } else {
+    CheckCuda(status, "cudaMemPoolSetAccess");
+  }
 }
 
-void GpuDevice::AddOnHost(void* memory) {
+void GpuDevice::NoteOrigin(void* memory, Origin origin) {
   std::scoped_lock const lock{mutex_};
-  on_host_.insert(memory);
+  outside_pool_[memory] = origin;
 }
 
-bool GpuDevice::RemoveOnHost(void* memory) noexcept {
+Origin GpuDevice::TakeOrigin(void* memory) noexcept {
   std::scoped_lock const lock{mutex_};
-  return on_host_.erase(memory) != 0;
+  auto const entry = outside_pool_.extract(memory);
+  return entry ? entry.mapped() : Origin::kPool;
 }
 
 std::unique_ptr<Stream> GpuDevice::MakeStream(ExecutionContext& context) {
@@ -171,6 +183,21 @@ int VisibleGpus() {
   if (PhysicalGpus().n_gpus == 0) return 0;
   if (!IsForkedChild()) started_in_parent = true;
   return static_cast<int>(GetSwitchOr(Switch::kLogicalGpus, PhysicalGpus().n_gpus));
+}
+
+PeerLink LinkBetween(int ordinal, int other_ordinal) {
+  if (GetSwitch(Switch::kNoPeerAccess) > 0) return PeerLink::kThroughHost;
+  auto const one = PhysicalOrdinal(ordinal);
+  auto const other = PhysicalOrdinal(other_ordinal);
+  if (one == other) return PeerLink::kPciExpress;  // Logical GPUs stand for an ordinary machine.
+  auto const has = [&](cudaDeviceP2PAttr which) {
+    int value = 0;
+    SHARDWOOD_CUDA_CHECK(cudaDeviceGetP2PAttribute(&value, which, one, other));
+    return value != 0;
+  };
+  if (!has(cudaDevP2PAttrAccessSupported)) return PeerLink::kThroughHost;
+  // CUDA does not name the link, but only NVLink carries all atomic operations.
+  return has(cudaDevP2PAttrNativeAtomicSupported) ? PeerLink::kNvLink : PeerLink::kPciExpress;
 }
 
 std::string WhyNoGpu() {

@@ -1,5 +1,6 @@
 #include "runtime/execution_context.h"
 
+#include <utility>
 #include <vector>
 
 namespace shardwood {
@@ -64,6 +65,21 @@ void ExecutionContext::Trim() noexcept {
     stream->Trim();
     lock.lock();
   }
+}
+
+void ExecutionContext::RunWaitChecks() const {
+  std::scoped_lock const lock{mutex_};
+  for (auto const& check : wait_checks_) check();
+}
+
+WaitCheck::WaitCheck(ExecutionContext& context, std::function<void()> check) : context_{context} {
+  std::scoped_lock const lock{context.mutex_};
+  entry_ = context.wait_checks_.insert(context.wait_checks_.end(), std::move(check));
+}
+
+WaitCheck::~WaitCheck() {
+  std::scoped_lock const lock{context_.mutex_};
+  context_.wait_checks_.erase(entry_);
 }
 
 }  // namespace shardwood

@@ -3,6 +3,8 @@
 
 #include <cuda.h>
 
+#include <cstdint>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -12,11 +14,12 @@
 
 namespace shardwood {
 
+/// Where an allocation came from, which decides how it is freed.
+enum class Origin : std::uint8_t { kPool, kCudaMalloc, kPinnedHost };
+
 class GpuDevice final : public Device {
  public:
   GpuDevice(int ordinal, Device const* spills_for);
-
-  std::size_t FreeBytes() override;
 
   /// Makes this the thread's CUDA device. Returns the caller's CUDA context, for `Leave`. Going
   /// back with `cudaSetDevice` instead would create a context on GPU 0 for a caller that had none.
@@ -27,25 +30,27 @@ class GpuDevice final : public Device {
   /// host.
   void OpenTo(GpuDevice const& reader);
 
-  /// Notes that `memory` is pinned host memory, and not from the pool.
-  void AddOnHost(void* memory);
-  /// Forgets that again. Returns false if `memory` was from the pool.
-  bool RemoveOnHost(void* memory) noexcept;
+  /// Only memory that is not from the pool needs this.
+  void NoteOrigin(void* memory, Origin origin);
+  /// Returns the origin, and forgets it.
+  Origin TakeOrigin(void* memory) noexcept;
 
   GpuProperties properties{};
-  cudaMemPool_t pool = nullptr;
+  cudaMemPool_t pool = nullptr;  ///< Null if the GPU has no memory pools, as some virtual ones.
   PinnedPool pinned;
 
  private:
   class Scope;
 
   std::unique_ptr<Stream> MakeStream(ExecutionContext& context) override;
+  std::size_t QueryFreeBytes() override;
+  void CreatePool();
 
   decltype(&cuCtxGetCurrent) get_context_;
   decltype(&cuCtxSetCurrent) set_context_;
   std::mutex mutex_;
   std::set<int> readers_;
-  std::set<void*> on_host_;
+  std::map<void*, Origin> outside_pool_;
 };
 
 /// `device` must be the thread's CUDA device.

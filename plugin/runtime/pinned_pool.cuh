@@ -10,9 +10,6 @@
 
 namespace shardwood {
 
-/// Large copies pass through pinned memory in pieces of this size.
-constexpr std::size_t kTransferChunk = std::size_t{16} << 20;
-
 /// Pinned blocks are slow to make, so those up to `kTransferChunk` are kept for the next call.
 class PinnedPool {
  public:

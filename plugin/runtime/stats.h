@@ -30,6 +30,7 @@ enum class Stat : std::uint8_t {
   kWorldCalls,
   kMarginDownloads,
   kFieldHashes,
+  kBytesStaged,
   kCount,
 };
 

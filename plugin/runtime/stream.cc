@@ -5,6 +5,7 @@
 
 #include "runtime/error.h"
 #include "runtime/execution_context.h"
+#include "runtime/peer_copy.h"
 #include "runtime/stats.h"
 #include "runtime/test_switches.h"
 
@@ -70,6 +71,15 @@ void Stream::Free(void* memory, std::size_t bytes) noexcept {
   AddStat(Stat::kGpuBytesHeld, -static_cast<std::int64_t>(bytes));
 }
 
+void Stream::CopyFrom(Stream& source, void* to, void const* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  if (source.Ordinal() == Ordinal()) {
+    CopyWithin(to, from, bytes);
+  } else {
+    PeerCopy{*this, source}.Copy(to, from, bytes);
+  }
+}
+
 StreamScope::StreamScope(Stream& stream) : stream_{stream}, outer_{current_stream} {
   if (outer_ != &stream_) outer_cuda_context_ = stream_.Enter();
   current_stream = &stream_;
@@ -101,7 +111,9 @@ void AwaitOrTimeOut(Stream const& stream, std::function<bool()> const& done) {
       Fail("Shardwood timed out after ", timeout, " s of waiting for ", stream.Name(),
            ". If the job is only slow, raise shard_timeout.");
     }
-    if (waited > kSpin) std::this_thread::sleep_for(std::chrono::microseconds{200});
+    if (waited < kSpin) continue;
+    stream.GetContext().RunWaitChecks();
+    std::this_thread::sleep_for(std::chrono::microseconds{200});
   }
 }
 

@@ -17,6 +17,9 @@ namespace shardwood {
 /// Host memory that a device reaches at full speed: pinned, for a GPU.
 using StagingMemory = std::shared_ptr<std::byte>;
 
+/// Large copies pass through staging memory in pieces of this size.
+constexpr std::size_t kTransferChunk = std::size_t{16} << 20;
+
 /// What an allocation holds, which decides where a spill device puts it.
 enum class Contents : std::uint8_t { kScratch, kRows };
 
@@ -60,7 +63,7 @@ class Stream {
   [[nodiscard]] virtual std::function<StagingMemory()> StartDownload(void const* from,
                                                                      std::size_t bytes) = 0;
   /// Queues a copy from the device of `source`, which is of the same kind. Order it with `WaitFor`.
-  virtual void CopyFrom(Stream& source, void* to, void const* from, std::size_t bytes) = 0;
+  void CopyFrom(Stream& source, void* to, void const* from, std::size_t bytes);
   /// Copies beside the queued work. It starts after what was queued before the last
   /// `JoinPrefetches`.
   virtual void Prefetch(void* to, void const* from, std::size_t bytes) {
@@ -78,7 +81,14 @@ class Stream {
   Stream(Device& device, ExecutionContext& context) : device_{device}, context_{context} {}
 
  private:
+  friend class PeerCopy;
   friend class StreamScope;
+  /// Queues a copy for which each address is on this device or in pinned host memory.
+  virtual void CopyWithin(void* to, void const* from, std::size_t bytes) = 0;
+  /// Queues a copy from another device, in whatever way the driver chooses.
+  virtual void CopyFromPeer(Stream& /*source*/, void* to, void const* from, std::size_t bytes) {
+    CopyWithin(to, from, bytes);
+  }
   /// Null when memory has run out.
   virtual void* TryAllocate(std::size_t bytes, bool on_host) = 0;
   /// Says whether the memory was in a GPU.
@@ -110,6 +120,7 @@ class StreamScope {
 void CopyBetween(Stream& target, void* to, Stream& source, void const* from, std::size_t bytes);
 
 /// Polls `done` until it holds. At the context's timeout, throws an error that names the device.
+/// A long wait also runs the context's `WaitCheck`s.
 void AwaitOrTimeOut(Stream const& stream, std::function<bool()> const& done);
 
 }  // namespace shardwood

@@ -10,6 +10,12 @@
 namespace shardwood {
 namespace {
 
+bool IsGpuMemory(void const* memory) {
+  cudaPointerAttributes attributes{};
+  SHARDWOOD_CUDA_CHECK(cudaPointerGetAttributes(&attributes, memory));
+  return attributes.type == cudaMemoryTypeDevice;
+}
+
 class GpuStream final : public Stream {
  public:
   GpuStream(GpuDevice& device, ExecutionContext& context) : Stream{device, context}, gpu{device} {
@@ -23,7 +29,7 @@ class GpuStream final : public Stream {
       event.Await(*this);
       // The pool learns that its frees are complete from this call, and not from polling.
       cudaEventSynchronize(event.Get());
-      cudaMemPoolTrimTo(gpu.pool, 0);
+      if (gpu.pool != nullptr) cudaMemPoolTrimTo(gpu.pool, 0);
     });
   }
 
@@ -98,14 +104,6 @@ class GpuStream final : public Stream {
     };
   }
 
-  void CopyFrom(Stream& source, void* to, void const* from, std::size_t bytes) override {
-    if (bytes == 0) return;
-    StreamScope const scope{*this};
-    FaultPoint("copy");
-    static_cast<GpuStream&>(source).gpu.OpenTo(gpu);
-    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
-  }
-
   void Prefetch(void* to, void const* from, std::size_t bytes) override {
     FaultPoint("copy");
     SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, SideStreamOf(*this)));
@@ -171,32 +169,56 @@ class GpuStream final : public Stream {
     }
   }
 
+  void CopyWithin(void* to, void const* from, std::size_t bytes) override {
+    StreamScope const scope{*this};
+    FaultPoint("copy");
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+  }
+
+  void CopyFromPeer(Stream& source, void* to, void const* from, std::size_t bytes) override {
+    StreamScope const scope{*this};
+    auto& peer = static_cast<GpuStream&>(source);
+    // Either side may have its buffer in pinned host memory. The other GPU then does the copy.
+    if (!IsGpuMemory(from)) return CopyWithin(to, from, bytes);
+    if (!IsGpuMemory(to)) {
+      peer.WaitFor(*this);
+      peer.CopyWithin(to, from, bytes);
+      return WaitFor(peer);
+    }
+    FaultPoint("copy");
+    peer.gpu.OpenTo(gpu);
+    // Unlike cudaMemcpyAsync, this also copies a pool's memory between GPUs without peer access.
+    SHARDWOOD_CUDA_CHECK(cudaMemcpyPeerAsync(to, gpu.properties.physical_ordinal, from,
+                                             peer.gpu.properties.physical_ordinal, bytes, stream));
+  }
+
   void* TryAllocate(std::size_t bytes, bool on_host) override {
     StreamScope const scope{*this};
+    bool const has_pool = gpu.pool != nullptr && GetSwitch(Switch::kNoMemoryPools) == 0;
     void* memory = nullptr;
     auto const status =
-        on_host ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)
-                : cudaMallocFromPoolAsync(&memory, bytes, gpu.pool, stream);
+        on_host    ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped)
+        : has_pool ? cudaMallocFromPoolAsync(&memory, bytes, gpu.pool, stream)
+                   : cudaMalloc(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();  // Clears it.
       return nullptr;
     }
     CheckCuda(status, "an allocation");
-    if (on_host) gpu.AddOnHost(memory);
+    if (on_host || !has_pool) {
+      gpu.NoteOrigin(memory, on_host ? Origin::kPinnedHost : Origin::kCudaMalloc);
+    }
     return memory;
   }
 
   bool Release(void* memory) noexcept override {
-    bool const in_gpu = !gpu.RemoveOnHost(memory);
+    auto const origin = gpu.TakeOrigin(memory);
     Quietly([&] {
-      if (in_gpu) {
-        cudaFreeAsync(memory, stream);
-      } else {
-        Synchronize();
-        cudaFreeHost(memory);
-      }
+      if (origin == Origin::kPool) return cudaFreeAsync(memory, stream);
+      Synchronize();  // Only a pool frees in the order of a stream.
+      return origin == Origin::kPinnedHost ? cudaFreeHost(memory) : cudaFree(memory);
     });
-    return in_gpu;
+    return origin != Origin::kPinnedHost;
   }
 
   void* Enter() override { return gpu.Enter(); }

@@ -10,9 +10,10 @@
 namespace shardwood {
 namespace {
 
-constexpr auto kNames =
-    std::to_array<std::string_view>({"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after",
-                                     "stall_after", "cpu_spills", "shared_bytes", "reset_peaks"});
+constexpr auto kNames = std::to_array<std::string_view>(
+    {"logical_gpus", "cpu_devices", "shared_gpu_nccl", "fail_after", "stall_after", "cpu_spills",
+     "shared_bytes", "reset_peaks", "broken_links", "no_peer_access", "no_memory_pools",
+     "nccl_fails", "small_device"});
 static_assert(kNames.size() == static_cast<std::size_t>(Switch::kCount));
 
 std::atomic<std::int64_t>& Cell(Switch which) {

@@ -16,6 +16,11 @@ enum class Switch : std::uint8_t {
   kCpuSpills,      ///< 1: max_gpu_memory also applies to the CPU, which then spills as a GPU would.
   kSharedBytes,    ///< Pretend that a block may have only this much shared memory.
   kResetPeaks,     ///< Setting it starts the peak counters again.
+  kBrokenLinks,    ///< 1: direct copies between devices deliver nothing, and report no error.
+  kNoPeerAccess,   ///< 1: no GPU can reach the memory of another.
+  kNoMemoryPools,  ///< 1: GPUs allocate without a memory pool, as some virtual GPUs must.
+  kNcclFails,      ///< 1: NCCL is there, but cannot start. This works on the CPU too.
+  kSmallDevice,    ///< Device 1 has only this many bytes of memory, as `FreeBytes` reports them.
   kCount,
 };
 

@@ -9,7 +9,15 @@ from xgboost import Booster, XGBModel
 from ._choice import asks_for_shardwood
 from ._progress import ProgressBar
 
-OWN_PARAMETERS = ("n_gpus", "gpu_ids", "n_shards", "max_gpu_memory", "bootstrap", "shard_timeout")
+OWN_PARAMETERS = (
+    "n_gpus",
+    "gpu_ids",
+    "n_shards",
+    "max_gpu_memory",
+    "bootstrap",
+    "shard_timeout",
+    "exchange",
+)
 # In a pickle of XGBoost's own class, this attribute holds what `state_to_pickle` has taken out.
 _SET_ASIDE = "_shardwood_parameters"
 

@@ -1,6 +1,8 @@
 #include "data/layout/layout.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "runtime/error.h"
@@ -12,6 +14,48 @@ std::vector<RowAssignment> AssignEvenly(int n_ranks, int n_shards, std::size_t n
   assignments.reserve(n_shards);
   for (int index = 0; index < n_shards; ++index) {
     assignments.push_back({index % n_ranks, DivRoundUp(n_rows * (index + 1), n_shards)});
+  }
+  return assignments;
+}
+
+std::vector<std::size_t> ShareRows(std::span<std::size_t const> capacities, std::size_t n_rows) {
+  auto const n_ranks = capacities.size();
+  std::vector<std::size_t> ranks(n_ranks);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::ranges::stable_sort(ranks, {}, [&](std::size_t rank) { return capacities[rank]; });
+  // The smallest choose first, so that what they cannot take is left for the larger ones.
+  std::vector<std::size_t> shares(n_ranks);
+  for (std::size_t done = 0; done < n_ranks; ++done) {
+    auto const rank = ranks[done];
+    shares[rank] = std::min(capacities[rank], DivRoundUp(n_rows, n_ranks - done));
+    n_rows -= shares[rank];
+  }
+  for (std::size_t rank = 0; rank < n_ranks; ++rank) {
+    auto const extra = DivRoundUp(n_rows, n_ranks - rank);
+    shares[rank] += extra;
+    n_rows -= extra;
+  }
+  return shares;
+}
+
+std::vector<RowAssignment> AssignWithin(std::span<std::size_t const> capacities, int n_shards,
+                                        std::size_t n_rows) {
+  auto const n_ranks = static_cast<int>(capacities.size());
+  auto assignments = AssignEvenly(n_ranks, n_shards, n_rows);
+  std::vector<std::size_t> even(n_ranks);
+  std::size_t end = 0;
+  for (auto const& shard : assignments)
+    even[shard.rank] += shard.end - std::exchange(end, shard.end);
+  if (n_ranks == 1 || std::ranges::equal(even, capacities, std::less_equal{})) return assignments;
+
+  auto left = ShareRows(capacities, n_rows);
+  end = 0;
+  for (int index = 0; index < n_shards; ++index) {
+    auto& shard = assignments[index];
+    // This shard and the later ones of its rank share what that rank has left.
+    auto const size = DivRoundUp(left[shard.rank], DivRoundUp(n_shards - index, n_ranks));
+    left[shard.rank] -= size;
+    shard.end = end += size;
   }
   return assignments;
 }

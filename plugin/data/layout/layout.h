@@ -39,6 +39,15 @@ struct RowAssignment {
 /// `n_shards` shards of near-equal size, assigned to the ranks round-robin.
 std::vector<RowAssignment> AssignEvenly(int n_ranks, int n_shards, std::size_t n_rows);
 
+/// How many of `n_rows` each rank gets: equal shares, except that a rank gets no more than its
+/// capacity while another has room. Rows for which none has room are shared equally.
+std::vector<std::size_t> ShareRows(std::span<std::size_t const> capacities, std::size_t n_rows);
+
+/// `AssignEvenly`, unless that gives a rank more than its capacity. Then the ranks get their rows
+/// by `ShareRows`, in the same number of shards. There must be a shard for each rank.
+std::vector<RowAssignment> AssignWithin(std::span<std::size_t const> capacities, int n_shards,
+                                        std::size_t n_rows);
+
 /// A rank stores the rows of its shards back to back, in row order. A layout never changes. Two are
 /// equal if they have the same shards on the same streams.
 class Layout {

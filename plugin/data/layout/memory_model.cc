@@ -90,6 +90,16 @@ std::size_t BudgetOf(Layout const& layout) {
 
 }  // namespace
 
+std::size_t RowsThatFit(Device& device, std::size_t n_rows, std::size_t n_columns,
+                        Footprint const& footprint, std::size_t budget) {
+  if (n_rows == 0) return 0;
+  auto const row = EstimateRow(n_rows, n_columns, footprint);
+  auto const room = RoomOn(device, budget, footprint, row);
+  // Without a spill device there is only one pool.
+  return (room - PoolSlack(room) / 2) /
+         (row.resident + (footprint.with_values ? footprint.value_bytes : 0));
+}
+
 std::size_t HistogramBytesWithin(std::size_t budget) {
   return budget / kHistogramShare / 2;  // The spill device on the same GPU takes the other half.
 }

@@ -32,6 +32,10 @@ struct Footprint {
   bool operator==(Footprint const&) const = default;
 };
 
+/// How many of a matrix's `n_rows` can stay on `device`, with none of them spilled.
+std::size_t RowsThatFit(Device& device, std::size_t n_rows, std::size_t n_columns,
+                        Footprint const& footprint, std::size_t budget);
+
 /// What the stored histograms of one device may take of a `budget` that is not 0.
 std::size_t HistogramBytesWithin(std::size_t budget);
 

@@ -3,40 +3,62 @@
 #include <algorithm>
 #include <memory>
 #include <numeric>
+#include <string>
+#include <utility>
 
+#include "data/layout/default_gpus.h"
 #include "runtime/error.h"
 #include "runtime/test_switches.h"
+#include "runtime/warnings.h"
 
 namespace shardwood {
 namespace {
 
-/// The microseconds that one tree of depth 8 takes: the GPUs share the work on the rows, and then
-/// pay for exchanging histograms. docs/gpus.md gives the source of each constant.
-double ModelledTreeTime(double n_rows, double n_columns, int n_gpus) {
-  constexpr double kPerCell = 6e-6;
-  constexpr double kPerRow = 8e-5;
-  constexpr double kPerExchange = 100;
-  constexpr double kExchanges = 9;
-  constexpr double kBytesPerMicrosecond = 1e4;
-  constexpr double kBytesPerColumn = 128 * 256 * 16;
-  double const work = n_rows * (kPerRow + n_columns * kPerCell) / n_gpus;
-  if (n_gpus == 1) return work;
-  double const sent = 2 * n_columns * kBytesPerColumn * (n_gpus - 1) / n_gpus;
-  return work + kExchanges * kPerExchange * (1 + (n_gpus - 2) / 4.0) + sent / kBytesPerMicrosecond;
-}
+/// The devices of a layout, each with the number of rows that it can hold.
+class Choice {
+ public:
+  /// Without a `footprint`, memory has no limit.
+  Choice(std::size_t n_rows, std::size_t n_columns, std::optional<Footprint> const& footprint,
+         std::size_t budget)
+      : n_rows_{n_rows}, n_columns_{n_columns}, footprint_{footprint}, budget_{budget} {}
+
+  [[nodiscard]] std::size_t CapacityOf(Device& device) const {
+    if (!footprint_) return n_rows_;
+    return std::min(n_rows_, RowsThatFit(device, n_rows_, n_columns_, *footprint_, budget_));
+  }
+  void Add(Device& device) {
+    capacities_.push_back(CapacityOf(device));
+    devices_.push_back(&device);
+  }
+  [[nodiscard]] int Size() const { return static_cast<int>(devices_.size()); }
+  [[nodiscard]] bool HoldsAllRows() const {
+    return std::reduce(capacities_.begin(), capacities_.end()) >= n_rows_;
+  }
+
+  /// Deals out the rows, and adds spill devices for those that do not fit. By default, with
+  /// `n_shards` 0, a device has one shard, or more if its rows exceed what a shard can hold.
+  [[nodiscard]] std::pair<std::vector<Device*>, std::vector<RowAssignment>> Assign(
+      int n_shards) const {
+    if (n_shards == 0) {
+      auto const most_rows = std::ranges::max(ShareRows(capacities_, n_rows_));
+      n_shards = Size() * static_cast<int>(DivRoundUp(most_rows + 1, kMaxShardRows));
+    }
+    auto devices = devices_;
+    auto assignments = AssignWithin(capacities_, n_shards, n_rows_);
+    if (footprint_) SpillWhatDoesNotFit(n_columns_, *footprint_, budget_, &devices, &assignments);
+    return {devices, assignments};
+  }
+
+ private:
+  std::size_t n_rows_;
+  std::size_t n_columns_;
+  std::optional<Footprint> footprint_;
+  std::size_t budget_;
+  std::vector<Device*> devices_;
+  std::vector<std::size_t> capacities_;
+};
 
 }  // namespace
-
-int GpusThatPayOff(std::size_t n_rows, std::size_t n_columns, int n_available) {
-  auto const time = [&](int n_gpus) {
-    return ModelledTreeTime(static_cast<double>(n_rows), static_cast<double>(n_columns), n_gpus);
-  };
-  int best = 1;
-  for (int n_gpus = 2; n_gpus <= n_available; ++n_gpus) {
-    if (time(n_gpus) < time(best)) best = n_gpus;
-  }
-  return best;
-}
 
 std::vector<int> AllowedGpus(Placement const& placement) {
   if (placement.n_gpus == 0) return {};
@@ -67,9 +89,13 @@ AllowedDevices AllowedDevices::Of(Placement const& placement) {
   AllowedDevices allowed{AllowedGpus(placement)};
   if (!allowed.gpus.empty()) return allowed;
   // Outside tests, the CPU is one device and its memory has no limit.
-  auto const n_cpus = std::min<std::int64_t>(GetSwitch(Switch::kCpuDevices), placement.n_shards);
+  auto n_cpus = GetSwitch(Switch::kCpuDevices);
+  if (placement.n_shards > 0 || !placement.IsDefault()) {
+    n_cpus = std::min<std::int64_t>(n_cpus, placement.n_shards);
+  }
   allowed.n_cpus = std::max(1, static_cast<int>(n_cpus));
-  allowed.can_spill = placement.max_gpu_memory > 0 && GetSwitch(Switch::kCpuSpills) > 0;
+  bool const has_limit = placement.max_gpu_memory > 0 || GetSwitch(Switch::kSmallDevice) > 0;
+  allowed.can_spill = has_limit && GetSwitch(Switch::kCpuSpills) > 0;
   return allowed;
 }
 
@@ -78,35 +104,42 @@ LayoutPtr Place(ExecutionContext& context, Placement const& placement, std::size
                 std::optional<Footprint> const& footprint, GlobalRowMap const& global_rows) {
   auto const allowed = AllowedDevices::Of(placement);
   auto ordinals = allowed.gpus;
-  auto const n_allowed = static_cast<int>(ordinals.size());
-  bool const has_choice = placement.n_gpus < 0 && placement.gpu_ids.empty();
-  if (has_choice && n_allowed > 0) {
-    auto const most = placement.n_shards > 0 ? std::min(n_allowed, placement.n_shards) : n_allowed;
-    ordinals.resize(GpusThatPayOff(n_rows, n_columns, most));
-  } else if (placement.n_shards > 0 && placement.n_shards < n_allowed) {
-    Fail("n_shards is ", placement.n_shards, ", which leaves some of the ", n_allowed,
+  bool const on_gpus = !ordinals.empty();
+  auto most = on_gpus ? static_cast<int>(ordinals.size()) : allowed.n_cpus;
+  auto least = most;
+  if (placement.IsDefault() && on_gpus) {
+    if (placement.n_shards > 0) most = std::min(most, placement.n_shards);
+    ordinals = OrderByLinks(std::move(ordinals), placement.first_gpu, LinkBetween);
+    least = GpusThatPayOff(n_rows, n_columns, std::span{ordinals}.first(most), LinkBetween);
+  } else if (!on_gpus && placement.n_shards == 0) {
+    least = 1;
+  } else if (placement.n_shards > 0 && placement.n_shards < most) {
+    Fail("n_shards is ", placement.n_shards, ", which leaves some of the ", most,
          " chosen GPUs without a shard. Raise it, or set it to 0 for one shard a GPU.");
   }
 
-  std::vector<Device*> devices;
-  devices.reserve(ordinals.size() + allowed.n_cpus);
-  for (auto const ordinal : ordinals) devices.push_back(&Device::Gpu(ordinal));
-  for (int index = 0; index < allowed.n_cpus; ++index) devices.push_back(&Device::Cpu(index));
-  auto const n_devices = static_cast<int>(devices.size());
-  // By default a device has one shard, or more if its rows exceed what a shard can hold.
-  auto const per_device = DivRoundUp(DivRoundUp(n_rows + 1, n_devices), kMaxShardRows);
-  auto const n_shards =
-      placement.n_shards > 0 ? placement.n_shards : n_devices * static_cast<int>(per_device);
-  auto assignments = AssignEvenly(n_devices, n_shards, n_rows);
-  if (footprint && allowed.can_spill) {
-    SpillWhatDoesNotFit(n_columns, *footprint, placement.max_gpu_memory, &devices, &assignments);
+  Choice choice{n_rows, n_columns, allowed.can_spill ? footprint : std::nullopt,
+                placement.max_gpu_memory};
+  auto const open = [&](int index) -> Device& {
+    return on_gpus ? Device::Gpu(ordinals[index]) : Device::Cpu(index);
+  };
+  for (int index = 0; index < least; ++index) choice.Add(open(index));
+  // A further GPU is opened only if it is needed, since that creates a CUDA context there.
+  for (int index = least; index < most && !choice.HoldsAllRows(); ++index) {
+    try {
+      if (choice.CapacityOf(open(index)) > 0) choice.Add(open(index));
+    } catch (Error const& error) {  // Another process may have filled it, or claimed it.
+      QueueWarning("Shardwood needs more GPU memory, but leaves out GPU " +
+                   std::to_string(ordinals[index]) + ": " + error.what());
+    }
   }
+  auto const [devices, assignments] = choice.Assign(placement.n_shards);
   return std::make_shared<Layout>(DeviceGroup::Of(context, devices), assignments, queries,
                                   global_rows);
 }
 
 bool ShrinkToFit(Placement* placement) {
-  if (placement->n_gpus == 0 || (placement->n_gpus < 0 && placement->gpu_ids.empty())) return false;
+  if (placement->n_gpus == 0 || placement->IsDefault()) return false;
   auto const before = *placement;
   std::erase_if(placement->gpu_ids, [](int ordinal) { return ordinal >= VisibleGpus(); });
   auto const n_listed = static_cast<int>(placement->gpu_ids.size());

@@ -15,11 +15,14 @@ namespace shardwood {
 
 /// Where the user wants the work to run.
 struct Placement {
-  int n_gpus = -1;                 ///< -1: as many as pay off. 0: the CPU.
+  int n_gpus = -1;                 ///< -1: as many as pay off or are needed. 0: the CPU.
   std::vector<int> gpu_ids;        ///< Empty: the first `n_gpus`.
   int n_shards = 0;                ///< 0: one a device.
   std::size_t max_gpu_memory = 0;  ///< Bytes on each GPU. 0: what is free.
+  int first_gpu = 0;               ///< The one with which the default begins.
 
+  /// Whether the user has left the choice of GPUs to Shardwood.
+  [[nodiscard]] bool IsDefault() const { return n_gpus < 0 && gpu_ids.empty(); }
   bool operator==(Placement const&) const = default;
 };
 
@@ -37,9 +40,6 @@ struct AllowedDevices {
   static AllowedDevices Of(Placement const& placement);
   bool operator==(AllowedDevices const&) const = default;
 };
-
-/// How many of `n_available` GPUs are quickest, by the cost model of docs/gpus.md.
-int GpusThatPayOff(std::size_t n_rows, std::size_t n_columns, int n_available);
 
 /// The layout, on the streams of `context`, of a matrix of this shape. Throws if the machine lacks
 /// what `placement` asks for.

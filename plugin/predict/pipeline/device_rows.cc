@@ -118,7 +118,7 @@ void PredictResident(ExecutionContext& context, Job const& margins, Placement pl
   auto& owner = context.On(*call.owner);
   auto const n_rows = call.rows.n_rows;
   auto const n_columns = call.rows.Columns();
-  if (placement.n_gpus < 0 && placement.gpu_ids.empty()) placement.gpu_ids = {owner.Ordinal()};
+  if (placement.IsDefault()) placement.gpu_ids = {owner.Ordinal()};
   auto const layout = Place(context, placement, n_rows, n_columns);
   if (n_rows == 0) return;
 

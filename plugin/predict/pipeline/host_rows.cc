@@ -88,7 +88,7 @@ LayoutPtr PlaceHostRows(ExecutionContext& context, Placement placement, Job cons
   auto const n_allowed = static_cast<int>(AllowedGpus(placement).size());
   if (n_allowed == 0) return Place(context, placement, n_rows, n_columns);
 
-  bool const has_choice = placement.n_gpus < 0 && placement.gpu_ids.empty();
+  bool const has_choice = placement.IsDefault();
   double const work = job.nanoseconds_per_row * static_cast<double>(n_rows);
   auto const n_threads = std::clamp<std::size_t>(n_rows / kFewRows, 1, CpuThreads());
   if (work / static_cast<double>(n_threads) < kRoundTripNanoseconds &&

@@ -112,6 +112,11 @@ void ShardedDMatrix::Fill(ExecutionContext& context, RowSource const& source,
   ThreadScope const threads{ctx_.Threads()};
   try {
     api::RunCollectively([&](Communicator& comm) {
+      // One more pass is free for arrays, but would make an iterator load its data again.
+      if (settings_.placement.IsDefault() && VisibleGpus() > 1 &&
+          source.ChecksNeeded() == SourceChecks::kValues) {
+        ShardsOf(info_)->StayWith(source);
+      }
       if (keeps_ != Kept::kValues) return Bin(comm, context, source, CutsOf(comm, context, ref));
       Keep(context, source);
       if (max_bin_ != 0 || ref != nullptr) BinKeptValues(comm, context, ref);

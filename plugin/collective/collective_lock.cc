@@ -1,0 +1,156 @@
+// `DeviceGroup::CollectiveLock`, which also chooses between NCCL and copies.
+#include <algorithm>
+#include <exception>
+#include <set>
+#include <string>
+
+#include "collective/device_group.h"
+#include "collective/local_links.h"
+#include "collective/nccl_library.h"
+#include "collective/transport.h"
+#include "runtime/error.h"
+#include "runtime/peer_copy.h"
+#include "runtime/test_switches.h"
+#include "runtime/warnings.h"
+
+namespace shardwood {
+namespace {
+
+struct LocalState {
+  std::mutex mutex;
+  LocalLinks links;
+  /// The sets of GPUs on which NCCL could not start. Only exchange="nccl" tries them again.
+  std::set<std::vector<Device*>> failed;
+};
+
+// Never destroyed: NCCL cannot be shut down once CUDA is unloading.
+LocalState& Local() {
+  static auto* const state = new LocalState;
+  return *state;
+}
+
+ExchangeMethod MethodOf(DeviceGroup const& group) { return group.GetContext().Settings().exchange; }
+
+bool AllLinksAreTrusted(DeviceGroup const& group) {
+  for (int target = 0; target < group.Size(); ++target) {
+    for (int source = 0; source < group.Size(); ++source) {
+      if (target == source) continue;
+      if (!PeerCopy{group.At(target), group.At(source)}.IsTrusted()) return false;
+    }
+  }
+  return true;
+}
+
+/// Null if the group may try NCCL.
+char const* WhyNotNccl(DeviceGroup const& group) {
+  if (MethodOf(group) == ExchangeMethod::kCopy) return "exchange is 'copy'";
+  if (group.Spills()) return "some rows are streamed from host memory";
+  if (GetSwitch(Switch::kNcclFails) > 0) return nullptr;
+  if (!group.IsGpu()) return "the rows are on the CPU";
+  if (GetSwitch(Switch::kLogicalGpus) > 0 && GetSwitch(Switch::kSharedGpuNccl) == 0) {
+    return "the GPUs are all the same physical GPU";
+  }
+  if (Nccl::Installed() == nullptr) return "it is not installed. Install shardwood[nccl]";
+  if (!AllLinksAreTrusted(group)) return "direct copies between the GPUs deliver wrong bytes";
+  return nullptr;
+}
+
+/// Throws if the user has asked for NCCL by name.
+void RefuseIfNcclIsRequired(DeviceGroup const& group, std::string const& why_not) {
+  if (MethodOf(group) != ExchangeMethod::kNccl) return;
+  Fail("exchange is 'nccl', but NCCL cannot be used: ", why_not,
+       ". With exchange='auto', Shardwood uses copies instead.");
+}
+
+/// Null, with a warning, if NCCL cannot start.
+std::unique_ptr<Transport> StartNccl(Communicator& comm, DeviceGroup const& group) {
+  try {
+    if (GetSwitch(Switch::kNcclFails) > 0) throw NcclError{"Injected fault at: NCCL's start"};
+    return MakeNcclTransport(comm, group);
+  } catch (NcclError const& error) {
+    RefuseIfNcclIsRequired(group, error.what());
+    QueueWarning(std::string{"NCCL could not start, so Shardwood uses copies instead. That is "} +
+                 "slower, and the results are the same. The usual causes are a small /dev/shm, "
+                 "and an NCCL that was built for another CUDA. Set exchange='copy' to choose "
+                 "copies without this warning. The error was: " +
+                 error.what());
+    return nullptr;
+  }
+}
+
+/// NCCL among the GPUs of this process, or null for copies. `Local().mutex` must be held.
+Transport* ConnectDevices(DeviceGroup const& group) {
+  auto const& devices = group.Members();
+  // One GPU and its spill device are no GPUs that NCCL could connect.
+  if (std::ranges::count(devices, false, &Device::IsSpill) == 1) return nullptr;
+  if (auto const* const why_not = WhyNotNccl(group)) {
+    RefuseIfNcclIsRequired(group, why_not);
+    return nullptr;
+  }
+  auto& local = Local();
+  if (auto* const kept = local.links.Find(devices)) return kept;
+  if (local.failed.contains(devices) && MethodOf(group) != ExchangeMethod::kNccl) return nullptr;
+  local.links.MakeRoomFor(devices);
+  auto transport = StartNccl(Communicator::Local(), group);
+  if (!transport) {
+    local.failed.insert(devices);
+    return nullptr;
+  }
+  local.failed.erase(devices);
+  return local.links.Add(devices, std::move(transport));
+}
+
+/// NCCL among the GPUs of all workers, or null unless they can all use it. `comm` keeps it.
+Transport* ConnectWorkers(Communicator& comm, DeviceGroup const& group) {
+  auto& link = comm.gpu_link;
+  bool const fits =
+      link.devices == group.Members() && link.rank == comm.Rank() && link.size == comm.Size();
+  auto const id = fits ? link.id : 0;
+  auto const* const why_not = WhyNotNccl(group);
+  bool const gave_up = comm.nccl_has_failed && MethodOf(group) != ExchangeMethod::kNccl;
+  if (why_not != nullptr) RefuseIfNcclIsRequired(group, why_not);
+  auto const [same_link, some_lack_nccl] = comm.Compare(id, why_not != nullptr || gave_up);
+  if (id != 0 && same_link && !some_lack_nccl) return link.transport.get();
+  link = {};
+  if (!some_lack_nccl) {
+    auto const new_id = comm.NewSharedId();
+    auto transport = StartNccl(comm, group);
+    comm.nccl_has_failed = comm.Any(transport == nullptr);
+    if (!comm.nccl_has_failed) {
+      link = {std::move(transport), new_id, group.Members(), comm.Rank(), comm.Size()};
+      return link.transport.get();
+    }
+  }
+  RefuseIfNcclIsRequired(group, "another worker cannot use it");
+  return nullptr;
+}
+
+}  // namespace
+
+#if !SHARDWOOD_CUDA
+std::unique_ptr<Transport> MakeNcclTransport(Communicator&, DeviceGroup const&) {
+  Fail(WhyNoGpu());
+}
+#endif
+
+DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& group)
+    : comm_{comm},
+      group_{group},
+      lock_{Local().mutex, std::defer_lock},
+      exceptions_{std::uncaught_exceptions()} {
+  auto* nccl = comm.IsDistributed() ? ConnectWorkers(comm, group) : nullptr;
+  // Copies cannot deadlock. And where the workers are threads of one process, one of them would
+  // wait for the lock while its holder waits for that worker.
+  if (group.Size() > 1 && (!comm.IsDistributed() || nccl != nullptr)) lock_.lock();
+  if (group.Size() > 1 && !comm.IsDistributed()) nccl = group.local_nccl_ = ConnectDevices(group);
+  if (nccl != nullptr) watch_.emplace(group.GetContext(), [nccl] { nccl->CheckAsyncErrors(); });
+}
+
+DeviceGroup::CollectiveLock::~CollectiveLock() {
+  watch_.reset();
+  if (std::uncaught_exceptions() == exceptions_) return;
+  if (lock_) Local().links.Drop(group_.Members());
+  if (comm_.IsDistributed()) comm_.gpu_link = {};
+}
+
+}  // namespace shardwood
