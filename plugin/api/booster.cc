@@ -1,10 +1,22 @@
 #include "api/booster.h"
 
+#include <utility>
+
 #include "api/collective_call.h"
 #include "api/direct_call.h"
 #include "runtime/stats.h"
 
 namespace shardwood::api {
+
+Booster::Booster(std::shared_ptr<BoosterState> state)
+    : state_{std::move(state)}, predictor_{state_} {
+  // The copies of streamed pages fill a GPU, and would leave no room for the rows' new layout.
+  state_->on_new_placement = [this] {
+    if (builder_.FreePages()) state_->Context().Trim();
+  };
+}
+
+Booster::~Booster() { state_->on_new_placement = nullptr; }
 
 void Booster::ForgetModel() {
   margins_.Clear();

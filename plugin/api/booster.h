@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "api/booster_state.h"
@@ -16,8 +15,10 @@ namespace shardwood::api {
 
 class Booster {
  public:
-  explicit Booster(std::shared_ptr<BoosterState> state)
-      : state_{std::move(state)}, predictor_{state_} {}
+  explicit Booster(std::shared_ptr<BoosterState> state);
+  Booster(Booster const&) = delete;
+  Booster& operator=(Booster const&) = delete;
+  ~Booster();
 
   [[nodiscard]] Predictor const& GetPredictor() const { return predictor_; }
 

@@ -23,6 +23,7 @@ void BoosterState::Apply() {
   if ((placement.n_gpus > 0 || !placement.gpu_ids.empty()) && !IsDistributed()) {
     AllowedGpus(placement);
   }
+  if (on_new_placement && placement != settings_.placement) on_new_placement();
   settings_ = std::move(settings);
 }
 

@@ -48,6 +48,8 @@ class BoosterState {
   ShardParam param;
   /// How many margins a row has. XGBoost may learn that only from the first labels.
   std::function<std::size_t()> n_outputs = [] { return 1; };
+  /// Called when the settings ask for another placement, before any matrix moves. May be empty.
+  std::function<void()> on_new_placement;
   int max_bin = Footprint{}.max_bin;
   bool asked = false;   ///< The booster asked for `shard_hist`.
   bool active = false;  ///< It asked, or the accelerator has taken it over.

@@ -110,4 +110,6 @@ void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings 
 
 std::vector<int> TreeBuilder::LastLeaves() const { return LeafOfEachRow(grower_->Rows()); }
 
+bool TreeBuilder::FreePages() { return grower_->FreePages(); }
+
 }  // namespace shardwood::api

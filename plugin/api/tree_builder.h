@@ -73,6 +73,9 @@ class TreeBuilder {
   /// The leaf that each row reached in the last tree, as XGBoost's updaters report it.
   [[nodiscard]] std::vector<int> LastLeaves() const;
 
+  /// See `Grower::FreePages`.
+  bool FreePages();
+
  private:
   std::unique_ptr<Grower> grower_;
   Gradients projected_;  ///< Absent unless `multi_projection_ratio` is below 1.

@@ -52,8 +52,9 @@ def test_every_code_path_gives_one_model(backend, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_streamed_shards_give_one_model(backend, name):
-    # With the first budget some rows stay on their device, and with the second none.
-    for n_shards, budget in [(1, bytes_held() + 60_000), (4, 1)]:
+    # With the first budget the device keeps copies of pages, and in most cases some resident rows.
+    # With the second it keeps nothing.
+    for n_shards, budget in [(1, bytes_held() + 75_000), (4, 1)]:
         with counting() as rise:
             actual = outcome(CASES[name], on(backend, n_shards) | {"max_gpu_memory": budget})
         assert actual == expected(name), n_shards

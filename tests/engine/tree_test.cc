@@ -39,6 +39,9 @@ class TreeTest : public OnEachPlacement {
     auto spilled = GetParam();
     spilled.max_gpu_memory = 1;
     compare(spilled);
+    // With a budget, the device cannot keep copies of all pages.
+    Configured const two_pages{{.gpu_bytes = 1, .tuning = {.histogram_bytes = 1}}};
+    compare(spilled);
     return expected;
   }
 
@@ -146,7 +149,7 @@ TEST_P(TreeTest, HeavyTailsTakeTheWideWidthAndChildrenAddUp) {
   Bench bench{RandomTable(kRows, 4), RandomGradients(kRows, 1, 6)};
   auto const before = GetStat(Stat::kWideTrees);
   auto const tree = Check(bench, Depth(3));
-  EXPECT_EQ(GetStat(Stat::kWideTrees) - before, 3);
+  EXPECT_EQ(GetStat(Stat::kWideTrees) - before, 4);
   for (std::size_t i = 0; i < tree.splits.size(); ++i) {
     EXPECT_DOUBLE_EQ(tree.covers[tree.splits[i].node],
                      tree.covers[2 * i + 1] + tree.covers[2 * i + 2]);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "data/bins/bins.h"
+#include "data/gradient.h"
 #include "data/raw.h"
 
 namespace shardwood {
@@ -11,7 +12,7 @@ namespace {
 
 /// Stored histograms may take one eighth of a budget.
 constexpr std::size_t kHistogramShare = 8;
-/// One piece of rows on its way to a device may take one thirty-second.
+/// One piece of rows on its way to a device may take one thirty-second, and so may one page.
 constexpr std::size_t kPieceShare = 32;
 
 /// What training takes for each row beside its bins.
@@ -24,27 +25,36 @@ std::size_t RoundBytesPerRow(std::size_t n_outputs) {
 /// The GPU memory that one row takes during training.
 struct RowBytes {
   std::size_t resident;  ///< If it stays on the GPU, where dense bins are stored twice.
-  std::size_t paged;     ///< If it is spilled, while its page is on the GPU.
+  std::size_t bins;      ///< One copy of its bins.
 };
 
 RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const& footprint) {
   auto const others = RoundBytesPerRow(footprint.n_outputs);
   if (footprint.n_values > 0 && !IsWorthDense(n_rows, n_columns, footprint.n_values)) {
     auto const bins = 8 + 4 * DivRoundUp(footprint.n_values, n_rows);  // An offset, and entries.
-    return {bins + others, bins + others};
+    return {bins + others, bins};
   }
   std::size_t const cell = footprint.max_bin > 256 ? 2 : 1;
   auto const by_row = PaddedColumns(n_columns) * cell;
-  return {by_row + n_columns * cell + others, by_row + others};
+  return {by_row + n_columns * cell + others, by_row};
 }
 
 /// What the memory pools may reserve beyond what is in use. A GPU and its spill device each have
 /// one, which CUDA enlarges by 32 MiB at a time.
 std::size_t PoolSlack(std::size_t room) { return std::min(room / 3, std::size_t{64} << 20); }
 
-/// What the matrix may take on `device`: the budget, less what other matrices hold there, and less
-/// one and a half times the histograms' share.
-std::size_t RoomOn(Device& device, std::size_t budget, Footprint const& footprint, RowBytes row) {
+/// The most that Shardwood may hold on `device`.
+std::size_t LimitOn(Device& device, std::size_t budget) {
+  return budget > 0 ? budget : device.HeldBytes() + device.FreeBytes();
+}
+
+/// The part of a limit that rows leave free: one and a half times the histograms' share, because
+/// their old buffer is still there while a larger one is filled.
+std::size_t GrowthShare(std::size_t limit) { return limit / kHistogramShare * 3 / 2; }
+
+/// What the matrix may take on `device`: the limit, less what other matrices hold there, and less
+/// the share for growing trees.
+std::size_t RoomOn(Device& device, std::size_t limit, Footprint const& footprint, RowBytes row) {
   auto others = device.HeldBytes();
   auto const leave_out = [&](Layout const* own, std::size_t row_bytes) {
     for (int rank = 0; own != nullptr && rank < own->Devices().Size(); ++rank) {
@@ -54,8 +64,7 @@ std::size_t RoomOn(Device& device, std::size_t budget, Footprint const& footprin
   };
   leave_out(footprint.current, row.resident);
   leave_out(footprint.current_values, footprint.value_bytes);
-  if (budget == 0) budget = device.HeldBytes() + device.FreeBytes();
-  return budget - std::min(budget, others + budget / kHistogramShare * 3 / 2);
+  return limit - std::min(limit, others + GrowthShare(limit));
 }
 
 /// How one device's rows are divided between the device itself and its spill device.
@@ -108,19 +117,24 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
   }
   for (std::size_t rank = 0; rank < plans.size(); ++rank) {
     auto& plan = plans[rank];
-    auto const room = RoomOn(*(*devices)[rank], budget, footprint, row);
+    auto const limit = LimitOn(*(*devices)[rank], budget);
+    auto const room = RoomOn(*(*devices)[rank], limit, footprint, row);
     plan.n_resident = plan.n_rows;
     // Without a spill device there is only one pool.
     if (plan.n_rows * resident_bytes <= room - PoolSlack(room) / 2) continue;
-    // Two pages are on the GPU at a time: one is in use while the next arrives. Pages beyond this
-    // size would hide no more of the copying.
+    // Pages beyond this size would hide no more of the copying.
     constexpr std::size_t kLargestPage = std::size_t{64} << 20;
     constexpr std::size_t kMostPages = 4096;
     constexpr std::size_t kFewestPageRows = 256;
-    plan.page_rows = std::max({std::min(room / 6, kLargestPage) / row.paged,
+    auto const page_bytes = std::min(limit / kPieceShare, kLargestPage);
+    plan.page_rows = std::max({page_bytes / (row.bins + RoundBytesPerRow(footprint.n_outputs)),
                                DivRoundUp(plan.n_rows, kMostPages), kFewestPageRows});
-    auto const taken = 2 * plan.page_rows * row.paged + PoolSlack(room);
-    plan.n_resident = (room - std::min(room, taken)) / resident_bytes;
+    // A spilled row need not be fetched for each level if the GPU keeps a copy of its bins and
+    // gradient, which is much smaller than a resident row. So all rows get that first, and only
+    // what is left makes some of them resident.
+    auto const copy_bytes = row.bins + sizeof(GradientPair);
+    auto const taken = plan.n_rows * copy_bytes + PoolSlack(room);
+    plan.n_resident = (room - std::min(room, taken)) / (resident_bytes - copy_bytes);
     plan.spill_rank = static_cast<int>(devices->size());
     devices->push_back(&(*devices)[rank]->SpillDevice());
   }
@@ -140,6 +154,18 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
       assignments->push_back({plan.spill_rank, begin});
     }
   }
+}
+
+std::size_t RoomForPages(Stream& spill, std::size_t growth_bytes) {
+  auto& device = spill.GetDevice();
+  auto const budget = spill.GetContext().Settings().gpu_bytes;
+  auto const limit = std::min(LimitOn(device, budget), LimitOn(device, 0));
+  // Pages may take what growth leaves of its share only under a budget. An allocation that then
+  // finds no room goes to host memory, whereas on a full GPU it would fail.
+  auto const share = GrowthShare(limit);
+  auto const kept_free = limit == budget ? std::min(growth_bytes, share) : share;
+  auto const room = limit - std::min(limit, device.HeldBytes() + kept_free);
+  return room - PoolSlack(room);
 }
 
 SketchWidths ChooseSketchWidths(Communicator& comm, Layout const& layout, std::size_t n_columns,

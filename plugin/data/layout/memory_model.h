@@ -35,11 +35,15 @@ struct Footprint {
 /// What the stored histograms of one device may take of a `budget` that is not 0.
 std::size_t HistogramBytesWithin(std::size_t budget);
 
-/// Leaves the rows that fit where `assignments` puts them. The others are cut into pages, each of
-/// which becomes a shard on the spill device of its GPU. Those devices are appended to `devices`.
-/// Without a `budget`, the limit is what each GPU has free.
+/// Leaves a device's rows where `assignments` puts them, if they all fit. Otherwise some or all are
+/// cut into pages, each of which becomes a shard on the spill device of its GPU. Those devices are
+/// appended to `devices`. Without a `budget`, the limit is what each GPU has free.
 void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std::size_t budget,
                          std::vector<Device*>* devices, std::vector<RowAssignment>* assignments);
+
+/// What the GPU of `spill` has left now for copies of that stream's pages. `growth_bytes` is the
+/// most that the GPU and its spill device will yet allocate to grow a tree.
+std::size_t RoomForPages(Stream& spill, std::size_t growth_bytes);
 
 /// How many columns of all rows the sketch has on the devices at a time.
 struct SketchWidths {

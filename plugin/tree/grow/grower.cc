@@ -77,7 +77,14 @@ PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams 
   std::size_t n_nodes = 0;
   // Workers without NCCL between them add up their histograms through the host.
   bool const stays_on_gpus = comm.IsDistributed() ? comm.gpu_link.id != 0 : group.IsGpu();
-  if (UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots)) {
+  bool const devices_plan = UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots);
+  if (group.Spills()) {
+    // The host enlarges the histograms as it goes, and the old ones stay until they are copied.
+    auto const most_slots =
+        devices_plan ? std::size_t{1} << (params.split.max_depth - 1) : n_slots * 3 / 2;
+    group.Run([&](int rank, Stream&) { workspaces_[rank]->PreparePages(most_slots); });
+  }
+  if (devices_plan) {
     GrowWithDevicePlanning(comm, exchange, params.split.max_depth);
     SplitBatch const all{0, 1U << params.split.max_depth};
     // With several devices, the wait must happen under `lock`: if it times out, leaving that scope
@@ -97,6 +104,13 @@ PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams 
   if (refits) RefitLeaves(comm, rows_, sampler_.Apply(input.value_gradients), params, &tree);
   if (input.margins.all != nullptr) AddLeaves(rows_, tree, input.margins);
   return [tree = std::move(tree)]() mutable { return std::move(tree); };
+}
+
+bool Grower::FreePages() {
+  auto const has_pages = [](auto const& workspace) { return workspace && workspace->HasPages(); };
+  if (std::ranges::none_of(workspaces_, has_pages)) return false;
+  workspaces_.clear();
+  return true;
 }
 
 PendingTree Grower::FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,

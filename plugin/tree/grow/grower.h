@@ -46,6 +46,10 @@ class Grower {
   /// starts or the bins move.
   [[nodiscard]] LeafRows const& Rows() const { return rows_; }
 
+  /// If the last tree had streamed rows, frees its memory, which has the GPUs' copies of their
+  /// pages, and returns true. `Rows` is then no longer valid.
+  bool FreePages();
+
  private:
   /// Readies the workspaces, and counts the magnitudes of the gradients of all devices.
   void Begin(Communicator& comm, Tuning const& tuning, TreeInput const& input,

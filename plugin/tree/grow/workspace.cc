@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "data/layout/memory_model.h"
 #include "runtime/error.h"
 #include "runtime/nvtx.h"
 #include "tree/every_field.h"
@@ -40,11 +41,33 @@ Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key
   shards_on_device_ = {stream, std::span<ShardView const>{shards_}};
   view.shards = shards_on_device_.Data();
   view.n_shards = view.range_pitch = static_cast<std::uint32_t>(shards_.size());
-  if (stream.IsSpill() && !shards_.empty()) {
-    stream.Synchronize();  // The pipeline reads the bins' offsets on the host.
-    pages_.emplace(stream, shards_);
+  auto& device = stream.GetDevice();
+  spare_bytes = device.FreeBytes();
+  if (stream.IsSpill()) {
+    // Pages will take most of what is free now, and leave the histograms of two devices their
+    // share.
+    spare_bytes = std::min(spare_bytes, 2 * HistogramBytesWithin(device.HeldBytes() + spare_bytes));
   }
-  spare_bytes = stream.GetDevice().FreeBytes();
+}
+
+void Workspace::PreparePages(std::size_t n_slots) {
+  if (!stream_.IsSpill() || shards_.empty()) return;
+  auto const n_targets = view.nodes.n_targets;
+  // A node's histogram, and its part of what `ReserveStep` takes.
+  auto const slot_bytes =
+      view.SlotSize() * sizeof(GradientSum) +
+      view.n_features * (sizeof(SplitCandidate) + sizeof(std::uint64_t)) +
+      view.n_sorted * (sizeof(SortedCategory) + n_targets * sizeof(GradientSum));
+  auto const growth_bytes = 2 * n_slots * slot_bytes;  // This device and its GPU each take that.
+  if (!pages_ || n_targets != paged_targets_ || growth_bytes > paged_growth_bytes_) {
+    pages_.reset();
+    stream_.Synchronize();  // The pipeline reads the bins' offsets on the host.
+    pages_.emplace(stream_, shards_, n_targets, RoomForPages(stream_, growth_bytes));
+    paged_targets_ = n_targets;
+    paged_growth_bytes_ = growth_bytes;
+  }
+  pages_->ForgetGradients();
+  view.positions = pages_->Positions() != nullptr ? pages_->Positions() : positions_.Data();
 }
 
 void Workspace::PartitionAndBuild(PartitionPass pass, SplitBatch partitioned, SplitBatch built) {

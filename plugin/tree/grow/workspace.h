@@ -27,7 +27,7 @@ inline bool IsChosen(Tuning::Choice choice, bool pays) {
 }
 
 /// A workspace is made for one matrix, grows as needed, and is kept from tree to tree. Its stream
-/// must be current in every call but `Fits`.
+/// must be current in every call but `Fits` and `HasPages`.
 class Workspace {
  public:
   /// All that a workspace is built from, beside the contents of the bins. The constructor sees no
@@ -53,6 +53,9 @@ class Workspace {
 
   /// Sets up `view` for a new tree, with zeros in `magnitudes`.
   void Begin(TreeParams const& params, GradientView gradients, bool is_sampled, RandomKey key);
+  /// On a spill device, gives the pages the GPU memory that a tree with `n_slots` histograms leaves
+  /// free. It must follow `Begin` on all devices, so that what they hold is known.
+  void PreparePages(std::size_t n_slots);
   /// Makes room for this many nodes, and keeps those that are there.
   void ReserveNodes(std::size_t n_nodes);
   /// The same for histograms. It may take more room than asked, up to `most_slots`.
@@ -70,6 +73,7 @@ class Workspace {
   void ForEachShard(std::function<void(ShardView const&)> const& work);
 
   [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
+  [[nodiscard]] bool HasPages() const { return pages_.has_value(); }
 
   TreeView view{};
   std::size_t spare_bytes = 0;      ///< The device's free memory before it had any histogram.
@@ -96,6 +100,9 @@ class Workspace {
   Buffer<std::uint32_t> positions_;
   Buffer<std::uint32_t> row_lists_;
   std::optional<PagePipeline> pages_;  ///< Only on a spill device.
+  // What `pages_` was made for.
+  std::uint32_t paged_targets_ = 0;
+  std::size_t paged_growth_bytes_ = 0;
   Buffer<FixedPointScale> scales_;
   Buffer<PartitionRule> partition_rules_;
   Buffer<RowRange> ranges_;
