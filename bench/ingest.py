@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 FITS = ["higgs", "airline", "epsilon", "bosch", "year"]
-PARTS = ["fit", "streaming", "scaling"]
+PARTS = ["fit", "streaming", "external", "scaling"]
 HUGE_PARTS = ["cells", "rows"]
 
 
@@ -52,6 +52,8 @@ def main() -> None:
             for a, b in zip(ours, stock, strict=True):
                 b["our_speed_up"] = b["fit_s"] / a["fit_s"]
             print_table("fit, with stock XGBoost", stock)
+        if part == "external":
+            print_table("external, with stock XGBoost", run("stock_external", args, stock=True))
 
 
 if __name__ == "__main__":

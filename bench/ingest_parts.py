@@ -18,7 +18,7 @@ ROUNDS = 100
 MB = 1e6
 Row = dict[str, Any]
 PART, SCALE, WORKLOADS = sys.argv[1], float(sys.argv[2]), sys.argv[3:]
-shardwood: Any = None if PART == "stock" else importlib.import_module("shardwood")
+shardwood: Any = None if PART.startswith("stock") else importlib.import_module("shardwood")
 METHOD: Row = {"tree_method": "shard_hist", "n_gpus": 1} if shardwood else stock_parameters("cuda")
 
 
@@ -98,31 +98,76 @@ def pinned_bytes_per_second() -> float:
     return size / min(timed(copy)[0] for _ in range(4))
 
 
+def stream_rounds(make_matrix: Callable[[], Any], params: Row) -> tuple[Row, xgb.Booster]:
+    """Times eight rounds, after two that fill the caches."""
+    with Peaks() as peaks:
+        matrix_s, matrix = timed(make_matrix)
+        cupy.get_default_memory_pool().free_all_blocks()
+        booster = xgb.Booster(params, [matrix])
+        for iteration in range(2):
+            booster.update(matrix, iteration)
+    before = shardwood.stats()["bytes_streamed"] if shardwood else 0
+    seconds = sum(timed(booster.update, matrix, iteration)[0] for iteration in range(2, 10))
+    row = peaks.row | {"matrix_s": matrix_s, "round_ms": 1000 * seconds / 8}
+    if shardwood:
+        gigabytes = (shardwood.stats()["bytes_streamed"] - before) / 1e9
+        row |= {"round_gb": gigabytes / 8, "streamed_gb_s": gigabytes / seconds}
+    return row, booster
+
+
+def stream_within(budget: int, X: Any, y: Any, params: Row) -> tuple[Row, xgb.Booster]:
+    limit = {"max_gpu_memory": budget}
+    row, booster = stream_rounds(lambda: shardwood.ShardedDMatrix(X, y, **limit), params | limit)
+    return {"budget_mb": budget / MB} | row, booster
+
+
 def streaming() -> Iterator[Row]:
     """higgs, with a budget of a quarter of what it holds without one."""
     X, y, params = on_host("higgs")
     with Peaks() as free:
         expected = xgb.train(params, shardwood.ShardedDMatrix(X, y), 10).save_raw()
-    budget = int(free.row["held_mb"] * MB / 4)
-    params["max_gpu_memory"] = budget
-    with Peaks() as peaks:
-        matrix_s, matrix = timed(shardwood.ShardedDMatrix, X, y, max_gpu_memory=budget)
-        booster = xgb.Booster(params, [matrix])
-        for iteration in range(2):
-            booster.update(matrix, iteration)
-    before = shardwood.stats()["bytes_streamed"]
-    seconds = sum(timed(booster.update, matrix, iteration)[0] for iteration in range(2, 10))
-    rate = (shardwood.stats()["bytes_streamed"] - before) / seconds
-    pinned = pinned_bytes_per_second()
-    yield peaks.row | {
-        "budget_mb": budget / MB,
+    row, booster = stream_within(int(free.row["held_mb"] * MB / 4), X, y, params)
+    pinned = pinned_bytes_per_second() / 1e9
+    yield row | {
         "same_model": booster.save_raw() == expected,
-        "matrix_s": matrix_s,
-        "round_ms": 1000 * seconds / 8,
-        "streamed_gb_s": rate / 1e9,
-        "pinned_gb_s": pinned / 1e9,
-        "share": rate / pinned,
+        "pinned_gb_s": pinned,
+        "share": row["streamed_gb_s"] / pinned,
     }
+
+
+class Batches(xgb.DataIter):
+    """Sends rows to the GPU in batches, each of which stock keeps as one page in host memory."""
+
+    def __init__(self, X: Any, y: Any, n_batches: int) -> None:
+        super().__init__(cache_prefix="cache", on_host=True, min_cache_page_bytes=0)
+        self._batches = list(
+            zip(np.array_split(X, n_batches), np.array_split(y, n_batches), strict=True)
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        self._left = iter(self._batches)
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        batch = next(self._left, None)
+        if batch is not None:
+            input_data(data=cupy.asarray(batch[0]), label=cupy.asarray(batch[1]))
+        return batch is not None
+
+
+def external() -> Iterator[Row]:
+    """Twice higgs from host memory: ours in two budgets, and stock's ExtMemQuantileDMatrix."""
+    X, y, params = on_host("higgs", 2)
+    if shardwood:
+        for megabytes in (470, 1000):
+            yield stream_within(int(megabytes * MB * SCALE), X, y, params)[0]
+    else:
+        row, _ = stream_rounds(
+            # This ratio keeps no page on the GPU.
+            lambda: xgb.ExtMemQuantileDMatrix(Batches(X, y, 22), cache_host_ratio=1.0),
+            params,
+        )
+        yield row
 
 
 def scaling() -> Iterator[Row]:
@@ -165,6 +210,8 @@ if __name__ == "__main__":
         "fit": fits,
         "stock": fits,
         "streaming": streaming,
+        "external": external,
+        "stock_external": external,
         "scaling": scaling,
         "cells": lambda: huge(1 << 25, 128),
         "rows": lambda: huge(1 << 31, 1),
