@@ -80,7 +80,7 @@ def test_exchange_nccl_fails_with_the_cause_and_loses_nothing(backend, expected)
     dtrain = dense()
     booster = train(on(backend, 2), dtrain, 2)
     booster.set_param({"exchange": "nccl"})
-    with switches(nccl_fails=1), pytest.raises(XGBoostError, match="exchange is 'nccl'.*Injected"):
+    with switches(nccl_fails=1), pytest.raises(XGBoostError, match=r"is 'nccl', but.*Injected"):
         booster.update(dtrain, 2)
     booster.set_param({"exchange": "copy"})
     for round_ in range(2, 5):
