@@ -62,7 +62,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   // The threads that feed the GPUs must not be crowded out.
   auto const n_threads = CpuThreads() - devices.Size() - 1;
   FieldHashes hashes;
-  auto hashing = PostTo(devices.GetContext().On(Device::Cpu()), [&] {
+  auto hashing = PostTo(Device::Cpu(), [&] {
     ThreadScope const threads{n_threads};
     hashes = shards_.Matrix()->HostHashes().Of(request.matrix.fields);
   });

@@ -32,13 +32,8 @@ LocalState& Local() {
 ExchangeMethod MethodOf(DeviceGroup const& group) { return group.GetContext().Settings().exchange; }
 
 bool AllLinksAreTrusted(DeviceGroup const& group) {
-  for (int target = 0; target < group.Size(); ++target) {
-    for (int source = 0; source < group.Size(); ++source) {
-      if (target == source) continue;
-      if (!PeerCopy{group.At(target), group.At(source)}.IsTrusted()) return false;
-    }
-  }
-  return true;
+  return group.HoldsForAllPairs(
+      [](Stream& target, Stream& source) { return PeerCopy{target, source}.IsTrusted(); });
 }
 
 /// Null if the group may try NCCL.

@@ -1,11 +1,33 @@
-// Collectives made of copies between devices, for the CPU and wherever NCCL cannot be used.
+// Collectives without NCCL, for the CPU and wherever NCCL cannot be used.
+//
+// Each rank combines one block of every rank's array. Where all devices reach each other's memory,
+// that takes one kernel for each rank. Otherwise the blocks are copied.
 #include <algorithm>
+#include <array>
 
 #include "collective/transport.h"
 #include "runtime/for_each.h"
+#include "runtime/peer_copy.h"
 
 namespace shardwood {
 namespace {
+
+/// A kernel's parameters hold an address for each rank, so larger groups copy.
+constexpr int kMostDirectRanks = 16;
+
+/// Reads one block in the arrays of all ranks, and writes the result to the first `n_targets`.
+struct CombineDirectly {
+  Op op;
+  std::array<std::int64_t*, kMostDirectRanks> blocks;  ///< The rank's own comes first.
+  int n_ranks;
+  int n_targets;
+
+  SHARDWOOD_HD void operator()(std::size_t i) const {
+    auto value = blocks[0][i];
+    for (int rank = 1; rank < n_ranks; ++rank) value = Combine(op, value, blocks[rank][i]);
+    for (int rank = 0; rank < n_targets; ++rank) blocks[rank][i] = value;
+  }
+};
 
 struct CombineInto {
   Op op;
@@ -17,67 +39,81 @@ struct CombineInto {
   }
 };
 
-/// Each rank combines one block of every array, and then the ranks fetch each other's blocks.
+/// An array of `count` values, cut into a block for each rank. The last ones may be short or empty.
+struct Blocks {
+  std::size_t count;
+  std::size_t full_size;
+
+  [[nodiscard]] std::size_t First(int rank) const { return std::min(count, rank * full_size); }
+  [[nodiscard]] std::size_t Size(int rank) const { return First(rank + 1) - First(rank); }
+};
+
+/// Makes the work that any rank queues from now on wait for what all ranks have queued so far.
+void Barrier(GroupRank& self) {
+  self.Meet([&] { self.Group().OrderAllStreams(); });
+}
+
+/// Calls `work(peer)` for each other rank. Each rank starts with another, which spreads the load.
+template <typename Work>
+void ForEachPeer(GroupRank const& self, Work const& work) {
+  auto const n_ranks = self.Group().Size();
+  for (int step = 1; step < n_ranks; ++step) work((self.Rank() + step) % n_ranks);
+}
+
 class CopyingTransport final : public Transport {
  public:
-  void AllReduce(DeviceGroup const& group, Op op, Arrays arrays, std::size_t count) override {
-    auto const block = DivRoundUp(count, group.Size());
-    CombineBlocks(group, op, arrays, block, count);
-    ForEachPeer(group, [&](int rank, Stream& stream, int peer) {
-      auto const first = std::min(count, peer * block);
-      stream.CopyFrom(group.At(peer), arrays[rank] + first, arrays[peer] + first,
-                      std::min(block, count - first) * sizeof(std::int64_t));
+  explicit CopyingTransport(bool is_direct) : is_direct_{is_direct} {}
+
+  void AllReduce(GroupRank& self, Op op, std::int64_t* array, std::size_t count) override {
+    Blocks const blocks{count, DivRoundUp(count, self.Group().Size())};
+    CombineOwnBlock(self, op, blocks, true);
+    if (is_direct_) return;
+    ForEachPeer(self, [&](int peer) {
+      auto const first = blocks.First(peer);
+      self.GetStream().CopyFrom(self.Group().At(peer), array + first, self.Arrays()[peer] + first,
+                                blocks.Size(peer) * sizeof(std::int64_t));
     });
+    Barrier(self);
   }
 
-  void ReduceScatter(DeviceGroup const& group, Arrays arrays, std::size_t count) override {
-    CombineBlocks(group, Op::kSum, arrays, count, count * group.Size());
+  void ReduceScatter(GroupRank& self, std::int64_t* /*array*/, std::size_t count) override {
+    CombineOwnBlock(self, Op::kSum, {count * self.Group().Size(), count}, false);
   }
 
  private:
-  static void CombineBlocks(DeviceGroup const& group, Op op, Arrays arrays, std::size_t block,
-                            std::size_t count) {
-    Barrier(group);
-    ForEachPeer(group, [&](int rank, Stream& stream, int peer) {
-      auto const first = std::min(count, rank * block);
-      Buffer<std::int64_t> const theirs{stream, std::min(block, count - first)};
-      stream.CopyFrom(group.At(peer), theirs.Data(), arrays[peer] + first,
-                      theirs.Size() * sizeof(std::int64_t));
-      ForEach(stream, theirs.Size(), CombineInto{op, arrays[rank] + first, theirs.Data()});
-    });
-    if (CountDown(Switch::kStallAfter)) {
-      AwaitOrTimeOut(group.At(group.Size() - 1), [] { return false; });
-    }
-  }
-
-  /// Calls `work(rank, stream, peer)` for each pair of ranks. The barrier at the end keeps a rank
-  /// from freeing its array while another still reads it, also after a failure.
-  template <typename Work>
-  static void ForEachPeer(DeviceGroup const& group, Work const& work) {
-    try {
-      group.Run([&](int rank, Stream& stream) {
-        for (int step = 1; step < group.Size(); ++step) {
-          work(rank, stream, (rank + step) % group.Size());
-        }
+  /// With `for_all`, a direct kernel also writes its result to the other ranks. The barrier at the
+  /// end keeps a rank from reusing its array while another still reads it.
+  void CombineOwnBlock(GroupRank& self, Op op, Blocks blocks, bool for_all) const {
+    Barrier(self);
+    auto& stream = self.GetStream();
+    auto const size = blocks.Size(self.Rank());
+    auto const block_of = [&](int rank) { return self.Arrays()[rank] + blocks.First(self.Rank()); };
+    if (is_direct_) {
+      CombineDirectly combine{op, {block_of(self.Rank())}, 1, for_all ? self.Group().Size() : 1};
+      ForEachPeer(self, [&](int peer) { combine.blocks.at(combine.n_ranks++) = block_of(peer); });
+      ForEach(stream, size, combine);
+    } else {
+      Buffer<std::int64_t> const theirs{stream, size};
+      ForEachPeer(self, [&](int peer) {
+        stream.CopyFrom(self.Group().At(peer), theirs.Data(), block_of(peer),
+                        size * sizeof(std::int64_t));
+        ForEach(stream, size, CombineInto{op, block_of(self.Rank()), theirs.Data()});
       });
-    } catch (...) {
-      Barrier(group);
-      throw;
     }
-    Barrier(group);
+    self.StallPoint();
+    Barrier(self);
   }
 
-  static void Barrier(DeviceGroup const& group) {
-    for (int rank = 1; rank < group.Size(); ++rank) group.At(0).WaitFor(group.At(rank));
-    for (int rank = 1; rank < group.Size(); ++rank) group.At(rank).WaitFor(group.At(0));
-  }
+  bool is_direct_;
 };
 
 }  // namespace
 
-Transport& CopyTransport() {
-  static auto* const transport = new CopyingTransport;
-  return *transport;
+Transport& CopyTransport(DeviceGroup const& group) {
+  static auto* const direct = new CopyingTransport{true};
+  static auto* const copying = new CopyingTransport{false};
+  auto const reaches = [](Stream& one, Stream& other) { return PeerCopy{one, other}.IsMapped(); };
+  return group.Size() <= kMostDirectRanks && group.HoldsForAllPairs(reaches) ? *direct : *copying;
 }
 
 }  // namespace shardwood

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "collective/communicator.h"
+#include "collective/group_rank.h"
 #include "collective/transport.h"
 #include "runtime/device_thread.h"
 #include "runtime/error.h"
 #include "runtime/stats.h"
-#include "runtime/test_switches.h"
 #include "runtime/threads.h"
 
 namespace shardwood {
@@ -28,12 +28,6 @@ Registry& Groups() {
   return *registry;
 }
 
-/// Whether the workers have no NCCL between them. Each then adds up its own devices' arrays by
-/// copies, and the workers add up the results in host memory.
-bool ExchangesOnHost(Communicator const& comm) {
-  return comm.IsDistributed() && comm.gpu_link.transport == nullptr;
-}
-
 }  // namespace
 
 DeviceGroup::DeviceGroup(ExecutionContext& context, std::vector<Device*> devices)
@@ -48,83 +42,74 @@ DeviceGroup& DeviceGroup::Of(ExecutionContext& context, std::vector<Device*> con
 }
 
 void DeviceGroup::Run(std::function<void(int, Stream&)> const& step) const {
-  if (Size() == 1) {
-    StreamScope const scope{At(0)};
-    step(0, At(0));
-    return;
-  }
+  Fork(step, [] {});
+}
+
+void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
+                       std::function<void()> const& on_error) const {
+  auto const step_of = [&](int rank) {
+    try {
+      StreamScope const scope{At(rank)};
+      step(rank, At(rank));
+    } catch (...) {
+      on_error();
+      throw;
+    }
+  };
+  if (Size() == 1) return step_of(0);
   ThreadScope const share{CpuThreads() / Size()};
   std::vector<std::future<void>> others;
   others.reserve(Size() - 1);
   std::exception_ptr error;
   try {
     for (int rank = 1; rank < Size(); ++rank) {
-      others.push_back(PostTo(At(rank), [&, rank] { step(rank, At(rank)); }));
+      others.push_back(PostTo(At(rank).GetDevice(), [&, rank] { step_of(rank); }));
     }
-    StreamScope const scope{At(0)};
-    step(0, At(0));
+    step_of(0);
   } catch (...) {
+    on_error();
     error = std::current_exception();
   }
   for (auto const& other : others) other.wait();
+  AddStat(Stat::kJoins);
   if (error) std::rethrow_exception(error);
   for (auto& other : others) other.get();
 }
 
-Transport& DeviceGroup::TransportFor(Communicator& comm) const {
+void DeviceGroup::RunTogether(Communicator& comm,
+                              std::function<void(GroupRank&)> const& step) const {
   auto* const nccl = comm.IsDistributed() ? comm.gpu_link.transport.get() : local_nccl_;
-  return nccl != nullptr ? *nccl : CopyTransport();
-}
-
-void DeviceGroup::Exchange(
-    Communicator& comm, RankData const& data, std::size_t bytes,
-    std::function<void(Transport&, std::span<std::int64_t* const>)> const& start) {
-  bool const spans_workers = comm.gpu_link.transport != nullptr;
-  if ((Size() == 1 && !spans_workers) || bytes == 0) return;
-  std::vector<std::int64_t*> arrays;
-  for (int rank = 0; rank < Size(); ++rank) {
-    StreamScope const scope{At(rank)};
-    arrays.push_back(data(rank));
+  GroupRank::Shared shared{*this, comm, nccl != nullptr ? *nccl : CopyTransport(*this)};
+  auto const step_of = [&](int rank, Stream&) {
+    GroupRank self{shared, rank};
+    try {
+      step(self);
+    } catch (Rendezvous::Abandoned const&) {
+      // The rank that has failed reports why.
+    }
+  };
+  try {
+    Fork(step_of, [&] { shared.rendezvous.Abandon(); });
+  } catch (...) {
+    // One rank's queued work may still use another's array, which the caller is free to release.
+    OrderAllStreams();
+    throw;
   }
-  FaultPoint("collective");
-  // A roll call, since NCCL would wait for ever for a worker that has failed.
-  if (spans_workers) comm.AllReduceMax(Communicator::Words{});
-  start(TransportFor(comm), arrays);
-  AddStat(Stat::kExchanges);
-  AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
 }
 
-void DeviceGroup::AllReduce(Communicator& comm, Op op, RankData const& data, std::size_t count) {
-  Exchange(comm, data, count * sizeof(std::int64_t),
-           [&](Transport& transport, Transport::Arrays arrays) {
-             transport.AllReduce(*this, op, arrays, count);
-           });
-  if (ExchangesOnHost(comm)) AllReduceOnHost(comm, op, data, count);
+void DeviceGroup::OrderAllStreams() const {
+  for (int rank = 1; rank < Size(); ++rank) At(0).WaitFor(At(rank));
+  for (int rank = 1; rank < Size(); ++rank) At(rank).WaitFor(At(0));
 }
 
-void DeviceGroup::AllReduceOnHost(Communicator& comm, Op op, RankData const& data,
-                                  std::size_t count) {
-  auto const bytes = count * sizeof(std::int64_t);
-  StreamScope const scope{At(0)};
-  std::vector<std::int64_t> copy(IsGpu() ? count : 0);
-  std::span const values{IsGpu() ? copy.data() : data(0), count};
-  if (IsGpu()) At(0).Download(values.data(), data(0), bytes);
-  comm.AllReduce(op, values);
-  Run([&](int rank, Stream& stream) {
-    if (data(rank) != values.data()) stream.Upload(data(rank), values.data(), bytes);
-  });
-  AddStat(Stat::kExchanges);
-  AddStat(Stat::kBytesExchanged, static_cast<std::int64_t>(bytes));
+bool DeviceGroup::HoldsForAllPairs(std::function<bool(Stream&, Stream&)> const& holds) const {
+  for (auto* const one : streams_) {
+    for (auto* const other : streams_) {
+      if (one != other && !holds(*one, *other)) return false;
+    }
+  }
+  return true;
 }
-
-void DeviceGroup::ReduceScatter(RankData const& data, std::size_t count) {
-  Exchange(Communicator::Local(), data, count * Size() * sizeof(std::int64_t),
-           [&](Transport& transport, Transport::Arrays arrays) {
-             transport.ReduceScatter(*this, arrays, count);
-           });
-}
-
-void DeviceGroup::Join(Communicator& comm) { TransportFor(comm).Join(*this); }
 
 std::vector<std::int64_t> DeviceGroup::Reduce(
     Communicator& comm, Op op, std::size_t count,

@@ -1,8 +1,8 @@
 // The devices on which one process works: how to run a step on all of them, and how they add up
 // their results. A device's rank is its place in the group.
 //
-// The calling thread owns the algorithm. It forks a step onto the devices, joins, and then starts a
-// collective. An error in the step therefore surfaces before any rank can wait for another.
+// The calling thread forks a step onto one thread for each device, and joins them at its end. A
+// step may be long and hold collectives: see `RunTogether`.
 #pragma once
 
 #include <cstddef>
@@ -21,8 +21,7 @@
 
 namespace shardwood {
 
-/// A rank's array in a collective. It is called with that rank's stream current.
-using RankData = std::function<std::int64_t*(int rank)>;
+class GroupRank;
 
 class DeviceGroup {
  public:
@@ -42,7 +41,11 @@ class DeviceGroup {
   /// Returns when all have queued their work, and then rethrows the first error.
   void Run(std::function<void(int, Stream&)> const& step) const;
 
-  /// The right to call `AllReduce` and `ReduceScatter`. All groups on the same devices share their
+  /// Like `Run`, but the step may call collectives, so it needs the `CollectiveLock`. If one rank
+  /// throws, the others leave the step at their next collective.
+  void RunTogether(Communicator& comm, std::function<void(GroupRank&)> const& step) const;
+
+  /// The right to call `RunTogether`. All groups on the same devices share their
   /// NCCL communicators, so two threads that interleaved their collectives could deadlock. Leaving
   /// the scope by an exception aborts the NCCL communicators, which unblocks the streams.
   ///
@@ -62,14 +65,10 @@ class DeviceGroup {
     std::optional<WaitCheck> watch_;
   };
 
-  /// Queues combining the arrays of `count` values of all ranks of all workers into each of them.
-  void AllReduce(Communicator& comm, Op op, RankData const& data, std::size_t count);
-  /// Only for a job of one process. Each rank has `Size()` blocks of `count` values. This queues
-  /// adding up block r of all ranks on rank r.
-  void ReduceScatter(RankData const& data, std::size_t count);
-
-  /// Work queued after a collective may run beside it. This makes further work wait for them all.
-  void Join(Communicator& comm);
+  /// Makes the work that any rank queues from now on wait for what all ranks have queued so far.
+  void OrderAllStreams() const;
+  /// Whether `holds(one, other)` is true for every two ranks, in both orders.
+  bool HoldsForAllPairs(std::function<bool(Stream&, Stream&)> const& holds) const;
 
   /// Lets each rank queue work on `count` values that start as `Identity(op)`, and returns their
   /// combination over all workers. Waits for the devices, and needs no `CollectiveLock`.
@@ -80,14 +79,13 @@ class DeviceGroup {
   DeviceGroup(ExecutionContext& context, std::vector<Device*> devices);
 
  private:
-  [[nodiscard]] Transport& TransportFor(Communicator& comm) const;
-  void AllReduceOnHost(Communicator& comm, Op op, RankData const& data, std::size_t count);
-  void Exchange(Communicator& comm, RankData const& data, std::size_t bytes,
-                std::function<void(Transport&, std::span<std::int64_t* const>)> const& start);
+  /// `Run`, which also calls `on_error` as soon as a rank throws or its thread cannot start.
+  void Fork(std::function<void(int, Stream&)> const& step,
+            std::function<void()> const& on_error) const;
 
   std::vector<Device*> devices_;
   std::vector<Stream*> streams_;
-  /// What the `CollectiveLock` has chosen for a job of one process: NCCL, or null for copies.
+  /// The NCCL that the `CollectiveLock` has chosen for a job of one process, or null for copies.
   Transport* local_nccl_ = nullptr;
 };
 

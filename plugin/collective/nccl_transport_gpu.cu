@@ -27,7 +27,7 @@ class NcclTransport final : public Transport {
       last_group_->Run([&](int rank, Stream&) {
         if (ranks_[rank].comm != nullptr) ranks_[rank].nccl->abort(ranks_[rank].comm);
       });
-      Join(*last_group_);
+      WaitOnAllRanks(*last_group_);
     } catch (std::exception const&) {
       // CUDA itself is broken, which the next launch reports.
     }
@@ -71,34 +71,29 @@ class NcclTransport final : public Transport {
       return own.nccl->all_reduce(own.trial.Data(), own.trial.Data(), 1, Nccl::kInt64, Nccl::kSum,
                                   own.comm, SideStreamOf(stream));
     });
-    Join(group);
+    WaitOnAllRanks(group);
     for (auto& own : ranks_) {
       if (own.trial.ToHost()[0] != size_) throw NcclError{"A test sum over the GPUs was wrong"};
       own.trial = {};
     }
   }
 
-  void AllReduce(DeviceGroup const& group, Op op, Arrays arrays, std::size_t count) override {
-    Start(group, "ncclAllReduce", [&](int rank, cudaStream_t cuda_stream) {
-      return ranks_[rank].nccl->all_reduce(arrays[rank], arrays[rank], count, Nccl::kInt64,
-                                           op == Op::kSum ? Nccl::kSum : Nccl::kMax,
-                                           ranks_[rank].comm, cuda_stream);
+  void AllReduce(GroupRank& self, Op op, std::int64_t* array, std::size_t count) override {
+    Start(self, "ncclAllReduce", [&](Rank const& own, cudaStream_t cuda_stream) {
+      return own.nccl->all_reduce(array, array, count, Nccl::kInt64,
+                                  op == Op::kSum ? Nccl::kSum : Nccl::kMax, own.comm, cuda_stream);
     });
   }
 
-  void ReduceScatter(DeviceGroup const& group, Arrays arrays, std::size_t count) override {
-    Start(group, "ncclReduceScatter", [&](int rank, cudaStream_t cuda_stream) {
-      return ranks_[rank].nccl->reduce_scatter(arrays[rank], arrays[rank] + rank * count, count,
-                                               Nccl::kInt64, Nccl::kSum, ranks_[rank].comm,
-                                               cuda_stream);
+  void ReduceScatter(GroupRank& self, std::int64_t* array, std::size_t count) override {
+    Start(self, "ncclReduceScatter", [&](Rank const& own, cudaStream_t cuda_stream) {
+      return own.nccl->reduce_scatter(array, array + self.Rank() * count, count, Nccl::kInt64,
+                                      Nccl::kSum, own.comm, cuda_stream);
     });
   }
 
-  void Join(DeviceGroup const& group) override {
-    for (int rank = 0; rank < group.Size(); ++rank) {
-      StreamScope const scope{group.At(rank)};
-      OrderStreams(SideStreamOf(group.At(rank)), CudaStreamOf(group.At(rank)));
-    }
+  void WaitForCollectives(Stream& current) override {
+    OrderStreams(SideStreamOf(current), CudaStreamOf(current));
   }
 
   void CheckAsyncErrors() const override {
@@ -131,19 +126,32 @@ class NcclTransport final : public Transport {
     return shared[0];
   }
 
+  void WaitOnAllRanks(DeviceGroup const& group) {
+    for (int rank = 0; rank < group.Size(); ++rank) {
+      StreamScope const scope{group.At(rank)};
+      WaitForCollectives(group.At(rank));
+    }
+  }
+
+  /// Polls until the call that returned `result` has ended, or until `gives_up()`.
+  static void AwaitCall(Rank const& own, Stream const& stream, char const* name,
+                        Nccl::Result result, std::function<bool()> const& gives_up) {
+    AwaitOrTimeOut(stream, [&] {
+      if (result == Nccl::kInProgress) {
+        own.nccl->Check(own.nccl->get_async_error(own.comm, &result), name);
+      }
+      own.nccl->Check(result, name);
+      return result == Nccl::kSuccess || gives_up();
+    });
+  }
+
+  /// For setting up, when no `GroupRank` exists yet.
   template <typename Call>
   void CallOnEachRank(DeviceGroup const& group, char const* name, Call const& call) {
     std::atomic<bool> failed{false};
     group.Run([&](int rank, Stream& stream) {
-      auto const& own = ranks_[rank];
       try {
-        auto result = call(rank, stream);
-        AwaitOrTimeOut(stream, [&] {
-          if (result == Nccl::kInProgress)
-            own.nccl->Check(own.nccl->get_async_error(own.comm, &result), name);
-          own.nccl->Check(result, name);
-          return result == Nccl::kSuccess || failed;
-        });
+        AwaitCall(ranks_[rank], stream, name, call(rank, stream), [&] { return failed.load(); });
       } catch (...) {
         failed = true;
         throw;
@@ -151,18 +159,20 @@ class NcclTransport final : public Transport {
     });
   }
 
+  /// An NCCL kernel runs until its peers arrive, and CUDA may wait for running kernels when it
+  /// allocates or loads a kernel. One rank that did either while the others queue this collective
+  /// could block them all. So the ranks' threads meet before the call and after it.
   template <typename Collective>
-  void Start(DeviceGroup const& group, char const* name, Collective const& collective) {
-    last_group_ = &group;
-    bool const last_rank_stalls = CountDown(Switch::kStallAfter);
-    CallOnEachRank(group, name, [&](int rank, Stream& stream) {
-      FaultPoint("collective");
-      if (last_rank_stalls && rank == group.Size() - 1)
-        AwaitOrTimeOut(stream, [] { return false; });
-      OrderStreams(CudaStreamOf(stream), SideStreamOf(stream));
-      return collective(rank, SideStreamOf(stream));
-    });
-    SetStat(Stat::kNcclRanks, size_);
+  void Start(GroupRank& self, char const* name, Collective const& collective) {
+    auto& stream = self.GetStream();
+    auto const& own = ranks_[self.Rank()];
+    self.Meet([&] { last_group_ = &self.Group(); });
+    FaultPoint("collective");
+    self.StallPoint();
+    OrderStreams(CudaStreamOf(stream), SideStreamOf(stream));
+    AwaitCall(own, stream, name, collective(own, SideStreamOf(stream)),
+              [&] { return self.IsAbandoned(); });
+    self.Meet([&] { SetStat(Stat::kNcclRanks, size_); });
   }
 
   DeviceGroup const* last_group_;  ///< On whose streams collectives may still be waiting.

@@ -4,30 +4,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 
-#include "collective/device_group.h"
+#include "collective/group_rank.h"
 
 namespace shardwood {
 
-/// A transport belongs to some devices. Each call names the group on whose streams it is to run,
-/// which must be of those devices.
+/// A transport belongs to some devices, and serves any group of those devices. Each rank calls it
+/// on its own thread. `GroupRank` describes the collectives.
 class Transport {
  public:
-  using Arrays = std::span<std::int64_t* const>;  ///< One a rank.
-
   virtual ~Transport() = default;
 
-  virtual void AllReduce(DeviceGroup const& group, Op op, Arrays arrays, std::size_t count) = 0;
-  virtual void ReduceScatter(DeviceGroup const& group, Arrays arrays, std::size_t count) = 0;
-  /// Makes the group's streams wait for the collectives started so far.
-  virtual void Join(DeviceGroup const& /*group*/) {}
+  virtual void AllReduce(GroupRank& self, Op op, std::int64_t* array, std::size_t count) = 0;
+  virtual void ReduceScatter(GroupRank& self, std::int64_t* array, std::size_t count) = 0;
+  virtual void WaitForCollectives(Stream& /*current*/) {}
   /// Throws if a collective that was queued earlier has failed. Any thread may call it.
   virtual void CheckAsyncErrors() const {}
 };
 
-/// Copies between the devices: peer to peer where they are linked, and through the host where not.
-Transport& CopyTransport();
+/// Peer to peer where the group's devices are linked, and through the host where not.
+Transport& CopyTransport(DeviceGroup const& group);
 
 /// Among the GPUs of all workers. NCCL must be installed. Destroying it aborts its communicators.
 /// Throws `NcclError` if NCCL cannot start, or if a first small sum comes out wrong.

@@ -147,19 +147,24 @@ CUcontext GpuDevice::Enter() const {
   return outer;
 }
 
-void GpuDevice::OpenTo(GpuDevice const& reader) {
+bool GpuDevice::OpenTo(GpuDevice const& reader) {
   auto const physical = reader.properties.physical_ordinal;
+  if (physical == properties.physical_ordinal) return true;
   std::scoped_lock const lock{mutex_};
-  if (physical == properties.physical_ordinal || !readers_.insert(physical).second) return;
-  if (pool == nullptr || LinkBetween(reader.Ordinal(), Ordinal()) == PeerLink::kThroughHost) return;
+  auto const [is_open, is_new] = is_open_to_.try_emplace(physical, false);
+  if (!is_new) return is_open->second;
+  if (pool == nullptr || LinkBetween(reader.Ordinal(), Ordinal()) == PeerLink::kThroughHost) {
+    return false;
+  }
   cudaMemAccessDesc const access{{cudaMemLocationTypeDevice, physical},
                                  cudaMemAccessFlagsProtReadWrite};
   auto const status = cudaMemPoolSetAccess(pool, &access, 1);
-  if (status == cudaErrorTooManyPeers) {
-    cudaGetLastError();  // PCIe allows eight peers. For the others, CUDA stages copies.
-  } else {
-    CheckCuda(status, "cudaMemPoolSetAccess");
+  if (status == cudaErrorTooManyPeers) {  // PCIe allows eight.
+    cudaGetLastError();
+    return false;
   }
+  CheckCuda(status, "cudaMemPoolSetAccess");
+  return is_open->second = true;
 }
 
 void GpuDevice::NoteOrigin(void* memory, Origin origin) {

@@ -1,75 +1,103 @@
 #include "runtime/device_thread.h"
 
+#include <pthread.h>
+
 #include <condition_variable>
-#include <deque>
+#include <exception>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "runtime/threads.h"
 
 namespace shardwood {
 namespace {
 
-/// Never destroyed, so that neither exit nor a fork has a thread to wait for.
+class DeviceThread;
+
+struct IdleThreads {
+  std::mutex mutex;
+  std::map<Device const*, std::vector<DeviceThread*>> of_device;
+};
+
+// Never destroyed. A forked child has none of its parent's threads, so it starts with a new one.
+IdleThreads* idle = new IdleThreads;
+[[maybe_unused]] int const kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { idle = new IdleThreads; });
+
+/// Runs one task at a time. Never destroyed, so that exit has no thread to wait for.
 class DeviceThread {
  public:
-  DeviceThread() {
-    std::thread{[this] { Serve(); }}.detach();
+  /// An idle thread of `device`, or a new one. It becomes idle again when its task has run.
+  static DeviceThread& Take(Device const& device) {
+    std::scoped_lock const lock{idle->mutex};
+    auto& threads = idle->of_device[&device];
+    if (threads.empty()) return *new DeviceThread{device};
+    auto& thread = *threads.back();
+    threads.pop_back();
+    return thread;
   }
 
-  void Post(std::packaged_task<void()> task) {
-    {
-      std::scoped_lock const lock{mutex_};
-      tasks_.push_back(std::move(task));
-      ++n_posted_;
-    }
-    posted_.notify_one();
+  std::future<void> Start(std::function<void()> work) {
+    std::scoped_lock const lock{mutex_};
+    work_ = std::move(work);
+    result_ = {};
+    auto done = result_.get_future();
+    has_task_ = true;
+    started_.notify_one();
+    return done;
   }
 
  private:
-  [[noreturn]] void Serve() {
-    for (std::size_t n_served = 0;; ++n_served) {
-      // The steps of a tree follow each other faster than a sleeping thread wakes.
-      for (int spin = 0; spin < 200 && n_posted_ == n_served; ++spin) std::this_thread::yield();
-      std::unique_lock lock{mutex_};
-      posted_.wait(lock, [&] { return !tasks_.empty(); });
-      auto task = std::move(tasks_.front());
-      tasks_.pop_front();
-      lock.unlock();
-      task();
-    }
+  explicit DeviceThread(Device const& device) : device_{device} {
+    std::thread{[this] {
+      while (true) ServeOneTask();
+    }}.detach();
   }
 
-  std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<std::packaged_task<void()>> tasks_;
-  std::atomic<std::size_t> n_posted_{0};
-};
+  void ServeOneTask() {
+    auto const has_task = [&] { return has_task_.load(); };
+    SpinUntil(has_task);
+    std::unique_lock lock{mutex_};
+    started_.wait(lock, has_task);
+    has_task_ = false;
+    auto result = std::move(result_);
+    std::exception_ptr error;
+    try {
+      std::exchange(work_, nullptr)();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.unlock();
+    // Before the caller learns the result, so that its next task finds this thread again.
+    BecomeIdle();
+    if (error) return result.set_exception(std::move(error));
+    result.set_value();
+  }
 
-DeviceThread& ThreadOf(Device const& device) {
-  static std::mutex mutex;
-  static auto* const threads = new std::map<Device const*, DeviceThread>;
-  std::scoped_lock const lock{mutex};
-  return (*threads)[&device];
-}
+  void BecomeIdle() {
+    std::scoped_lock const lock{idle->mutex};
+    idle->of_device[&device_].push_back(this);
+  }
+
+  Device const& device_;
+  std::mutex mutex_;
+  std::condition_variable started_;
+  std::atomic<bool> has_task_{false};
+  std::function<void()> work_;
+  std::promise<void> result_;
+};
 
 }  // namespace
 
-std::future<void> PostTo(Stream& stream, std::function<void()> work) {
-  std::packaged_task<void()> task{[&stream, work = std::move(work), n_threads = CpuThreads()] {
+std::future<void> PostTo(Device const& device, std::function<void()> work) {
+  return DeviceThread::Take(device).Start([work = std::move(work), n_threads = CpuThreads()] {
     ThreadScope const threads{n_threads};
-    StreamScope const scope{stream};
     work();
-  }};
-  auto done = task.get_future();
-  if (IsForkedChild()) {
-    task();
-  } else {
-    ThreadOf(stream.GetDevice()).Post(std::move(task));
-  }
-  return done;
+  });
 }
 
 }  // namespace shardwood

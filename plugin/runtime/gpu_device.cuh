@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <set>
 
 #include "runtime/device.h"
 #include "runtime/gpu.cuh"
@@ -26,9 +25,9 @@ class GpuDevice final : public Device {
   [[nodiscard]] CUcontext Enter() const;
   void Leave(CUcontext outer) const noexcept { set_context_(outer); }
 
-  /// Lets `reader` read this GPU's pool. Without a link between them, CUDA stages copies on the
-  /// host.
-  void OpenTo(GpuDevice const& reader);
+  /// Lets `reader` read and write this GPU's pool, and says whether it can. If not, CUDA stages
+  /// copies on the host.
+  bool OpenTo(GpuDevice const& reader);
 
   /// Only memory that is not from the pool needs this.
   void NoteOrigin(void* memory, Origin origin);
@@ -49,7 +48,7 @@ class GpuDevice final : public Device {
   decltype(&cuCtxGetCurrent) get_context_;
   decltype(&cuCtxSetCurrent) set_context_;
   std::mutex mutex_;
-  std::set<int> readers_;
+  std::map<int, bool> is_open_to_;  ///< By physical ordinal.
   std::map<void*, Origin> outside_pool_;
 };
 

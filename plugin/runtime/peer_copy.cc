@@ -58,6 +58,11 @@ bool PeerCopy::IsTrusted() {
   return verdict.is_trusted;
 }
 
+bool PeerCopy::IsMapped() {
+  if (target_.Ordinal() == source_.Ordinal()) return true;
+  return GetSwitch(Switch::kNoPeerAccess) == 0 && target_.MapPeer(source_) && IsTrusted();
+}
+
 bool PeerCopy::PatternArrives() {
   constexpr std::size_t kWords = 1 << 13;
   std::vector<std::uint64_t> pattern(kWords);

@@ -21,6 +21,9 @@ class PeerCopy {
   /// Whether direct copies work. The first call for a pair of devices tries the pattern, and warns
   /// if it fails.
   bool IsTrusted();
+  /// Whether the target's kernels may read and write the source's memory, with no copy. Here the
+  /// two may also be a GPU and its spill device.
+  bool IsMapped();
 
  private:
   bool PatternArrives();

@@ -31,6 +31,7 @@ enum class Stat : std::uint8_t {
   kMarginDownloads,
   kFieldHashes,
   kBytesStaged,
+  kJoins,
   kCount,
 };
 

@@ -89,6 +89,8 @@ class Stream {
   virtual void CopyFromPeer(Stream& /*source*/, void* to, void const* from, std::size_t bytes) {
     CopyWithin(to, from, bytes);
   }
+  /// Lets this device's kernels use the memory of another device, and says whether they can.
+  virtual bool MapPeer(Stream& /*peer*/) { return true; }
   /// Null when memory has run out.
   virtual void* TryAllocate(std::size_t bytes, bool on_host) = 0;
   /// Says whether the memory was in a GPU.

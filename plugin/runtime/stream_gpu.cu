@@ -192,6 +192,11 @@ class GpuStream final : public Stream {
                                              peer.gpu.properties.physical_ordinal, bytes, stream));
   }
 
+  bool MapPeer(Stream& peer) override {
+    StreamScope const scope{*this};
+    return GetSwitch(Switch::kNoMemoryPools) == 0 && static_cast<GpuStream&>(peer).gpu.OpenTo(gpu);
+  }
+
   void* TryAllocate(std::size_t bytes, bool on_host) override {
     StreamScope const scope{*this};
     bool const has_pool = gpu.pool != nullptr && GetSwitch(Switch::kNoMemoryPools) == 0;

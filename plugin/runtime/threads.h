@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <thread>
 
 #include "runtime/portable.h"
 
@@ -57,6 +58,17 @@ void ParallelFor(std::size_t n, std::size_t grain, Work const& work) {
   ParallelRanges(n, grain, [&](std::size_t begin, std::size_t end) {
     for (auto i = begin; i < end; ++i) work(i);
   });
+}
+
+/// Polls `done` for a moment, and says whether it came true. Call this before going to sleep: the
+/// steps of a tree follow each other faster than a sleeping thread wakes.
+template <typename Done>
+bool SpinUntil(Done const& done) {
+  for (int spin = 0; spin < 200; ++spin) {
+    if (done()) return true;
+    std::this_thread::yield();
+  }
+  return false;
 }
 
 void ParallelCopy(void* to, void const* from, std::size_t bytes);

@@ -108,11 +108,12 @@ def train_on_two_workers(exchange):
     return on_ranks(2, work), model_of(train(REFERENCE, xgb.DMatrix(X, y)))
 
 
-def test_workers_whose_nccl_cannot_start_add_up_on_the_host():
-    with switches(nccl_fails=1), pytest.warns(UserWarning, match="NCCL could not") as caught:
+def test_workers_whose_nccl_cannot_start_add_up_on_the_host(capfd):
+    with switches(nccl_fails=1):
         models, whole = train_on_two_workers("auto")
     assert models == [whole] * 2
-    assert len(caught) <= 2  # One for each worker, and not one for each tree.
+    # These workers are threads, on which XGBoost prints its warnings. Each warns once in all.
+    assert 1 <= capfd.readouterr().err.count("NCCL could not start") <= 2
 
 
 def test_workers_refuse_exchange_nccl_together():

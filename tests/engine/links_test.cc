@@ -35,8 +35,8 @@ TEST_P(PeerCopyTest, CarriesMoreThanOneStagingBlockOverAnyLink) {
 SHARDWOOD_TEST_ON_EACH_PLACEMENT(PeerCopyTest);
 
 class IdleTransport final : public Transport {
-  void AllReduce(DeviceGroup const&, Op, Arrays, std::size_t) override {}
-  void ReduceScatter(DeviceGroup const&, Arrays, std::size_t) override {}
+  void AllReduce(GroupRank&, Op, std::int64_t*, std::size_t) override {}
+  void ReduceScatter(GroupRank&, std::int64_t*, std::size_t) override {}
 };
 
 TEST(LocalLinks, ADeviceKeepsThoseOfItsLastTwoSets) {

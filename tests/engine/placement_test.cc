@@ -58,9 +58,9 @@ TEST(DefaultGpus, AreMoreWhereLinksAreQuicker) {
   auto const count = [&](std::size_t n_rows, PeerLink link) {
     return GpusThatPayOff(n_rows, 28, gpus, [link](int, int) { return link; });
   };
-  // docs/gpus.md gives these sizes, from which a second GPU is used.
+  // docs/gpus.md gives these sizes, from which several of four GPUs are used.
   for (auto const& [millions, link] : {std::pair{5, PeerLink::kNvLink},
-                                       {20, PeerLink::kPciExpress},
+                                       {19, PeerLink::kPciExpress},
                                        {31, PeerLink::kThroughHost}}) {
     EXPECT_EQ(count(std::size_t{1'000'000} * (millions - 1), link), 1);
     EXPECT_GT(count(std::size_t{1'000'000} * millions, link), 1);

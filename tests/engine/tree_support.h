@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/matrix.h"
+#include "runtime/stats.h"
 #include "support.h"
 #include "tree/grow/grower.h"
 
@@ -58,14 +59,17 @@ class Bench {
     GradientSlice const all{&gradients_, 0, planes_.size()};
     margins_ = Column<float>::FromHost(
         matrix_.Rows(), std::vector<float>(source_.Rows() * planes_.size()), planes_.size());
-    return grower_.Grow(Comm(),
-                        {bins,
-                         matrix_.CurrentFields().weights,
-                         all,
-                         refit ? all : GradientSlice{},
-                         RandomKey::ForRound(0, 0),
-                         {&margins_}},
-                        params)();
+    auto const joins = GetStat(Stat::kJoins);
+    auto tree = grower_.Grow(Comm(),
+                             {bins,
+                              matrix_.CurrentFields().weights,
+                              all,
+                              refit ? all : GradientSlice{},
+                              RandomKey::ForRound(0, 0),
+                              {&margins_}},
+                             params)();
+    joins_of_last_tree = GetStat(Stat::kJoins) - joins;
+    return tree;
   }
   [[nodiscard]] Cuts const& BinCuts(int max_bin) {
     return matrix_.Bins(Comm(), source_, max_bin).Summary().cuts;
@@ -79,6 +83,7 @@ class Bench {
   std::vector<float> weights;
   bool refit = false;
   ExecutionContext* context = &Context();
+  std::int64_t joins_of_last_tree = 0;
 
  private:
   TableSource source_;

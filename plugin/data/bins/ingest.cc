@@ -21,14 +21,20 @@ namespace {
 template <typename... Parts>
 void FailAtValue(Layout const& layout, RowSource const& source, std::size_t column, float value,
                  Parts const&... remedy) {
+  // Pieces do not come in row order, and the message must not depend on the number of GPUs.
+  std::optional<std::pair<std::size_t, std::size_t>> first;  // The chunk, and the row in it.
   ForEachPiece(layout, source, {column, 1}, nullptr, [&](Piece const& piece) {
     std::vector<float> values(piece.rows.n_rows);
     piece.stream.Download(values.data(), piece.rows.dense, values.size() * sizeof(float));
     auto const found = std::ranges::find(values, value);
     if (found == values.end()) return;
-    Fail("Chunk ", piece.chunk.index, ", column ", column, " holds ", value, " in its row ",
-         piece.chunk_row + (found - values.begin()), ". ", remedy...);
+    std::pair const place{piece.chunk.index, piece.chunk_row + (found - values.begin())};
+    first = std::min(place, first.value_or(place));
   });
+  if (first) {
+    Fail("Chunk ", first->first, ", column ", column, " holds ", value, " in its row ",
+         first->second, ". ", remedy...);
+  }
   Fail("Column ", column, " holds ", value, ". ", remedy...);
 }
 

@@ -5,6 +5,7 @@
 #include <exception>
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "data/layout/memory_model.h"
 #include "runtime/threads.h"
@@ -79,18 +80,39 @@ class PieceCopier {
   std::array<StagingMemory, 2> staging_;
 };
 
+/// Rows [begin, end) of a chunk, which all belong to `shard`.
+struct PieceRange {
+  std::size_t turn;  ///< How many of the chunk's pieces go to the same device before this one.
+  Shard const* shard;
+  std::size_t begin;
+  std::size_t end;
+};
+
+/// Cuts a chunk into pieces, in an order in which the devices take turns. Each GPU's link then
+/// carries a piece while the CPU converts those of the others.
+std::vector<PieceRange> CutIntoPieces(Layout const& layout, Chunk const& chunk,
+                                      std::size_t piece_rows) {
+  std::vector<PieceRange> pieces;
+  std::vector<std::size_t> turns(layout.Devices().Size());
+  for (std::size_t begin = 0; begin < chunk.n_rows; begin = pieces.back().end) {
+    auto const& shard =
+        *std::ranges::upper_bound(layout.Shards(), chunk.first_row + begin, {}, &Shard::end);
+    auto const end = std::min({chunk.n_rows, begin + piece_rows, shard.end - chunk.first_row});
+    pieces.push_back({turns[shard.rank]++, &shard, begin, end});
+  }
+  std::ranges::stable_sort(pieces, {}, &PieceRange::turn);
+  return pieces;
+}
+
 /// `for_each_chunk` visits the chunks in row order.
 template <typename ForEachChunk>
 void VisitPieces(Layout const& layout, ForEachChunk const& for_each_chunk, ColumnRange columns,
                  Column<float> const* target, std::function<void(Piece const&)> const& visit) {
   auto const piece_rows = PieceRows(layout, columns.count);
   std::map<int, PieceCopier> copiers;
-  auto shard = layout.Shards().begin();
   auto const visit_pieces = [&](Chunk const& chunk) {
-    for (std::size_t begin = 0, end = 0; begin < chunk.n_rows; begin = end) {
+    for (auto const [turn, shard, begin, end] : CutIntoPieces(layout, chunk, piece_rows)) {
       auto const row = chunk.first_row + begin;
-      while (shard->end <= row) ++shard;
-      end = std::min({chunk.n_rows, begin + piece_rows, shard->end - chunk.first_row});
       auto& stream = layout.Devices().At(shard->rank);
       StreamScope const scope{stream};
       auto& copier = copiers.try_emplace(shard->rank, stream, columns, piece_rows).first->second;

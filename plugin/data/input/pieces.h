@@ -20,8 +20,9 @@ struct Piece {
   RawView rows;
 };
 
-/// Visits `columns` of all rows, in row order and on the calling thread. While one piece is being
-/// copied to a GPU, the CPU converts the next.
+/// Visits `columns` of all rows on the calling thread, chunk by chunk. Within a chunk the devices
+/// take turns, and each gets its rows in order. While pieces are being copied to the GPUs, the CPU
+/// converts the next.
 ///
 /// With a `target`, the values are stored there, `columns.count` to a row. Without one, the rank's
 /// next piece overwrites them.

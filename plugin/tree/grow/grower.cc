@@ -19,6 +19,12 @@ namespace {
 
 Step RootStep() { return {.batch = {0, 1}, .slots = {0, 1}}; }
 
+/// `have_moved` says whether an earlier step of this tree has partitioned the rows.
+PartitionPass PassOf(Step const& step, bool have_moved) {
+  if (step.batch.IsRoot()) return PartitionPass::kNone;
+  return have_moved ? PartitionPass::kLater : PartitionPass::kFirst;
+}
+
 /// How many histograms a device may store at once: at least two. `n_workers` is set only in a
 /// distributed job. docs/tree-growth.md describes the limits.
 std::size_t SlotBudget(std::optional<int> n_workers, Tuning const& tuning, BinnedMatrix const& bins,
@@ -69,8 +75,8 @@ PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams 
   sampler_.Draw(comm, params, input.gradients, input.weights, input.key);
   Begin(comm, tuning, input, params, sampler_.Apply(input.gradients));
 
-  HistogramExchange exchange{group, comm.IsDistributed(), tuning, workspaces_,
-                             input.bins.Summary().cuts};
+  HistogramExchange const exchange{group, comm.IsDistributed(), tuning, workspaces_,
+                                   input.bins.Summary().cuts};
   auto const n_workers = comm.IsDistributed() ? std::optional{comm.Size()} : std::nullopt;
   auto const n_slots = SlotBudget(n_workers, tuning, input.bins, workspaces_, params);
   bool const refits = input.value_gradients.count > 0;
@@ -85,7 +91,7 @@ PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams 
     group.Run([&](int rank, Stream&) { workspaces_[rank]->PreparePages(most_slots); });
   }
   if (devices_plan) {
-    GrowWithDevicePlanning(comm, exchange, params.split.max_depth);
+    GrowWithDevicePlanning(comm, group, exchange, params.split.max_depth);
     SplitBatch const all{0, 1U << params.split.max_depth};
     // With several devices, the wait must happen under `lock`: if it times out, leaving that scope
     // is what aborts the unfinished collectives.
@@ -155,50 +161,49 @@ void Grower::Begin(Communicator& comm, Tuning const& tuning, TreeInput const& in
     workspaces_.clear();
     workspaces_.resize(group.Size());
   }
-  group.Run([&](int rank, Stream& stream) {
+  group.RunTogether(comm, [&](GroupRank& self) {
+    auto const rank = self.Rank();
+    auto& stream = self.GetStream();
     auto& workspace = workspaces_[rank];
     if (!workspace) workspace = std::make_unique<Workspace>(stream, rank, input.bins, key);
     workspace->Begin(params, gradients.On(rank), sampler_.IsSampling(), input.key);
     CountMagnitudes(stream, gradients.On(rank), input.bins.Rows()->RowsOn(rank),
                     workspace->magnitudes.Data());
+    self.AllReduce(Op::kSum, workspace->magnitudes.Data(), gradients.count * kClassesPerTarget);
+    self.WaitForCollectives();
   });
-  group.AllReduce(
-      comm, Op::kSum, [&](int rank) { return workspaces_[rank]->magnitudes.Data(); },
-      gradients.count * kClassesPerTarget);
-  group.Join(comm);
 }
 
-PartitionPass Grower::NextPartitionPass(Step const& step) {
-  if (step.batch.IsRoot()) return PartitionPass::kNone;
-  return std::exchange(rows_.have_moved, true) ? PartitionPass::kLater : PartitionPass::kFirst;
-}
-
-void Grower::GrowWithDevicePlanning(Communicator& comm, HistogramExchange& exchange, int depth) {
+void Grower::GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
+                                    HistogramExchange const& exchange, int depth) {
   auto const n_slots = 1U << (depth - 1);
-  auto step = RootStep();
-  exchange.Build(comm, step, PartitionPass::kNone, [&](Workspace& workspace, Stream& stream) {
+  group.RunTogether(comm, [&](GroupRank& self) {
+    auto& workspace = *workspaces_[self.Rank()];
     workspace.ReserveNodes(std::size_t{4} * n_slots);
     workspace.ReserveSlots(n_slots, n_slots);
     workspace.ReserveStep(std::max(2U, n_slots));
     workspace.ClearSlots(0, n_slots);
-    StartTree(stream, workspace.view, workspace.magnitudes.Data());
+    StartTree(self.GetStream(), workspace.view, workspace.magnitudes.Data());
+    auto step = RootStep();
+    exchange.Build(self, step, PassOf(step, false));
+    exchange.Search(self, step.batch, true);
+    for (std::uint32_t width = 1; width < n_slots; width *= 2) {
+      // The `width` nodes of the previous level are numbered from `width` on, and so are their
+      // splits and the slots of their built children.
+      step.batch = {width, width};
+      step.slots.resize(width + 1);
+      std::iota(step.slots.begin(), step.slots.end(), width);
+      exchange.Build(self, step, PassOf(step, width > 1));
+      exchange.Search(self, step.batch, true);
+    }
   });
-  exchange.Search(comm, step.batch, true);
-  for (std::uint32_t width = 1; width < n_slots; width *= 2) {
-    // The `width` nodes of the previous level are numbered from `width` on, and so are their splits
-    // and the slots of their built children.
-    step.batch = {width, width};
-    step.slots.resize(width + 1);
-    std::iota(step.slots.begin(), step.slots.end(), width);
-    exchange.Build(comm, step, NextPartitionPass(step), [](Workspace&, Stream&) {});
-    exchange.Search(comm, step.batch, true);
-  }
+  rows_.have_moved = depth > 1;
   AddStat(Stat::kGrowthSteps, depth);
 }
 
 std::size_t Grower::GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
-                                         HistogramExchange& exchange, TreeParams const& params,
-                                         std::size_t n_slots) {
+                                         HistogramExchange const& exchange,
+                                         TreeParams const& params, std::size_t n_slots) {
   StepPlanner planner{params, n_slots};
   auto step = RootStep();
   auto const split = [&](Workspace& workspace, Stream& stream) {
@@ -208,13 +213,17 @@ std::size_t Grower::GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
     SplitSome(stream, workspace.view, workspace.tasks.Span().first(step.tasks.size()));
   };
   while (step.batch.count > 0) {
-    exchange.Build(comm, step, NextPartitionPass(step), [&](Workspace& workspace, Stream& stream) {
+    group.RunTogether(comm, [&](GroupRank& self) {
+      auto& stream = self.GetStream();
+      auto& workspace = *workspaces_[self.Rank()];
       workspace.ReserveSlots(step.slots.back(), n_slots);
       workspace.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
       split(workspace, stream);
       if (step.batch.IsRoot()) StartTree(stream, workspace.view, workspace.magnitudes.Data());
+      exchange.Build(self, step, PassOf(step, rows_.have_moved));
+      exchange.Search(self, step.batch, false);
     });
-    exchange.Search(comm, step.batch, false);
+    rows_.have_moved = !step.batch.IsRoot();
     AddStat(Stat::kGrowthSteps);
     step = planner.Next(DownloadNodes(group, step.batch), step.batch);
   }

@@ -54,15 +54,15 @@ class Grower {
   /// Readies the workspaces, and counts the magnitudes of the gradients of all devices.
   void Begin(Communicator& comm, Tuning const& tuning, TreeInput const& input,
              TreeParams const& params, GradientSlice gradients);
-  /// Queues one step for each level, in which the devices split every node that is worth it. The
-  /// host does not wait in between.
-  void GrowWithDevicePlanning(Communicator& comm, HistogramExchange& exchange, int depth);
+  /// Queues one step for each level, in which the devices split every node that is worth it. Each
+  /// device's thread queues the whole tree, and waits for no device in between.
+  void GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
+                              HistogramExchange const& exchange, int depth);
   /// Downloads the new nodes after each step, and lets a `StepPlanner` pick the next ones. Returns
   /// the number of nodes, all of which are then in `host_nodes_`.
   std::size_t GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
-                                   HistogramExchange& exchange, TreeParams const& params,
+                                   HistogramExchange const& exchange, TreeParams const& params,
                                    std::size_t n_slots);
-  PartitionPass NextPartitionPass(Step const& step);
   /// Queues the download of the nodes and the update of the margins, and returns without waiting.
   /// Only for a single device that has planned its own steps.
   PendingTree FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,

@@ -69,10 +69,10 @@ struct AdoptBestSplit {
 
 }  // namespace
 
-HistogramExchange::HistogramExchange(DeviceGroup& group, bool is_distributed, Tuning const& tuning,
-                                     Workspaces const& workspaces, Cuts const& cuts)
-    : group_{group},
-      workspaces_{workspaces},
+HistogramExchange::HistogramExchange(DeviceGroup const& group, bool is_distributed,
+                                     Tuning const& tuning, Workspaces const& workspaces,
+                                     Cuts const& cuts)
+    : workspaces_{workspaces},
       // With halves, a spill device would fetch its rows twice.
       can_divide_{group.Size() > 1 && !group.Spills() && !is_distributed},
       overlap_bytes_{tuning.overlap_bytes} {
@@ -94,114 +94,91 @@ HistogramExchange::HistogramExchange(DeviceGroup& group, bool is_distributed, Tu
   }
 }
 
-void HistogramExchange::Build(Communicator& comm, Step const& step, PartitionPass pass,
-                              std::function<void(Workspace&, Stream&)> const& before) {
-  auto const& shape = workspaces_[0]->view;
+void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass pass) const {
+  auto& stream = self.GetStream();
+  auto& workspace = *workspaces_[self.Rank()];
+  auto const& view = workspace.view;
+  auto const n_ranks = self.Group().Size();
   std::size_t const n_slots = step.slots.back() - step.slots.front();
-  auto const bytes = n_slots * shape.SlotSize() * sizeof(GradientSum);
+  auto const bytes = n_slots * view.SlotSize() * sizeof(GradientSum);
   // Where each part of the step starts among its splits, and then the end.
   std::vector<std::uint32_t> bounds{0, step.batch.count};
   if (can_divide_ && step.batch.count > 1 && bytes >= overlap_bytes_) {
     bounds = {0, step.batch.count / 2, step.batch.count};
   }
+  auto const slots_of = [&](std::size_t part) -> std::size_t {
+    return step.slots[bounds[part + 1]] - step.slots[bounds[part]];
+  };
+  auto const histograms = [&](std::size_t part) {
+    return view.Histogram(step.slots[bounds[part]]);
+  };
 
   // A part's packets are laid out [rank][slot][target][cell], and follow the earlier part's.
-  auto const slot_cells = packet_cells_ * shape.nodes.n_targets;
-  auto const block_cells = [&](std::size_t part) {
-    return (step.slots[bounds[part + 1]] - step.slots[bounds[part]]) * slot_cells;
+  auto const slot_cells = packet_cells_ * view.nodes.n_targets;
+  workspace.packets.Reserve(stream, n_slots * slot_cells * n_ranks * kWordsPerSum);
+  auto const block_cells = [&](std::size_t part) { return slots_of(part) * slot_cells; };
+  auto const packets = [&](std::size_t part) {
+    return workspace.packets.Data() + (part == 0 ? 0 : block_cells(0) * n_ranks * kWordsPerSum);
   };
-  auto const packets = [&](Workspace const& workspace, std::size_t part) {
-    return workspace.packets.Data() +
-           (part == 0 ? 0 : block_cells(0) * group_.Size() * kWordsPerSum);
-  };
-  auto const copy = [&](Stream& stream, Workspace const& workspace, std::size_t part, int owner,
-                        bool pack) {
+  auto const copy = [&](std::size_t part, int owner, bool pack) {
     ForEach(stream, block_cells(part),
-            CopyPackets{workspace.view.Histogram(step.slots[bounds[part]]), workspace.view.n_bins,
-                        first_bins_[owner], first_bins_[owner + 1],
-                        reinterpret_cast<GradientSum*>(packets(workspace, part)) +
-                            owner * block_cells(part),
+            CopyPackets{histograms(part), view.n_bins, first_bins_[owner], first_bins_[owner + 1],
+                        reinterpret_cast<GradientSum*>(packets(part)) + owner * block_cells(part),
                         packet_cells_, pack});
   };
 
   for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
-    group_.Run([&](int rank, Stream& stream) {
-      auto& workspace = *workspaces_[rank];
-      if (part == 0) {
-        before(workspace, stream);
-        workspace.packets.Reserve(stream, n_slots * slot_cells * group_.Size() * kWordsPerSum);
-      }
-      workspace.PartitionAndBuild(
-          part == 0 ? pass : PartitionPass::kNone, step.batch,
-          {step.batch.first + bounds[part], bounds[part + 1] - bounds[part]});
-      for (int owner = 0; IsScattered() && owner < group_.Size(); ++owner) {
-        copy(stream, workspace, part, owner, true);
-      }
-    });
+    workspace.PartitionAndBuild(part == 0 ? pass : PartitionPass::kNone, step.batch,
+                                {step.batch.first + bounds[part], bounds[part + 1] - bounds[part]});
     NvtxRange const range{"exchange"};
-    auto const first_slot = step.slots[bounds[part]];
     if (IsScattered()) {
-      group_.ReduceScatter([&](int rank) { return packets(*workspaces_[rank], part); },
-                           block_cells(part) * kWordsPerSum);
+      for (int owner = 0; owner < n_ranks; ++owner) copy(part, owner, true);
+      self.ReduceScatter(packets(part), block_cells(part) * kWordsPerSum);
     } else {
-      group_.AllReduce(
-          comm, Op::kSum,
-          [&](int rank) {
-            return reinterpret_cast<std::int64_t*>(workspaces_[rank]->view.Histogram(first_slot));
-          },
-          (step.slots[bounds[part + 1]] - first_slot) * shape.SlotSize() * kWordsPerSum);
+      self.AllReduce(Op::kSum, reinterpret_cast<std::int64_t*>(histograms(part)),
+                     slots_of(part) * view.SlotSize() * kWordsPerSum);
     }
   }
-  group_.Join(comm);
-  if (!IsScattered()) return;
-  group_.Run([&](int rank, Stream& stream) {
-    for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
-      copy(stream, *workspaces_[rank], part, rank, false);
-    }
-  });
+  self.WaitForCollectives();
+  for (std::size_t part = 0; IsScattered() && part + 1 < bounds.size(); ++part) {
+    copy(part, self.Rank(), false);
+  }
 }
 
-void HistogramExchange::Search(Communicator& comm, SplitBatch batch, bool then_split) {
-  group_.Run([&](int rank, Stream& stream) {
-    auto& workspace = *workspaces_[rank];
-    workspace.ReserveStep(batch.Nodes());
-    {
-      NvtxRange const range{"search"};
-      if (batch.IsRoot()) FinishRoot(stream, workspace.view);
-      SampleColumns(stream, workspace.view, batch);
-      SearchFeatures(stream, workspace.view, batch);
-    }
+void HistogramExchange::Search(GroupRank& self, SplitBatch batch, bool then_split) const {
+  auto& stream = self.GetStream();
+  auto& workspace = *workspaces_[self.Rank()];
+  workspace.ReserveStep(batch.Nodes());
+  {
+    NvtxRange const range{"search"};
+    if (batch.IsRoot()) FinishRoot(stream, workspace.view);
+    SampleColumns(stream, workspace.view, batch);
+    SearchFeatures(stream, workspace.view, batch);
+  }
+  {
     NvtxRange const range{"choice"};
     ChooseSplits(stream, workspace.view, batch, then_split && !IsScattered());
-  });
-  if (!IsScattered()) return;
-  ShareBestSplits(comm, batch);
-  if (then_split) {
-    group_.Run([&](int rank, Stream& stream) { SplitAll(stream, workspaces_[rank]->view, batch); });
   }
+  if (!IsScattered()) return;
+  ShareBestSplits(self, batch);
+  if (then_split) SplitAll(stream, workspace.view, batch);
 }
 
-void HistogramExchange::ShareBestSplits(Communicator& comm, SplitBatch batch) {
+void HistogramExchange::ShareBestSplits(GroupRank& self, SplitBatch batch) const {
   NvtxRange const range{"exchange splits"};
-  auto const row_bytes = batch.Nodes() * workspaces_[0]->view.nodes.Stride();
-  auto const n_words = row_bytes * group_.Size() / sizeof(std::int64_t);
-  auto const gathered = [&](int rank) {
-    return GatheredNodes{workspaces_[rank]->view.nodes, batch,
-                         reinterpret_cast<std::byte*>(workspaces_[rank]->packets.Data())};
-  };
-  group_.Run([&](int rank, Stream& stream) {
-    auto& workspace = *workspaces_[rank];
-    workspace.packets.Reserve(stream, n_words);
-    workspace.packets.Zero(0, n_words);
-    stream.CopyFrom(stream, gathered(rank).From(rank).data,
-                    &workspace.view.nodes[batch.FirstNode()], row_bytes);
-  });
-  group_.AllReduce(
-      comm, Op::kSum, [&](int rank) { return workspaces_[rank]->packets.Data(); }, n_words);
-  group_.Join(comm);
-  group_.Run([&](int rank, Stream& stream) {
-    ForEach(stream, batch.Nodes(), AdoptBestSplit{gathered(rank), group_.Size()});
-  });
+  auto& stream = self.GetStream();
+  auto& workspace = *workspaces_[self.Rank()];
+  auto const& nodes = workspace.view.nodes;
+  auto const row_bytes = batch.Nodes() * nodes.Stride();
+  auto const n_words = row_bytes * self.Group().Size() / sizeof(std::int64_t);
+  workspace.packets.Reserve(stream, n_words);
+  workspace.packets.Zero(0, n_words);
+  GatheredNodes const gathered{nodes, batch,
+                               reinterpret_cast<std::byte*>(workspace.packets.Data())};
+  stream.CopyFrom(stream, gathered.From(self.Rank()).data, &nodes[batch.FirstNode()], row_bytes);
+  self.AllReduce(Op::kSum, workspace.packets.Data(), n_words);
+  self.WaitForCollectives();
+  ForEach(stream, batch.Nodes(), AdoptBestSplit{gathered, self.Group().Size()});
 }
 
 }  // namespace shardwood

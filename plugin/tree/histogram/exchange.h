@@ -1,5 +1,5 @@
-// Runs a step on all devices: builds the histograms, adds them up over the devices, and searches
-// them.
+// A rank's part in a step: it builds its histograms, adds them up with those of the other ranks,
+// and searches them.
 //
 // Small histograms are all-reduced, and every device then searches all features. Large ones are
 // reduce-scattered: each device gets the sums of only its share of the features, and searches
@@ -8,10 +8,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <vector>
 
-#include "collective/device_group.h"
+#include "collective/group_rank.h"
 #include "data/input/source.h"
 #include "tree/grow/plan.h"
 #include "tree/grow/workspace.h"
@@ -21,24 +20,21 @@ namespace shardwood {
 class HistogramExchange {
  public:
   /// It lives for one tree. Tells each workspace which features it searches.
-  HistogramExchange(DeviceGroup& group, bool is_distributed, Tuning const& tuning,
+  HistogramExchange(DeviceGroup const& group, bool is_distributed, Tuning const& tuning,
                     Workspaces const& workspaces, Cuts const& cuts);
 
-  /// Queues, on each device: `before(workspace, stream)`, partitioning the rows, building the
-  /// step's histograms, and adding them up. A large step goes in two halves, so that the first
-  /// travels while the second is built.
-  void Build(Communicator& comm, Step const& step, PartitionPass pass,
-             std::function<void(Workspace&, Stream&)> const& before);
+  /// Queues partitioning the rows, building the step's histograms, and adding them up. A large step
+  /// goes in two halves, so that the first travels while the second is built.
+  void Build(GroupRank& self, Step const& step, PartitionPass pass) const;
 
   /// Queues finding the best split of each node that `batch` made. With `then_split`, it also makes
   /// all the splits that are worth it.
-  void Search(Communicator& comm, SplitBatch batch, bool then_split);
+  void Search(GroupRank& self, SplitBatch batch, bool then_split) const;
 
  private:
   [[nodiscard]] bool IsScattered() const { return !first_bins_.empty(); }
-  void ShareBestSplits(Communicator& comm, SplitBatch batch);
+  void ShareBestSplits(GroupRank& self, SplitBatch batch) const;
 
-  DeviceGroup& group_;
   Workspaces const& workspaces_;
   bool can_divide_;  ///< Whether an exchange may be scattered, or cut in halves.
   std::size_t overlap_bytes_;
