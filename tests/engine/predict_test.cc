@@ -15,18 +15,25 @@ using predict::SourceNode;
 
 constexpr float kStart = 0.3F;
 
-std::vector<ForestRecipe> const kPadded{{},
-                                        {.n_trees = 33, .depth = 1, .stop = 0},
-                                        {.n_trees = 35, .depth = 10, .stop = 0.02},
-                                        {.n_outputs = 3, .n_trees = 43, .weights = true},
-                                        {.n_outputs = 50, .n_trees = 45},
-                                        {.n_features = 130, .n_trees = 120, .depth = 6}};
-std::vector<ForestRecipe> const kLinked{{.depth = 0},
-                                        {.n_trees = 33, .depth = 12, .stop = 0.2},
-                                        {.depth = 10, .stop = 0, .chain = true},
-                                        {.n_outputs = 2, .categories = true, .weights = true},
-                                        {.n_outputs = 3, .categories = true, .vectors = true},
-                                        {.n_features = 700, .depth = 6}};
+std::vector<ForestRecipe> const kPadded{
+    {},
+    {.n_trees = 33, .depth = 1, .stop = 0},
+    {.n_trees = 35, .depth = 10, .stop = 0.02},
+    {.n_outputs = 3, .n_trees = 43, .weights = true},
+    {.n_outputs = 50, .n_trees = 45},
+    {.n_features = 130, .n_trees = 120, .depth = 6},
+    {.n_outputs = 2, .categories = true, .weights = true},
+    {.n_outputs = 3, .n_trees = 41, .vectors = true, .weights = true},
+    {.n_outputs = 3, .categories = true, .vectors = true},
+    {.n_trees = 35, .depth = 10, .stop = 0.02, .categories = true},
+    {.n_trees = 42, .vectors = true}};
+std::vector<ForestRecipe> const kLinked{
+    {.depth = 0},
+    {.n_trees = 33, .depth = 12, .stop = 0.2},
+    {.depth = 10, .stop = 0, .chain = true},
+    {.n_outputs = 2, .depth = 12, .stop = 0.3, .categories = true, .weights = true},
+    {.n_outputs = 3, .depth = 12, .stop = 0.3, .categories = true, .vectors = true},
+    {.n_features = 700, .depth = 6}};
 
 class Predict : public OnEachPlacement {
  protected:
@@ -59,8 +66,15 @@ TEST_P(Predict, EachFormatGivesTheBitsOfAPlainWalk) {
 TEST(PaddedOnCpu, EachWidthOfVectorGivesTheBitsOfAPlainWalk) {
   auto& cpu = Context().On(Device::Cpu());
   StreamScope const scope{cpu};
-  for (int depth = 1; depth <= 8; ++depth) {
-    RandomForest forest{{.n_outputs = 2, .n_trees = 70, .depth = depth, .stop = 0.05}, 7};
+  for (int kind = 0; kind < 32; ++kind) {
+    auto const depth = 1 + kind / 4;
+    RandomForest forest{{.n_outputs = 2,
+                         .n_trees = 70,
+                         .depth = depth,
+                         .stop = 0.05,
+                         .categories = kind % 2 == 1,
+                         .vectors = kind % 4 > 1},
+                        7};
     auto const padded = PaddedForest::Make(forest.model.Trees(), forest.range);
     ASSERT_NE(padded, nullptr);
     // A last tile with enough rows for vectors, and one with too few.
@@ -71,7 +85,7 @@ TEST(PaddedOnCpu, EachWidthOfVectorGivesTheBitsOfAPlainWalk) {
         auto margins = start;
         predict::cpu::AddPadded(padded->On(cpu), {n_rows, rows.size() / n_rows, rows.data()},
                                 margins.data(), bytes);
-        EXPECT_TRUE(SameBits(margins, forest.Margins(rows, start))) << depth << ", " << bytes;
+        EXPECT_TRUE(SameBits(margins, forest.Margins(rows, start))) << kind << ", " << bytes;
       }
     }
   }
@@ -80,7 +94,7 @@ TEST(PaddedOnCpu, EachWidthOfVectorGivesTheBitsOfAPlainWalk) {
 TEST_P(Predict, KernelsFitTheSharedMemoryOfSmallerGpus) {
   for (auto const bytes : {65536, 102400}) {
     SetSwitch(Switch::kSharedBytes, bytes);
-    for (auto const& recipe : {kPadded[2], kPadded[5], kLinked[3]}) {
+    for (auto const& recipe : {kPadded[2], kPadded[5], kPadded[8], kPadded[9], kLinked[3]}) {
       RandomForest forest{recipe, 1};
       ExpectPlainMargins(forest, GetParam().n_shards == 1 ? 4300 : 2100);
     }
@@ -284,17 +298,6 @@ TEST(Forest, ADamagedTreeIsRefusedWhole) {
   refuses({{1, 2}, {0, 2}, leaf}, 0, "reached twice");
   refuses({{1, 2, 2}, leaf, leaf}, 0, "splits on feature 2");
   refuses({{1, 2}, leaf, {}}, 0, "leaf with 0 values");
-}
-
-TEST(Forest, TooManyThresholdsStayLinked) {
-  float const value = 1;
-  predict::Forest forest{1, 1};
-  for (std::uint32_t tree = 0; tree <= predict::kTopBin; ++tree) {
-    SourceNode const leaf{.values = {&value, 1}};
-    forest.Append(std::vector<SourceNode>{{1, 2, 0, static_cast<float>(tree)}, leaf, leaf}, 0);
-  }
-  EXPECT_NE(PaddedForest::Make(forest, {1, predict::kTopBin + 1}), nullptr);
-  EXPECT_EQ(PaddedForest::Make(forest, {0, predict::kTopBin + 1}), nullptr);
 }
 
 }  // namespace

@@ -43,6 +43,10 @@ struct alignas(16) Node {
   std::uint32_t extra;
 
   [[nodiscard]] SHARDWOOD_HD bool IsLeaf() const { return left == 0; }
+  /// In a leaf, `extra` is a node id, whose low bits may look like flags.
+  [[nodiscard]] SHARDWOOD_HD bool IsCategorical() const {
+    return (extra & kCategorical) != 0 && !IsLeaf();
+  }
 };
 
 struct Tree {

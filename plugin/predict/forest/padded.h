@@ -1,5 +1,4 @@
-// The padded format: the quickest for many rows, if the trees are shallow and have numeric splits
-// and scalar leaves.
+// The padded format: the quickest for many rows, if the trees are shallow.
 //
 // Every tree is padded to a complete binary tree of the same depth. It is stored as an array in
 // which node i has the children 2i and 2i + 1, so a node needs no links and a walk no test for its
@@ -10,12 +9,18 @@
 // that are less than or equal to it. The value goes right exactly if its bin is greater than the
 // position, so no split changes, and a node takes only 4 bytes. These bins come from the model
 // alone and have nothing to do with the bins of training.
+//
+// A category's bin follows from its code, and a categorical split looks that bin up in a bit set.
+// In a forest with such splits, every step does both tests, so that no walk has to branch: a
+// numeric split has an empty set, and a categorical one a position that no bin exceeds.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "data/raw.h"
@@ -34,31 +39,59 @@ constexpr std::uint32_t kBundleTrees = 4;
 /// goes right at every real split, and every value goes left at a split with this position.
 constexpr std::uint32_t kTopBin = 0x7FFF;
 
-/// A feature that the trees split on, and where its sorted thresholds are in `thresholds`.
+/// The bins of a categorical feature: a missing value, a value that is in no set, and the codes.
+/// Those start with a set's second word, so that the model's sets are copied unchanged.
+constexpr std::uint32_t kMissingCategoryBin = 0;
+constexpr std::uint32_t kOtherCategoryBin = 1;
+constexpr std::uint32_t kFirstCategoryBin = 32;
+
+/// A feature that the trees split on. One with both kinds of split counts as two.
 struct UsedFeature {
   std::uint32_t feature;
-  std::uint32_t first_threshold;
+  std::uint32_t first_threshold;  ///< Where its sorted thresholds are in `thresholds`.
   std::uint32_t n_thresholds;
+  std::uint32_t n_codes;  ///< How many category codes its longest set covers.
+
+  [[nodiscard]] SHARDWOOD_HD bool IsCategorical() const { return n_thresholds == 0; }
 };
 
 /// Pointers to the arrays of a `PaddedForest` in one device's memory, and the steps of a walk.
 struct PaddedView {
-  /// [tree][2 << depth]. A tree is one unused word, then its splits, then its leaves.
+  /// [tree][TreeWords()]. A tree is one unused word, then its splits, then its leaves. With `sets`,
+  /// there follow one more unused word and each split's offset into those.
   /// - A split has its threshold's position in the high 16 bits. The low 16 bits are the byte
   ///   offset of the bin to compare it with, counted from the row's first word in its tile.
-  /// - A leaf is the bits of a float: its value times the tree's weight.
+  /// - A leaf is the bits of a float: its value times the tree's weight. With `leaf_vectors`, it is
+  ///   an offset into those.
   std::uint32_t const* words;
-  std::uint32_t const* bundle_outputs;  ///< The output that each bundle adds to.
+  std::uint32_t const* bundle_outputs;  ///< The output that each bundle adds to, if it is scalar.
   UsedFeature const* features;
   float const* thresholds;
+  /// For each split, a bit for each bin that goes right, the top bit first. Null if no split is
+  /// categorical.
+  std::uint32_t const* sets;
+  /// [leaf][output], times the trees' weights. Null if the leaves are scalar.
+  float const* leaf_vectors;
   std::uint32_t n_bundles;
   std::uint32_t n_used;  ///< The size of `features`.
   std::uint32_t n_outputs;
   std::uint32_t depth;
 
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t TreeWords() const { return 2U << depth; }
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t TreeWords() const {
+    return (sets != nullptr ? 3U : 2U) << depth;
+  }
   [[nodiscard]] SHARDWOOD_HD std::uint32_t BundleWords() const {
     return kBundleTrees * TreeWords();
+  }
+
+  /// Its splits read only the low half of the word, and have a bit for missing values in their
+  /// sets.
+  [[nodiscard]] SHARDWOOD_HD static std::uint32_t CategoryBin(UsedFeature const& used,
+                                                              float value) {
+    if (value >= 0 && value < static_cast<float>(used.n_codes)) {
+      return kFirstCategoryBin + static_cast<std::uint32_t>(value);
+    }
+    return IsNan(value) ? kMissingCategoryBin : kOtherCategoryBin;
   }
 
   /// Finds the bins of `kCount` values of one feature, and writes one word for each.
@@ -69,6 +102,10 @@ struct PaddedView {
   template <std::size_t kCount>
   SHARDWOOD_HD void FindBins(UsedFeature const& used, float const* values,
                              std::uint32_t* out) const {
+    if (used.IsCategorical()) {
+      for (std::size_t i = 0; i < kCount; ++i) out[i] = CategoryBin(used, values[i]);
+      return;
+    }
     auto const* sorted = thresholds + used.first_threshold;
     std::uint32_t bins[kCount] = {};
     // Binary searches without branches, interleaved so that their loads overlap. A NaN fails every
@@ -85,32 +122,59 @@ struct PaddedView {
   }
 
   /// The child of the split `node` of `tree` that a row goes to. `bins` points to the row's first
-  /// word in its tile.
-  [[nodiscard]] SHARDWOOD_HD static std::uint32_t Child(std::uint32_t const* tree,
-                                                        std::uint32_t node, void const* bins) {
+  /// word in its tile. `kSets` says whether the forest has `sets`.
+  template <bool kSets>
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t Child(std::uint32_t const* tree, std::uint32_t node,
+                                                 void const* bins) const {
     using HalfWord [[gnu::may_alias]] = std::uint16_t;
     auto const split = tree[node];
     std::uint32_t const bin =
         *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + (split & 0xFFFF));
     // The difference is negative exactly if the bin is greater than the threshold's position,
     // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
-    return 2 * node + ((split - (bin << 16)) >> 31);
+    auto sign = split - (bin << 16);
+    if constexpr (kSets) sign |= sets[(tree + (2U << depth))[node] + bin / 32] << bin % 32;
+    return 2 * node + (sign >> 31);
   }
 
-  /// Returns one row's `margin` plus the leaves that it reaches in the trees at `bundle`.
-  [[nodiscard]] SHARDWOOD_HD float AddBundle(std::uint32_t const* bundle, void const* bins,
-                                             float margin) const {
-    std::uint32_t at[kBundleTrees];
+  /// The leaves that one row reaches in the trees at `bundle`.
+  template <bool kSets>
+  [[nodiscard]] SHARDWOOD_HD std::array<std::uint32_t, kBundleTrees> FindLeaves(
+      std::uint32_t const* bundle, void const* bins) const {
+    auto const tree_words = (kSets ? 3U : 2U) << depth;
+    std::array<std::uint32_t, kBundleTrees> at;
     for (auto& node : at) node = 1;
     for (std::uint32_t level = 0; level < depth; ++level) {
       for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
-        at[walk] = Child(bundle + walk * TreeWords(), at[walk], bins);
+        at[walk] = Child<kSets>(bundle + walk * tree_words, at[walk], bins);
       }
     }
     for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
-      margin += std::bit_cast<float>((bundle + walk * TreeWords())[at[walk]]);
+      at[walk] = (bundle + walk * tree_words)[at[walk]];
     }
-    return margin;
+    return at;
+  }
+
+  /// Adds a leaf to a row's margin. With `kVectors`, which says whether the forest has
+  /// `leaf_vectors`, adds it to all the row's margins, which are `kStride` floats apart.
+  template <bool kVectors, std::uint32_t kStride = 1>
+  SHARDWOOD_HD void AddLeaf(std::uint32_t leaf, float* __restrict margins) const {
+    if constexpr (kVectors) {
+      auto const* const values = leaf_vectors + leaf;
+      for (std::size_t k = 0; k < n_outputs; ++k) margins[k * kStride] += values[k];
+    } else {
+      *margins += std::bit_cast<float>(leaf);
+    }
+  }
+
+  /// Calls `work(sets, vectors)` with this forest's kind as two `std::bool_constant`s.
+  template <typename Work>
+  auto Dispatch(Work const& work) const {
+    auto const with = [&](auto has_sets) {
+      return leaf_vectors != nullptr ? work(has_sets, std::true_type{})
+                                     : work(has_sets, std::false_type{});
+    };
+    return sets != nullptr ? with(std::true_type{}) : with(std::false_type{});
   }
 };
 
@@ -124,11 +188,22 @@ class PaddedForest {
   [[nodiscard]] PaddedView On(Stream& stream) const;
 
  private:
-  /// Fills `features_` and `thresholds_`. Returns false if there are more features, or more
-  /// thresholds on one feature, than the 16-bit fields of a split can address.
-  bool CollectThresholds(Forest const& forest, TreeRange const& range);
+  /// Where a tree's items start in `sets_` and `leaf_vectors_`.
+  struct Offsets {
+    std::size_t set;
+    std::size_t leaf_vector;
+  };
+
+  /// Fills `features_` and `thresholds_`. Returns false if there are more features, or more bins on
+  /// one feature, than the 16-bit fields of a split can address.
+  bool CollectFeatures(Forest const& forest, TreeRange const& range);
+  [[nodiscard]] UsedFeature const& FeatureOf(Node const& split) const;
+  /// Makes room in `sets_` and `leaf_vectors_`, and returns each tree's offsets. Returns none if
+  /// they would be too large.
+  std::vector<Offsets> ReserveSetsAndVectors(Forest const& forest, TreeRange const& range);
   /// Writes the nodes of `tree` to `words`, which must already be filled with padding.
-  void Pad(Forest const& forest, std::uint32_t tree, float weight, std::uint32_t* words) const;
+  void Pad(Forest const& forest, std::uint32_t tree, float weight, Offsets next,
+           std::uint32_t* words);
 
   std::uint32_t n_outputs_ = 0;
   std::uint32_t depth_ = 0;
@@ -137,6 +212,8 @@ class PaddedForest {
   ReplicatedVector<std::uint32_t> bundle_outputs_;
   ReplicatedVector<UsedFeature> features_;
   ReplicatedVector<float> thresholds_;
+  ReplicatedVector<std::uint32_t> sets_;
+  ReplicatedVector<float> leaf_vectors_;
 };
 
 /// Queues adding the trees to `margins`, which is [row][output]. `stream` must be current. On a GPU

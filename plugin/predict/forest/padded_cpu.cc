@@ -30,6 +30,12 @@ struct TileVectors {
   Vector parts[kCount];
 };
 
+/// How many of a row's margins one tree adds to.
+template <bool kVectors>
+std::size_t RowWidth(PaddedView const& trees) {
+  return kVectors ? trees.n_outputs : 1;
+}
+
 /// Finds which of the descendants `kLevels` below `kNode` each row would reach from there. They are
 /// numbered 0, -1, -2, ... from the left, because a vector comparison gives -1 for true.
 template <std::uint32_t kNode, int kLevels, typename Vector>
@@ -60,72 +66,89 @@ template <std::uint32_t kNode, int kLevels, typename Vector>
 }
 
 /// Takes `kWalks` neighbouring rows down `n_levels` more from `nodes`, and adds their leaves.
-[[gnu::always_inline]] inline void FinishWalks(std::uint32_t const* tree, std::uint32_t n_levels,
-                                               std::uint16_t const* bins,
+template <bool kSets, bool kVectors>
+[[gnu::always_inline]] inline void FinishWalks(PaddedView const& trees, std::uint32_t const* tree,
+                                               std::uint32_t n_levels, std::uint16_t const* bins,
                                                std::uint16_t const* nodes, float* margins) {
   std::uint32_t at[kWalks];
   for (std::size_t i = 0; i < kWalks; ++i) at[i] = nodes[i];
   for (; n_levels > 0; --n_levels) {
     for (std::size_t i = 0; i < kWalks; ++i) {
-      at[i] = PaddedView::Child(tree, at[i], bins + i);
+      at[i] = trees.Child<kSets>(tree, at[i], bins + i);
       // This keeps each index in a scalar register, which stops the compiler from vectorising the
       // loop. Moving the indices in and out of vector registers would take twice as long.
       asm("" : "+r"(at[i]));
     }
   }
-  for (std::size_t i = 0; i < kWalks; ++i) margins[i] += std::bit_cast<float>(tree[at[i]]);
+  for (std::size_t i = 0; i < kWalks; ++i) {
+    trees.AddLeaf<kVectors>(tree[at[i]], margins + i * RowWidth<kVectors>(trees));
+  }
 }
 
 /// Adds a bundle of trees to the margins of a whole tile. The first `kLevels` are not walked, or
-/// all levels if the trees have fewer.
-template <typename Vector, int kLevels>
-[[gnu::always_inline]] inline void AddToTile(std::uint32_t const* bundle, std::uint32_t depth,
+/// all levels if the trees have fewer. Vectors cannot look up sets, so with those all are walked.
+template <typename Vector, int kLevels, bool kSets, bool kVectors>
+[[gnu::always_inline]] inline void AddToTile(PaddedView const trees, std::uint32_t const* bundle,
                                              FeatureBins const* tile, float* __restrict margins) {
-  if constexpr (kLevels > 1) {
-    if (depth < kLevels) return AddToTile<Vector, kLevels - 1>(bundle, depth, tile, margins);
+  constexpr int kSkipped = kSets ? 0 : kLevels;
+  if constexpr (kSkipped > 1) {
+    if (trees.depth < kLevels) {
+      return AddToTile<Vector, kLevels - 1, kSets, kVectors>(trees, bundle, tile, margins);
+    }
   }
+  auto const tree_words = trees.TreeWords();
   std::array<std::uint16_t, kTileRows> nodes[kBundleTrees];
-  for (std::uint32_t index = 0; index < kBundleTrees; ++index) {
-    TileVectors<Vector> reached;
-    Descend<1, kLevels>(bundle + (index << (depth + 1)), tile, &reached);
-    for (auto& part : reached.parts) part = (1 << kLevels) - part;
-    std::memcpy(&nodes[index], &reached, sizeof(reached));
+  for (std::size_t index = 0; index < kBundleTrees; ++index) {
+    if constexpr (kSets) {
+      nodes[index].fill(1);
+    } else {
+      TileVectors<Vector> reached;
+      Descend<1, kLevels>(bundle + index * tree_words, tile, &reached);
+      for (auto& part : reached.parts) part = (1 << kLevels) - part;
+      std::memcpy(&nodes[index], &reached, sizeof(reached));
+    }
   }
-  for (std::uint32_t index = 0; index < kBundleTrees; ++index) {
+  for (std::size_t index = 0; index < kBundleTrees; ++index) {
     for (std::size_t row = 0; row < kTileRows; row += kWalks) {
-      FinishWalks(bundle + (index << (depth + 1)), depth - kLevels, &tile->low[row],
-                  &nodes[index][row], margins + row);
+      FinishWalks<kSets, kVectors>(trees, bundle + index * tree_words, trees.depth - kSkipped,
+                                   &tile->low[row], &nodes[index][row],
+                                   margins + row * RowWidth<kVectors>(trees));
     }
   }
 }
 
-using TileLoop = void(std::uint32_t const* bundle, std::uint32_t depth, FeatureBins const* tile,
+using TileLoop = void(PaddedView const& trees, std::uint32_t const* bundle, FeatureBins const* tile,
                       float* margins);
 
 // Each level has twice the splits of the one before, so wider vectors pay for more levels.
-void AddWith16(std::uint32_t const* bundle, std::uint32_t depth, FeatureBins const* tile,
+template <bool kSets, bool kVectors>
+void AddWith16(PaddedView const& trees, std::uint32_t const* bundle, FeatureBins const* tile,
                float* margins) {
-  AddToTile<Vector16, 4>(bundle, depth, tile, margins);
+  AddToTile<Vector16, 4, kSets, kVectors>(trees, bundle, tile, margins);
 }
 
 #ifdef __x86_64__
-[[gnu::target("avx2")]] void AddWith32(std::uint32_t const* bundle, std::uint32_t depth,
-                                       FeatureBins const* tile, float* margins) {
-  AddToTile<Vector32, 5>(bundle, depth, tile, margins);
+template <bool kSets, bool kVectors>
+[[gnu::target("avx2,bmi2")]] void AddWith32(PaddedView const& trees, std::uint32_t const* bundle,
+                                            FeatureBins const* tile, float* margins) {
+  AddToTile<Vector32, 5, kSets, kVectors>(trees, bundle, tile, margins);
 }
 
-[[gnu::target("avx512bw")]] void AddWith64(std::uint32_t const* bundle, std::uint32_t depth,
-                                           FeatureBins const* tile, float* margins) {
-  AddToTile<Vector64, 6>(bundle, depth, tile, margins);
+template <bool kSets, bool kVectors>
+[[gnu::target("avx512bw,bmi2")]] void AddWith64(PaddedView const& trees,
+                                                std::uint32_t const* bundle,
+                                                FeatureBins const* tile, float* margins) {
+  AddToTile<Vector64, 6, kSets, kVectors>(trees, bundle, tile, margins);
 }
 #endif
 
+template <bool kSets, bool kVectors>
 TileLoop* LoopFor([[maybe_unused]] int vector_bytes) {
 #ifdef __x86_64__
-  if (vector_bytes >= 64) return AddWith64;
-  if (vector_bytes >= 32) return AddWith32;
+  if (vector_bytes >= 64) return AddWith64<kSets, kVectors>;
+  if (vector_bytes >= 32) return AddWith32<kSets, kVectors>;
 #endif
-  return AddWith16;
+  return AddWith16<kSets, kVectors>;
 }
 
 /// Returns the tiles of rows [begin, end). Rows beyond the end have valid bins of no meaning.
@@ -151,34 +174,60 @@ std::vector<FeatureBins> FindTiles(PaddedView const& trees, RawView const& rows,
   return tiles;
 }
 
-/// So many rows pass through one bundle before the next, which keeps both in the cache.
-constexpr std::size_t kBlockRows = 4 * kTileRows;
-
-/// Adds the bundles [first, last), which have one output, to a block's `margins` for that output.
+/// Adds the bundles [first, last), which have the same outputs, to a block's `margins` for those.
+template <bool kSets, bool kVectors>
 void AddToBlock(PaddedView const trees, std::uint32_t first, std::uint32_t last,
-                FeatureBins const* tiles, std::size_t n_rows, TileLoop* add_to_tile,
-                float* margins) {
+                FeatureBins const* tiles, std::size_t n_rows, int vector_bytes, float* margins) {
   // A tile takes the same time however few rows it has. With these, walking is quicker.
   constexpr std::size_t kFewRows = 10;
+  auto* const add_to_tile = LoopFor<kSets, kVectors>(vector_bytes);
+  auto const width = RowWidth<kVectors>(trees);
   for (auto bundle = first; bundle < last; ++bundle) {
     auto const* const words = trees.words + std::size_t{bundle} * trees.BundleWords();
     for (std::size_t row = 0; row < n_rows; row += kTileRows) {
       auto const* const tile = tiles + row / kTileRows * trees.n_used;
       if (n_rows - row > kFewRows) {
-        add_to_tile(words, trees.depth, tile, margins + row);
+        add_to_tile(trees, words, tile, margins + row * width);
         continue;
       }
       for (auto i = row; i < n_rows; ++i) {
-        margins[i] = trees.AddBundle(words, &tile->low[i - row], margins[i]);
+        for (auto const leaf : trees.FindLeaves<kSets>(words, &tile->low[i - row])) {
+          trees.AddLeaf<kVectors>(leaf, margins + i * width);
+        }
       }
     }
   }
+}
+
+template <bool kSets, bool kVectors>
+void AddToRows(PaddedView const& trees, RawView const& rows, float* margins, int vector_bytes) {
+  // So many rows pass through one bundle before the next, which keeps both in the cache. Sets and
+  // vectors make a bundle much larger, so more rows must share the cost of fetching it.
+  constexpr std::size_t kBlockRows = (kSets || kVectors ? 32 : 4) * kTileRows;
+  auto const width = RowWidth<kVectors>(trees);
+  ParallelRanges(rows.n_rows, kBlockRows, [&](std::size_t begin, std::size_t end) {
+    auto const tiles = FindTiles(trees, rows, begin, end);
+    std::vector<float> sums(RoundUp(end - begin, kTileRows) * width);
+    // The bundles are sorted by their output.
+    for (std::uint32_t first = 0, last = 0; first < trees.n_bundles; first = last) {
+      auto const output = trees.bundle_outputs[first];
+      while (last < trees.n_bundles && trees.bundle_outputs[last] == output) ++last;
+      auto const margin = [&](std::size_t i) -> float& {
+        return margins[begin * trees.n_outputs + (kVectors ? i : i * trees.n_outputs + output)];
+      };
+      for (std::size_t i = 0; i < (end - begin) * width; ++i) sums[i] = margin(i);
+      AddToBlock<kSets, kVectors>(trees, first, last, tiles.data(), end - begin, vector_bytes,
+                                  sums.data());
+      for (std::size_t i = 0; i < (end - begin) * width; ++i) margin(i) = sums[i];
+    }
+  });
 }
 
 }  // namespace
 
 int WidestVectors() {
 #ifdef __x86_64__
+  if (!__builtin_cpu_supports("bmi2")) return 16;
   if (__builtin_cpu_supports("avx512bw")) return 64;
   if (__builtin_cpu_supports("avx2")) return 32;
 #endif
@@ -186,18 +235,8 @@ int WidestVectors() {
 }
 
 void AddPadded(PaddedView const& trees, RawView const& rows, float* margins, int vector_bytes) {
-  ParallelRanges(rows.n_rows, kBlockRows, [&](std::size_t begin, std::size_t end) {
-    auto const tiles = FindTiles(trees, rows, begin, end);
-    std::array<float, kBlockRows> sums{};
-    // The bundles are sorted by their output.
-    for (std::uint32_t first = 0, last = 0; first < trees.n_bundles; first = last) {
-      auto const output = trees.bundle_outputs[first];
-      while (last < trees.n_bundles && trees.bundle_outputs[last] == output) ++last;
-      auto* const column = margins + begin * trees.n_outputs + output;
-      for (std::size_t i = 0; i < end - begin; ++i) sums[i] = column[i * trees.n_outputs];
-      AddToBlock(trees, first, last, tiles.data(), end - begin, LoopFor(vector_bytes), sums.data());
-      for (std::size_t i = 0; i < end - begin; ++i) column[i * trees.n_outputs] = sums[i];
-    }
+  trees.Dispatch([&](auto sets, auto vectors) {
+    AddToRows<decltype(sets)::value, decltype(vectors)::value>(trees, rows, margins, vector_bytes);
   });
 }
 

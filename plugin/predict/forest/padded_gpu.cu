@@ -12,6 +12,11 @@ namespace {
 static_assert(kTileRows == kWarpSize, "Each lane must own a bank of its warp's tile.");
 constexpr int kMaxThreads = 512;
 
+/// What a row takes in its tile.
+SHARDWOOD_HD std::uint32_t WordsPerRow(PaddedView const& trees) {
+  return trees.n_used + (trees.leaf_vectors != nullptr ? trees.n_outputs : 0);
+}
+
 /// The whole block starts an asynchronous copy to shared memory. `n_words` is a multiple of 4.
 __device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
                            std::uint32_t n_words) {
@@ -23,7 +28,9 @@ __device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
 
 /// One thread for each row. The trees pass through shared memory in stages of `stage_bundles`
 /// bundles, with double buffering: the block walks one stage while the next is being copied. The
-/// two buffers come first in shared memory, followed by one tile of bins for each warp.
+/// two buffers come first in shared memory, followed by one tile for each warp. A tile holds the
+/// bins, and with vector leaves then the margins, as [output][row].
+template <bool kSets, bool kVectors>
 __global__ void __launch_bounds__(kMaxThreads)
     AddPaddedKernel(PaddedView const trees, RawView const rows, std::uint32_t stage_bundles,
                     float* margins) {
@@ -39,7 +46,8 @@ __global__ void __launch_bounds__(kMaxThreads)
 
   auto const row = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
   bool const has_row = row < rows.n_rows;  // A thread without a row still helps to copy.
-  auto* const bins = shared + 2 * stage_words + threadIdx.x / kTileRows * kTileRows * trees.n_used +
+  auto* const bins = shared + 2 * stage_words +
+                     threadIdx.x / kTileRows * kTileRows * WordsPerRow(trees) +
                      threadIdx.x % kTileRows;
   for (std::uint32_t index = 0; has_row && index < trees.n_used; ++index) {
     auto const used = trees.features[index];
@@ -51,6 +59,10 @@ __global__ void __launch_bounds__(kMaxThreads)
   auto* const row_margins = margins + row * trees.n_outputs;
   auto output = trees.bundle_outputs[0];
   float margin = has_row ? row_margins[output] : 0;
+  auto* const sums = reinterpret_cast<float*>(bins + trees.n_used * kTileRows);
+  for (std::uint32_t k = 0; kVectors && has_row && k < trees.n_outputs; ++k) {
+    sums[k * kTileRows] = row_margins[k];
+  }
   for (std::uint32_t first = 0, buffer = 0; first < trees.n_bundles;
        first += stage_bundles, buffer ^= 1) {
     __pipeline_wait_prior(0);
@@ -61,15 +73,22 @@ __global__ void __launch_bounds__(kMaxThreads)
     if (!has_row) continue;
     auto const* words = shared + buffer * stage_words;
     for (auto bundle = first; bundle < last; ++bundle, words += trees.BundleWords()) {
-      if (trees.n_outputs > 1 && trees.bundle_outputs[bundle] != output) {
+      if (!kVectors && trees.n_outputs > 1 && trees.bundle_outputs[bundle] != output) {
         row_margins[output] = margin;
         output = trees.bundle_outputs[bundle];
         margin = row_margins[output];
       }
-      margin = trees.AddBundle(words, bins, margin);
+      for (auto const leaf : trees.FindLeaves<kSets>(words, bins)) {
+        trees.AddLeaf<kVectors, kTileRows>(leaf, kVectors ? sums : &margin);
+      }
     }
   }
-  if (has_row) row_margins[output] = margin;
+  if (!has_row) return;
+  if constexpr (kVectors) {
+    for (std::uint32_t k = 0; k < trees.n_outputs; ++k) row_margins[k] = sums[k * kTileRows];
+  } else {
+    row_margins[output] = margin;
+  }
 }
 
 }  // namespace
@@ -82,8 +101,8 @@ bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, flo
   auto const& gpu = PropertiesOf(stream);
   auto const stage_bundles = std::max(1U, kStageWords / trees.BundleWords());
   auto const bytes = [&](std::size_t threads) {
-    return static_cast<int>((2 * stage_bundles * trees.BundleWords() + threads * trees.n_used) *
-                            sizeof(std::uint32_t));
+    auto const n_words = 2 * stage_bundles * trees.BundleWords() + threads * WordsPerRow(trees);
+    return static_cast<std::int64_t>(n_words * sizeof(std::uint32_t));
   };
   // Shrink the blocks until they fit in shared memory and every multiprocessor gets a block.
   std::size_t threads = kMaxThreads;
@@ -92,9 +111,12 @@ bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, flo
     threads /= 2;
   }
   if (bytes(threads) > gpu.shared_bytes_per_block) return false;
-  Launch(stream, AddPaddedKernel,
+  auto* const kernel = trees.Dispatch([](auto sets, auto vectors) {
+    return &AddPaddedKernel<decltype(sets)::value, decltype(vectors)::value>;
+  });
+  Launch(stream, kernel,
          {static_cast<unsigned>(DivRoundUp(rows.n_rows, threads)), static_cast<int>(threads),
-          bytes(threads)},
+          static_cast<int>(bytes(threads))},
          trees, rows, stage_bundles, margins);
   return true;
 }

@@ -47,8 +47,7 @@ template <Splits kSplits = Splits::kAny>
 SHARDWOOD_HD std::uint32_t GoesRight(ForestView const& forest, Node const& node, float value) {
   if (kSplits == Splits::kNumericAndPresent) return !(value < node.value);
   std::uint32_t const missing_right = IsNan(value) & node.extra & Node::kMissingRight;
-  // In a leaf, `extra` is a node id, whose low bits may look like flags.
-  if (kSplits == Splits::kAny && (node.extra & Node::kCategorical) != 0 && !node.IsLeaf()) {
+  if (kSplits == Splits::kAny && node.IsCategorical()) {
     return missing_right | IsInSet(forest.categories + (node.extra >> Node::kFlagBits), value);
   }
   return missing_right | (value >= node.value);
