@@ -49,4 +49,10 @@ typedef struct {
 XGB_DLL int ShardwoodPredictFromDense(BoosterHandle booster, ShardwoodDenseRows const* rows,
                                       float* out);
 
+/* Between these two calls on the main thread, a SIGINT reaches the program's handler as usual, and
+ * also makes that thread's "shard_hist" predictions fail at their next chunk of rows. The second
+ * returns 1 if a SIGINT has come, and otherwise 0. */
+XGB_DLL int ShardwoodStartWatchingSigint(void);
+XGB_DLL int ShardwoodStopWatchingSigint(void);
+
 #endif /* SHARDWOOD_PREDICT_H_ */

@@ -11,7 +11,10 @@ from xgboost.compat import import_cupy
 from . import _compat
 from ._compat import check_call, is_cudf_frame, is_cudf_pandas
 from ._gpu_arrays import arrays_of, describe_array
+from ._interrupt import interruptible
 from ._library import LIBRARY
+
+_predict_from_cuda_array = interruptible(LIBRARY.ShardwoodPredictFromCudaArray)
 
 
 def _is_on_gpu(data: Any) -> bool:
@@ -65,7 +68,7 @@ def _predict_on_gpu(
             request["base_margin"] = [describe_array(array) for array in margin_arrays]
         out = cupy.empty((n_rows, width) if strict_shape or width > 1 else n_rows, np.float32)
         request["out"] = out.__cuda_array_interface__
-    check_call(LIBRARY.ShardwoodPredictFromCudaArray(booster.handle, json.dumps(request).encode()))
+    check_call(_predict_from_cuda_array(booster.handle, json.dumps(request).encode()))
     return out if n_rows > 0 or _compat.EMPTY_PREDICTIONS_KEEP_THEIR_SHAPE else out.reshape(0, 0)
 
 

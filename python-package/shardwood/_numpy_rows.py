@@ -7,6 +7,7 @@ import numpy as np
 import xgboost
 
 from ._compat import check_call
+from ._interrupt import interruptible
 from ._library import LIBRARY
 
 
@@ -27,6 +28,8 @@ class _DenseRows(ctypes.Structure):
 
 _DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 _ROUNDS = range(2**31)
+_FEW_ROWS = 100  # These are one chunk, so watching for Ctrl-C would only add to their time.
+_predict_many_rows = interruptible(LIBRARY.ShardwoodPredictFromDense)
 
 
 def predict_if_plain(
@@ -62,5 +65,6 @@ def predict_if_plain(
     address = data.ctypes.data
     rows = _DenseRows(address, data.itemsize, n_rows, n_columns, missing, is_margin, begin, end)
     result = ctypes.byref(ctypes.c_float.from_buffer(out))
-    check_call(LIBRARY.ShardwoodPredictFromDense(booster.handle, ctypes.byref(rows), result))
+    predict = LIBRARY.ShardwoodPredictFromDense if n_rows <= _FEW_ROWS else _predict_many_rows
+    check_call(predict(booster.handle, ctypes.byref(rows), result))
     return out

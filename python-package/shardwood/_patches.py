@@ -24,6 +24,7 @@ from . import (
 )
 from ._chunks import unwrap
 from ._gpu_arrays import is_tensor
+from ._interrupt import interruptible
 from ._introspection import booster_info, configured_info
 from ._library import LIBRARY
 
@@ -139,6 +140,7 @@ def _with_notice(setter: Any) -> Any:
 _FIELD_SETTERS = [
     f"XGDMatrixSet{kind}" for kind in ("InfoFromInterface", "FloatInfo", "UIntInfo", "DenseInfo")
 ]
+_PREDICTORS = [f"XGBoosterPredictFrom{kind}" for kind in ("DMatrix", "Dense", "Columnar", "CSR")]
 _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     (_compat.XGBOOST_LIBRARY, "XGBoosterUpdateOneIter", LIBRARY.ShardwoodUpdateOneIter),
@@ -150,6 +152,10 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     *(
         (_compat.XGBOOST_LIBRARY, name, _with_notice(getattr(_compat.XGBOOST_LIBRARY, name)))
         for name in _FIELD_SETTERS
+    ),
+    *(
+        (_compat.XGBOOST_LIBRARY, name, interruptible(getattr(_compat.XGBOOST_LIBRARY, name)))
+        for name in _PREDICTORS
     ),
     (callback, "_allreduce_metric", _mean_over_workers),
     (CallbackContainer, "after_iteration", _after_iteration),

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "predict/forest/linked.h"
+#include "predict/scratch.h"
 #include "runtime/buffer.h"
 #include "runtime/for_each.h"
 
@@ -108,9 +109,11 @@ void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, flo
 #if SHARDWOOD_CUDA
   constexpr std::size_t kManyTrees = 8;
   constexpr std::size_t kFewRows = 4096;
-  constexpr std::size_t kMaxStoredLeaves = std::size_t{1} << 24;  // 64 MiB of scratch memory.
+  constexpr std::size_t kMaxLeafBytes = std::size_t{64} << 20;
   if (auto const n_trees = trees.end - trees.begin; stream.IsGpu() && n_trees >= kManyTrees) {
-    if (rows.n_rows < kFewRows && rows.n_rows * n_trees <= kMaxStoredLeaves) {
+    auto const leaf_bytes = rows.n_rows * n_trees * sizeof(float);
+    if (rows.n_rows < kFewRows && leaf_bytes <= kMaxLeafBytes &&
+        ScratchBytes(stream.GetDevice(), leaf_bytes) == leaf_bytes) {
       return AddLinkedByTree(stream, trees, rows, margins);
     }
     if (dense && gpu::AddLinkedInTiles(stream, trees, rows, margins)) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "predict/scratch.h"
 #include "runtime/buffer.h"
 #include "runtime/nvtx.h"
 
@@ -109,11 +110,25 @@ class RowDistributor {
   std::vector<DeviceChunk> chunks_;
 };
 
+std::size_t RowsPerChunk(Layout const& layout, Stream& owner, Table const& rows,
+                         std::size_t width) {
+  constexpr std::size_t kMostBytes = std::size_t{256} << 20;  // Of values and margins.
+  auto const row_bytes = (rows.Columns() + width) * sizeof(float);
+  auto const& devices = layout.Devices();
+  auto bytes = std::min(kMostBytes, DivRoundUp(rows.n_rows, layout.Shards().size()) * row_bytes);
+  if (devices.Size() > 1 || &devices.At(0) != &owner)
+    bytes = ScratchBytes(devices.Members(), bytes);
+  // The owner holds the gathered rows of a whole wave.
+  if (AsDense(rows) == nullptr) {
+    bytes = ScratchBytes(owner.GetDevice(), bytes * devices.Size()) / devices.Size();
+  }
+  return DivRoundUp(bytes, row_bytes);
+}
+
 }  // namespace
 
 void PredictResident(ExecutionContext& context, Job const& margins, Placement placement,
                      ResidentCall const& call) {
-  constexpr std::size_t kChunkCells = std::size_t{1} << 26;  // 256 MiB of values and margins.
   NvtxRange const nvtx{"predict device rows"};
   auto& owner = context.On(*call.owner);
   auto const n_rows = call.rows.n_rows;
@@ -135,9 +150,9 @@ void PredictResident(ExecutionContext& context, Job const& margins, Placement pl
       Repeat(owner, call.base_scores, n_rows, sums);
     }
     RowDistributor distributor{margins, owner, call.rows, layout->Devices(), sums};
-    auto const chunk_rows = std::min(DivRoundUp(n_rows, layout->Shards().size()),
-                                     DivRoundUp(kChunkCells, n_columns + margins.width));
+    auto const chunk_rows = RowsPerChunk(*layout, owner, call.rows, margins.width);
     for (std::size_t begin = 0; begin < n_rows; begin += chunk_rows) {
+      margins.check_interrupt();
       distributor.AddChunk(begin, std::min(begin + chunk_rows, n_rows));
     }
     distributor.RunWave();

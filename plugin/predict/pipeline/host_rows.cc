@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "predict/pipeline/async_copier.h"
+#include "predict/scratch.h"
 #include "runtime/buffer.h"
 #include "runtime/nvtx.h"
 #include "runtime/threads.h"
@@ -159,6 +160,7 @@ void HostRowPipeline::RunDirectly(Batch const& batch) const {
   if (block > kRowMultiple) block -= block % kRowMultiple;
   auto& cpu = layout_->Devices().At(0);
   ParallelRanges(batch.count, block, [&](std::size_t begin, std::size_t end) {
+    job_.check_interrupt();
     StreamScope const scope{cpu};
     RawView rows{end - begin, n_columns_};
     std::unique_ptr<float[]> cells;
@@ -183,14 +185,17 @@ void HostRowPipeline::RunStaged(Batch const& batch) const {
     return (end - begin + 1) * sizeof(std::uint64_t) + n_entries * sizeof(Entry);
   };
   auto const result_bytes = job_.width * sizeof(float);
+  auto const batch_bytes = std::max(bytes_of(0, batch.count), batch.count * (result_bytes + 1));
+  auto const chunk_bytes =
+      ScratchBytes(layout_->Devices().Members(), std::min(kChunkBytes, batch_bytes));
   auto const max_rows = std::clamp<std::size_t>(DivRoundUp(batch.count, layout_->Shards().size()),
-                                                1, MostChunkRows(job_));
-  // Each chunk takes as many rows as fit in `kChunkBytes`, but at least one and at most `max_rows`.
+                                                1, MostChunkRows(job_, chunk_bytes));
+  // Each chunk takes as many rows as fit in `chunk_bytes`, but at least one and at most `max_rows`.
   std::vector<StagedChunk> chunks;
   std::size_t max_bytes = 0;
   for (std::size_t begin = 0, end = 0; begin < batch.count; begin = end) {
     end = PartitionPoint(begin + 1, std::min(begin + max_rows, batch.count),
-                         [&](std::size_t row) { return bytes_of(begin, row + 1) <= kChunkBytes; });
+                         [&](std::size_t row) { return bytes_of(begin, row + 1) <= chunk_bytes; });
     chunks.push_back({begin, end, bytes_of(begin, end)});
     max_bytes = std::max(max_bytes, chunks.back().bytes);
   }
@@ -211,6 +216,7 @@ void HostRowPipeline::RunStaged(Batch const& batch) const {
     auto const& chunk = chunks[i];
     auto& slot = slots[i % slots.size()];
     slot.Finish();
+    job_.check_interrupt();
     StreamScope const scope{stream_of(i)};
     auto* const staged = slot.staged_rows.get();
     auto const rows = batch.page != nullptr

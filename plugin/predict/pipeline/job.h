@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "data/raw.h"
+#include "runtime/interrupt.h"
 #include "runtime/stream.h"
 
 namespace shardwood::predict {
@@ -22,14 +23,15 @@ struct Job {
   double nanoseconds_per_row = 0;  ///< A guess for one CPU thread. It affects only speed.
   /// Uploads what the job needs to the device of a stream, which must be current.
   std::function<Launcher(Stream&)> prepare;
+  InterruptCheck check_interrupt;  ///< Call it before each chunk.
 };
 
 /// The limit on the size of a chunk's rows, and on that of its results. A chunk of one row may
 /// exceed it.
 constexpr std::size_t kChunkBytes = std::size_t{16} << 20;
 
-/// How many rows a device may take at a time, given the size of their results and their work.
-std::size_t MostChunkRows(Job const& job);
+/// How many rows a device may take at a time, given their work and the limit on their results.
+std::size_t MostChunkRows(Job const& job, std::size_t chunk_bytes);
 
 /// Adds rows that were predicted on `stream` to the counters of `shardwood.stats()`.
 void CountRows(Stream const& stream, std::size_t n_rows);

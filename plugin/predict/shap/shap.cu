@@ -14,6 +14,7 @@
 //   of d d' H to the interaction of the two features.
 #include <algorithm>
 
+#include "predict/scratch.h"
 #include "predict/shap/shap.h"
 #include "runtime/buffer.h"
 #include "runtime/team.h"
@@ -290,9 +291,12 @@ void ComputeShap(Stream& stream, ShapView const& model, RawView const& rows, boo
 
   auto const n_slices =
       stream.IsGpu() ? std::clamp<std::size_t>(kWarps / tiling.Tiles(), 1, model.n_traversals) : 1;
-  auto const n_teams =
-      std::min<std::size_t>({tiling.Tiles() * n_slices, stream.IsGpu() ? kWarps : CpuThreads(),
-                             DivRoundUp(kMaxStackBytes, model.depth * sizeof(Frame))});
+  auto const team_bytes = model.depth * sizeof(Frame);
+  auto const most_teams =
+      std::min<std::size_t>(tiling.Tiles() * n_slices, stream.IsGpu() ? kWarps : CpuThreads());
+  auto const n_teams = DivRoundUp(
+      ScratchBytes(stream.GetDevice(), std::min(kMaxStackBytes, most_teams * team_bytes)),
+      team_bytes);
   Buffer<Frame> const stacks{stream, n_teams * model.depth};
   auto const traverse = [&]<bool kInteractions>(std::bool_constant<kInteractions>) {
     ForEachTeam(stream, n_teams,

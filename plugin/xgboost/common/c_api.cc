@@ -13,8 +13,10 @@
 #include "api/test_switches.h"
 #include "api/version.h"
 #include "runtime/error.h"
+#include "runtime/interrupt.h"
 #include "runtime/stats.h"
 #include "shardwood/c_api.h"
+#include "shardwood/predict.h"
 #include "xgboost/common/booster_base.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/dmatrix.h"
@@ -148,6 +150,13 @@ XGB_DLL int ShardwoodHasFeatureInfoOf(BoosterHandle booster, DMatrixHandle matri
     Deref(out) = static_cast<int>(names == info.feature_names && has_types);
   });
 }
+
+XGB_DLL int ShardwoodStartWatchingSigint() {
+  StartWatchingSigint();
+  return 0;
+}
+
+XGB_DLL int ShardwoodStopWatchingSigint() { return StopWatchingSigint() ? 1 : 0; }
 
 XGB_DLL int ShardwoodPromiseFieldNotices() {
   HashCache::TrustExpiry();
