@@ -113,6 +113,26 @@ std::vector<Communicator::Bytes> Communicator::AllGatherBytes(std::span<std::byt
   return all;
 }
 
+Communicator::Bytes Communicator::AllToAllBytes(std::vector<Bytes> for_rank) {
+  if (!IsDistributed()) return std::move(for_rank[0]);
+  RollCall({}, nullptr);
+  failed_ = true;
+  auto arrived = Scatter(std::move(for_rank));
+  failed_ = false;
+  AddStat(Stat::kWorldCalls);
+  return arrived;
+}
+
+Communicator::Bytes Communicator::Scatter(std::vector<Bytes> for_rank) {
+  Bytes arrived;
+  for (int rank = 0; rank < Size(); ++rank) {
+    for (auto const& block : Gather(for_rank[rank])) {
+      if (rank == Rank()) arrived.insert(arrived.end(), block.begin(), block.end());
+    }
+  }
+  return arrived;
+}
+
 void Communicator::Agree(std::map<std::string, std::string> const& facts) {
   std::ostringstream lines;
   for (auto const& [name, value] : facts) lines << name << "=" << value << "\n";

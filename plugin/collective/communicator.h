@@ -63,6 +63,10 @@ class Communicator {
   template <typename T>
   std::vector<std::vector<T>> AllGather(std::vector<T> own);
 
+  /// Sends `for_rank[r]` to worker r. Returns the items that have come for this one, in any order.
+  template <typename T>
+  std::vector<T> AllToAll(std::vector<std::vector<T>> for_rank);
+
   struct Comparison {
     bool all_equal;    ///< Every worker has given the same value.
     bool any_flagged;  ///< Some worker has set its flag.
@@ -86,6 +90,10 @@ class Communicator {
   /// NCCL could not start among the workers. Only exchange="nccl" tries it again.
   bool nccl_has_failed = false;
 
+ protected:
+  /// `AllToAll`. Unless it is overridden, every worker receives everything and keeps its own.
+  virtual Bytes Scatter(std::vector<Bytes> for_rank);
+
  private:
   virtual void Reduce(Op op, std::span<std::int64_t> values) = 0;
   virtual std::vector<Bytes> Gather(std::span<std::byte const> own) = 0;
@@ -94,6 +102,7 @@ class Communicator {
 
   Words RollCall(Words words, char const* own_error);
   std::vector<Bytes> AllGatherBytes(std::span<std::byte const> own);
+  Bytes AllToAllBytes(std::vector<Bytes> for_rank);
 
   bool running_ = false;  ///< Inside `RunCollectively`.
   bool failed_ = false;   ///< The error in flight is known to all, or the connection is lost.
@@ -112,6 +121,21 @@ std::vector<std::vector<T>> Communicator::AllGather(std::vector<T> own) {
     if (!bytes.empty()) std::memcpy(items.data(), bytes.data(), bytes.size());
   }
   return all;
+}
+
+template <typename T>
+std::vector<T> Communicator::AllToAll(std::vector<std::vector<T>> for_rank) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  std::vector<Bytes> blocks;
+  for (auto& each : for_rank) {
+    auto const items = std::move(each);  // Frees it as soon as it has been copied.
+    auto const bytes = std::as_bytes(std::span{items});
+    blocks.emplace_back(bytes.begin(), bytes.end());
+  }
+  auto const bytes = AllToAllBytes(std::move(blocks));
+  std::vector<T> arrived(bytes.size() / sizeof(T));
+  if (!bytes.empty()) std::memcpy(arrived.data(), bytes.data(), bytes.size());
+  return arrived;
 }
 
 }  // namespace shardwood

@@ -1,45 +1,16 @@
 #include "collective/socket_ring.h"
 
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <limits>
-#include <system_error>
+#include <numeric>
+#include <utility>
+
+#include "collective/socket_io.h"
 
 namespace shardwood {
 namespace {
 
-[[noreturn]] void FailWith(int code) { throw std::system_error{code, std::generic_category()}; }
-
-/// The bytes that a `send` or a `recv` has moved, given what it returned.
-std::size_t BytesMoved(ssize_t result) {
-  if (result == 0) FailWith(ECONNRESET);
-  if (result < 0 && errno != EAGAIN && errno != EINTR) FailWith(errno);
-  return std::max<ssize_t>(result, 0);
-}
-
-/// Sends and receives at once. If all workers sent first, large messages would block each other.
 void Exchange(SocketRing const& ring, std::span<std::byte const> out, std::span<std::byte> in) {
-  auto const wait_ms = static_cast<int>(std::clamp<std::int64_t>(
-      std::chrono::milliseconds{ring.timeout}.count(), -1, std::numeric_limits<int>::max()));
-  while (!out.empty() || !in.empty()) {
-    // `poll` passes over a negative descriptor.
-    std::array sockets{pollfd{out.empty() ? -1 : ring.next_socket, POLLOUT, 0},
-                       pollfd{in.empty() ? -1 : ring.previous_socket, POLLIN, 0}};
-    auto const n_ready = poll(sockets.data(), sockets.size(), wait_ms);
-    if (n_ready == 0) FailWith(ETIMEDOUT);
-    if (n_ready < 0 && errno != EINTR) FailWith(errno);
-    if (sockets[0].revents != 0) {
-      auto const sent = send(ring.next_socket, out.data(), out.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-      out = out.subspan(BytesMoved(sent));
-    }
-    if (sockets[1].revents != 0) {
-      in = in.subspan(BytesMoved(recv(ring.previous_socket, in.data(), in.size(), MSG_DONTWAIT)));
-    }
-  }
+  SendAndReceive(ring.next_socket, out, ring.previous_socket, in, ring.timeout);
 }
 
 int RankBefore(SocketRing const& ring, int distance) {
@@ -81,6 +52,30 @@ std::vector<std::vector<std::byte>> SocketRing::AllGather(std::span<std::byte co
   std::ranges::copy(own, all[rank].begin());
   PassAround(*this, [&](int owner) { return std::span{all[owner]}; });
   return all;
+}
+
+std::vector<std::byte> SocketRing::AllToAll(std::vector<std::vector<std::byte>> for_rank) const {
+  auto arrived = std::move(for_rank[rank]);
+  // A worker's blocks travel together, the nearest rank's first. Each stop takes off the first.
+  std::vector<std::uint64_t> sizes;
+  std::vector<std::byte> blocks;
+  for (int distance = 1; distance < size; ++distance) {
+    auto const block = std::move(for_rank[(rank + distance) % size]);
+    sizes.push_back(block.size());
+    blocks.insert(blocks.end(), block.begin(), block.end());
+  }
+  while (!sizes.empty()) {
+    auto const sent_sizes = sizes;
+    Exchange(*this, std::as_bytes(std::span{sent_sizes}), std::as_writable_bytes(std::span{sizes}));
+    auto const sent = std::exchange(blocks, {});
+    blocks.resize(std::reduce(sizes.begin(), sizes.end()));
+    Exchange(*this, sent, blocks);
+    auto const own_end = blocks.begin() + static_cast<std::ptrdiff_t>(sizes.front());
+    arrived.insert(arrived.end(), blocks.begin(), own_end);
+    blocks.erase(blocks.begin(), own_end);
+    sizes.erase(sizes.begin());
+  }
+  return arrived;
 }
 
 }  // namespace shardwood

@@ -1,9 +1,4 @@
-// Collectives between workers, over connections that XGBoost's communicator has made.
-//
-// XGBoost's own collectives can hang for ever when a worker dies. Its event loop marks a failed
-// read as done before it stores the error, so the caller may go on to the next step, which the
-// stopped loop never answers. That holds for 3.4 and 3.5. This ring does its waiting on the calling
-// thread.
+// Collectives between workers for many values, around the ring of XGBoost's connections.
 #pragma once
 
 #include <chrono>
@@ -17,7 +12,7 @@
 namespace shardwood {
 
 /// Each worker sends to the next rank, and receives from the previous one. The functions throw
-/// `std::system_error` if a connection is lost, or if no byte moves for the length of `timeout`.
+/// as `SendAndReceive`.
 struct SocketRing {
   int rank;
   int size;
@@ -29,6 +24,8 @@ struct SocketRing {
   void AllReduce(Op op, std::span<std::int64_t> values) const;
   /// Returns each worker's bytes, by rank.
   [[nodiscard]] std::vector<std::vector<std::byte>> AllGather(std::span<std::byte const> own) const;
+  /// Sends `for_rank[r]` to worker r. Returns all that has come for this one, joined in any order.
+  [[nodiscard]] std::vector<std::byte> AllToAll(std::vector<std::vector<std::byte>> for_rank) const;
 };
 
 }  // namespace shardwood

@@ -1,8 +1,9 @@
 // auc and aucpr of a matrix without queries: the exact area under one curve over all rows.
 //
 // The rows are never sorted together. Each device sorts its own into a `SortedList`. It then looks
-// its predictions up in the list of every other device, of any worker, one list at a time. That
-// tells each row where its step of the whole curve begins and ends, and so its share of the area.
+// its predictions up in the list of every other device, one list at a time. That tells each row
+// where its step of the whole curve begins and ends, and so its share of the area. In a distributed
+// job, each worker does that for one range of the predictions (auc_ranges.h).
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -10,6 +11,7 @@
 
 #include "collective/communicator.h"
 #include "metric/auc.h"
+#include "metric/auc_ranges.h"
 #include "metric/catalogue.h"
 #include "runtime/algorithms.h"
 #include "runtime/error.h"
@@ -35,47 +37,6 @@ struct WriteFixedPointWeights {
   }
 };
 
-/// Copies of the other workers' lists, in host memory.
-class OtherWorkersLists {
- public:
-  /// `lists` holds the list of each of this worker's devices.
-  OtherWorkersLists(Communicator& comm, DeviceGroup const& devices,
-                    std::vector<SortedList> const& lists) {
-    if (!comm.IsDistributed()) return;
-    // All workers must gather equally often, so one with fewer devices sends empty lists.
-    auto const n_lists = static_cast<std::size_t>(comm.AllReduceMax(devices.Size()));
-    for (std::size_t rank = 0; rank < n_lists; ++rank) {
-      auto const gather = [&]<typename T>(Buffer<T> SortedList::* part) {
-        return comm.AllGather(rank < lists.size() ? (lists[rank].*part).ToHost()
-                                                  : std::vector<T>{});
-      };
-      auto keys = gather(&SortedList::keys);
-      auto positives = gather(&SortedList::positives);
-      auto negatives = gather(&SortedList::negatives);
-      for (int other = 0; other < comm.Size(); ++other) {
-        if (other == comm.Rank() || keys[other].empty()) continue;
-        lists_.push_back(
-            {std::move(keys[other]), std::move(positives[other]), std::move(negatives[other])});
-      }
-    }
-  }
-
-  [[nodiscard]] std::size_t Size() const { return lists_.size(); }
-  [[nodiscard]] SortedList CopyTo(Stream& stream, std::size_t index) const {
-    auto const& list = lists_[index];
-    return {{stream, list.keys}, {stream, list.positives}, {stream, list.negatives}};
-  }
-
- private:
-  struct OnHost {
-    std::vector<std::uint64_t> keys;
-    std::vector<std::int64_t> positives;
-    std::vector<std::int64_t> negatives;
-  };
-
-  std::vector<OnHost> lists_;
-};
-
 /// Adds to the step of each of this device's rows what the rows of another list contribute to it.
 struct LookUp {
   std::uint64_t const* keys;
@@ -94,6 +55,7 @@ struct AreaOfRow {
   Curve curve;
   SortedListView own;
   CurveStep const* elsewhere;  ///< From `LookUp`. Null if there are no other lists.
+  CurveStep earlier_ranges;
   Terms<2> units;
 
   SHARDWOOD_HD Terms<2> operator()(std::size_t i, std::size_t) const {
@@ -101,7 +63,7 @@ struct AreaOfRow {
     auto const width = static_cast<double>(curve == Curve::kRoc ? row.negative : row.positive);
     if (width == 0) return {0, 0};
     auto const step = elsewhere != nullptr ? own.StepAt(i) + elsewhere[i] : own.StepAt(i);
-    return {width * step.Height(curve, units), width};
+    return {width * (step + earlier_ranges).Height(curve, units), width};
   }
 };
 
@@ -122,12 +84,13 @@ double AreaOfOutput(Communicator& comm, Curve curve, Fields const& fields,
         stream, SortedRows::Of(stream, n_rows, predictions.On(rank) + output, predictions.Width()),
         WeightSplitOf(fields, predictions, rank), output, units);
   });
-  OtherWorkersLists const remote{comm, devices, lists};
+  auto const earlier_ranges =
+      comm.IsDistributed() ? DealRowsByRange(comm, devices, &lists) : CurveStep{};
   auto const [area, width] =
       SumOverDevices<2>(comm, devices, 1, [&](int rank, Summation<2> const& sum) {
         auto const own = lists[rank].View();
         if (own.size == 0) return;
-        bool const alone = devices.Size() == 1 && remote.Size() == 0;
+        bool const alone = devices.Size() == 1;
         auto const elsewhere = Buffer<CurveStep>::Zeros(sum.stream, alone ? 0 : own.size);
         auto const look_up = [&](SortedList const& list) {
           ForEach(sum.stream, own.size, LookUp{own.keys, list.View(), elsewhere.Data()});
@@ -137,8 +100,7 @@ double AreaOfOutput(Communicator& comm, Curve curve, Fields const& fields,
           if (lists[other].keys.Size() > 0)
             look_up(lists[other].CopyTo(sum.stream, devices.At(other)));
         }
-        for (std::size_t i = 0; i < remote.Size(); ++i) look_up(remote.CopyTo(sum.stream, i));
-        sum.Add(own.size, AreaOfRow{curve, own, elsewhere.Data(), units});
+        sum.Add(own.size, AreaOfRow{curve, own, elsewhere.Data(), earlier_ranges, units});
       })[0];
   // One division, so that an unweighted ROC area is rounded only once.
   return std::min(area / (width * (curve == Curve::kRoc ? totals[0] : 1)), 1.0);
@@ -197,9 +159,13 @@ SortedList SortedList::Of(Stream& stream, SortedRows sorted, WeightSplit const& 
                                  n,
                                  list.positives.Data(),
                                  list.negatives.Data()});
-  ExclusiveSum(stream, list.positives.Span());
-  ExclusiveSum(stream, list.negatives.Span());
+  list.AddUpWeights(stream);
   return list;
+}
+
+void SortedList::AddUpWeights(Stream& stream) const {
+  ExclusiveSum(stream, positives.Span());
+  ExclusiveSum(stream, negatives.Span());
 }
 
 SortedList SortedList::CopyTo(Stream& stream, Stream& own) const {

@@ -112,6 +112,9 @@ struct SortedList {
   static SortedList Of(Stream& stream, SortedRows sorted, WeightSplit const& split,
                        std::size_t output, Terms<2> const& units);
 
+  /// Queues turning the rows' weights, and one last entry, into the prefix sums.
+  void AddUpWeights(Stream& stream) const;
+
   /// Queues copying this list to the device of `stream`. `own` is the stream that built it.
   [[nodiscard]] SortedList CopyTo(Stream& stream, Stream& own) const;
 

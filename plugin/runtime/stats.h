@@ -32,6 +32,7 @@ enum class Stat : std::uint8_t {
   kFieldHashes,
   kBytesStaged,
   kJoins,
+  kWorldBytes,
   kCount,
 };
 

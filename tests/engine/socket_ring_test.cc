@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <system_error>
@@ -61,6 +62,24 @@ TEST(SocketRing, GathersSharesOfAnySize) {
     ASSERT_EQ(all.size(), 4U);
     for (int rank = 0; rank < 4; ++rank) EXPECT_TRUE(all[rank] == share_of(rank));
   });
+}
+
+TEST(SocketRing, SendsEachBlockToItsOwnWorker) {
+  // Each byte of a block is its sender's rank.
+  auto const size_of = [](int from, int to) { return std::size_t{100'000} * ((from + to) % 3); };
+  for (int const size : {1, 2, 5}) {
+    OnRing(size, [&](SocketRing const& ring) {
+      std::vector<std::vector<std::byte>> blocks(size);
+      std::vector<std::byte> expected;
+      for (int other = 0; other < size; ++other) {
+        blocks[other].assign(size_of(ring.rank, other), static_cast<std::byte>(ring.rank));
+        expected.insert(expected.end(), size_of(other, ring.rank), static_cast<std::byte>(other));
+      }
+      auto arrived = ring.AllToAll(std::move(blocks));
+      std::ranges::sort(arrived);
+      EXPECT_TRUE(arrived == expected);
+    });
+  }
 }
 
 TEST(SocketRing, AWorkerThatLeavesIsAnErrorOnAllOthers) {
