@@ -33,6 +33,8 @@ enum class Stat : std::uint8_t {
   kBytesStaged,
   kJoins,
   kWorldBytes,
+  kCpuRowsRouted,
+  kCpuCategoriesSorted,
   kCount,
 };
 

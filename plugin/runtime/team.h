@@ -3,7 +3,6 @@
 // Only `.cu` files may include this.
 #pragma once
 
-#include <algorithm>
 #include <cstring>
 
 #include "runtime/for_each.h"
@@ -38,13 +37,6 @@ struct SoloTeam {
   template <typename T, typename Combiner>
   SHARDWOOD_HD static T Reduce(T value, Combiner const& /*combine*/) {
     return value;
-  }
-  /// Sorts by `<`, which must be a total order. Synchronises before and after.
-  template <typename T>
-  SHARDWOOD_HD static void Sort([[maybe_unused]] T* items, [[maybe_unused]] unsigned n) {
-#ifndef __CUDA_ARCH__
-    std::sort(items, items + n);
-#endif
   }
 };
 
@@ -88,6 +80,8 @@ struct WarpTeam {
     }
     return value;
   }
+  /// Only a warp has this. Sorts by `<`, which must be a total order. Synchronises before and
+  /// after.
   template <typename T>
   __device__ static void Sort(T* items, unsigned n) {
     __shared__ T tiles[kPerBlock][detail::kSortTileBytes / sizeof(T)];

@@ -7,6 +7,7 @@
 #include "tree/split/evaluator.h"
 #include "tree/split/scan.h"
 #include "tree/split/search_occupied.h"
+#include "tree/split/sort_categories.h"
 
 namespace shardwood {
 namespace {
@@ -97,7 +98,10 @@ struct SearchFeature {
       }
       sorted[category] = {IsNan(key) ? 0 : key, category};
     }
-    team.Sort(sorted, feature.n_bins);
+    if constexpr (Team::kSize > 1) team.Sort(sorted, feature.n_bins);
+#ifndef __CUDA_ARCH__
+    if constexpr (Team::kSize == 1) SortCategoriesOnCpu({sorted, feature.n_bins});
+#endif
     for (std::uint32_t target = 0; target < Targets(); ++target) {
       PrefixSums(
           team, feature.n_bins, [&](std::uint32_t i) { return cell(sorted[i].category, target); },
