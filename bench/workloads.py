@@ -1,7 +1,7 @@
-"""Synthetic data in the shapes of well-known public data sets, and two real sets enlarged."""
+"""The shapes of well-known public data sets and of everyday jobs, and two real sets enlarged."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+import everyday
 
 REAL_DATA = Path(os.environ.get("SHARDWOOD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 # XGBoost 3.4 and 3.5 have different defaults for max_cat_to_onehot.
@@ -30,7 +32,20 @@ class Workload:
     values_per_row: int = 0  # if set, the matrix is sparse
     real: str = ""  # a file in the folder of real data, repeated with jitter
     rounds: int = 100
+    draw: everyday.Draw | None = None  # if set, this makes the data, and `params` has the objective
+    last_categorical: int = 0  # with `draw`: trailing columns that are categories
 
+
+def _job(rows: int, columns: int, draw: everyday.Draw, rounds: int, **params: Any) -> Workload:
+    """An everyday job. It starts from XGBoost's defaults."""
+    defaults = {"objective": "reg:squarederror", "max_depth": 6, "learning_rate": 0.3}
+    return Workload(rows, columns, params=defaults | params, rounds=rounds, draw=draw)
+
+
+_BINARY: dict[str, Any] = {"objective": "binary:logistic"}
+_FRAUD = _BINARY | {"max_depth": 12, "subsample": 0.8, "colsample_bytree": 0.4}
+_DEMAND: dict[str, Any] = {"objective": "reg:tweedie", "grow_policy": "lossguide", "max_depth": 0}
+_FOREST: dict[str, Any] = {"max_depth": 10, "subsample": 0.7, "colsample_bynode": 0.3}
 
 WORKLOADS = {
     "higgs": Workload(11_000_000, 28),
@@ -52,6 +67,23 @@ WORKLOADS = {
     "sparse": Workload(1_000_000, 20_000, values_per_row=50, rounds=10),
     "letter": Workload(2_000_000, 16, classes=26, real="letter.csv.gz", rounds=30),
     "housing": Workload(2_000_000, 8, classes=0, real="housing.csv.gz"),
+    "medium": _job(100_000, 50, everyday.two_classes, 100, **_BINARY),
+    "million": _job(1_000_000, 100, everyday.regression, 100),
+    "fraud": _job(590_000, 430, everyday.fraud, 50, **_FRAUD, learning_rate=0.02),
+    "clicks": replace(
+        _job(10_000_000, 39, everyday.clicks, 20, **_BINARY, max_depth=8),
+        last_categorical=len(everyday.CLICK_LEVELS),
+    ),
+    "demand": _job(
+        20_000_000, 40, everyday.counts, 15, **_DEMAND, max_leaves=1023, learning_rate=0.05
+    ),
+    "pixels": _job(70_000, 784, everyday.pixels, 20, objective="multi:softprob", num_class=10),
+    "targets": _job(200_000, 100, everyday.many_targets, 15),
+    "vector-leaves": _job(
+        200_000, 100, everyday.many_targets, 15, multi_strategy="multi_output_tree"
+    ),
+    "forest": _job(500_000, 60, everyday.regression, 10, **_FOREST, num_parallel_tree=20),
+    "dart": _job(500_000, 50, everyday.two_classes, 60, **_BINARY, booster="dart", rate_drop=0.1),
 }
 
 
@@ -65,6 +97,9 @@ def make(
         X, y, own = (_sparse if shape.values_per_row else _real)(shape, rows, seed)
         return X, y, BASE_PARAMS | own
     rng = xp.random.default_rng(seed)
+    if shape.draw:
+        X, y = shape.draw(xp, rng, (rows, columns))
+        return X, y.astype(xp.float32), BASE_PARAMS | shape.params
     X = rng.standard_normal((rows, columns), dtype=xp.float32)
     if shape.categorical:  # The score below is of each category's random effect.
         levels = xp.asarray(np.geomspace(10, 1000, columns).round())
@@ -101,8 +136,9 @@ def make(
 def matrix_arguments(name: str, rows: int) -> dict[str, Any]:
     """What a DMatrix of this workload needs beside `X` and `y`."""
     shape = WORKLOADS[name]
-    if shape.categorical:
-        return {"feature_types": ["c"] * shape.columns, "enable_categorical": True}
+    if n_categorical := shape.columns if shape.categorical else shape.last_categorical:
+        types = ["q"] * (shape.columns - n_categorical) + ["c"] * n_categorical
+        return {"feature_types": types, "enable_categorical": True}
     if shape.group_size:
         rng = np.random.default_rng(0)
         return {"qid": np.sort(rng.integers(rows // shape.group_size, size=rows))}
