@@ -84,7 +84,7 @@ void DeviceGroup::RunTogether(Communicator& comm,
     GroupRank self{shared, rank};
     try {
       step(self);
-    } catch (Rendezvous::Abandoned const&) {
+    } catch (Rendezvous::Abandoned const&) {  // NOLINT(bugprone-empty-catch)
       // The rank that has failed reports why.
     }
   };
