@@ -1,7 +1,7 @@
 """The matrices that an estimator on Shardwood builds, be it XGBoost's class or ours."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,7 +22,7 @@ _stock_fit_classifier = xgboost.XGBClassifier.fit
 wants_stock_matrix = ContextVar("wants_stock_matrix", default=False)
 # From `configure_fit` to `create_dmatrix`, which one `fit` calls in that order.
 _continues_model = ContextVar("continues_model", default=False)
-_PLACEMENT_PARAMETERS = ("n_gpus", "gpu_ids", "n_shards", "max_gpu_memory", "device")
+PLACEMENT_PARAMETERS = ("n_gpus", "gpu_ids", "n_shards", "max_gpu_memory", "device")
 
 
 class _BinaryLabels:
@@ -52,7 +52,13 @@ def _is_ours(estimator: XGBModel) -> bool:
 
 def _placement_of(estimator: XGBModel) -> dict[str, Any]:
     given = vars(estimator) | getattr(estimator, "kwargs", {})
-    return {name: given.get(name) for name in _PLACEMENT_PARAMETERS}
+    return {name: given.get(name) for name in PLACEMENT_PARAMETERS}
+
+
+def has_foreign_callback(callbacks: Iterable[Any] | None) -> bool:
+    """Whether any callback is from a package other than XGBoost and Shardwood."""
+    packages = {type(each).__module__.partition(".")[0] for each in callbacks or ()}
+    return bool(packages - {"xgboost", "shardwood"})
 
 
 def _may_need_values(estimator: XGBModel) -> bool:
@@ -62,12 +68,11 @@ def _may_need_values(estimator: XGBModel) -> bool:
         return True
     # XGBoost's own classes give `shard_hist` a full DMatrix, so a callback may count on one: it
     # could change max_bin or the tree method.
-    packages = {type(each).__module__.partition(".")[0] for each in estimator.callbacks or ()}
     is_promised = estimator.tree_method == "shard_hist" and not _is_ours(estimator)
-    return is_promised and bool(packages - {"xgboost", "shardwood"})
+    return is_promised and has_foreign_callback(estimator.callbacks)
 
 
-def _by_xgboost[T](work: Callable[[], T]) -> T:
+def by_xgboost[T](work: Callable[[], T]) -> T:
     token = wants_stock_matrix.set(True)
     try:
         return work()
@@ -81,10 +86,10 @@ def _on_shards_or_stock[T](
     """Leave to XGBoost's DMatrix the input that only it can read, such as the path of a file."""
     if not runs_on_shardwood(estimator):
         count_matrix("XGBoost: its estimator does not run on Shardwood")
-        return _by_xgboost(stock)
+        return by_xgboost(stock)
     if collective.is_distributed():
         # All workers must build the same kind of matrix, whatever their own input.
-        return on_shards() if _is_ours(estimator) else _by_xgboost(stock)
+        return on_shards() if _is_ours(estimator) else by_xgboost(stock)
     try:
         result = on_shards()
     except (TypeError, ValueError) as error:
@@ -94,7 +99,7 @@ def _on_shards_or_stock[T](
         return result
     count_refused_matrix(refusal)
     try:
-        return _by_xgboost(stock)
+        return by_xgboost(stock)
     except (TypeError, ValueError):
         # Bad input gets the error of the package that the class is from.
         if _is_ours(estimator):
