@@ -1,6 +1,9 @@
-"""Tells which estimators run on Shardwood: those that ask for it, and the accelerator's."""
+"""Tells what runs on Shardwood: whatever asks for it, and what the accelerator takes."""
 
-from xgboost import XGBModel, collective
+import json
+from typing import Any
+
+from xgboost import Booster, XGBModel, collective
 
 accelerator_is_on = False
 
@@ -8,6 +11,33 @@ accelerator_is_on = False
 def accelerator_applies() -> bool:
     """The accelerator leaves a distributed job alone, since the other workers may not have it."""
     return accelerator_is_on and not collective.is_distributed()
+
+
+def stored_choice(booster: Booster | None) -> dict[str, Any]:
+    """Return the parameters of a booster that decide who grows its trees."""
+    if booster is None:
+        return {}
+    config = json.loads(booster.save_config())["learner"]["gradient_booster"]
+    if config["name"] == "gblinear":
+        return {"booster": "gblinear"}
+    params = config["gbtree_train_param"]
+    return {
+        "tree_method": "shard_hist" if "shard_param" in config else params["tree_method"],
+        "updater": params["updater_seq"] if config["specified_updater"] else None,
+        "device": "sycl" if "sycl" in params["updater_seq"] else None,
+    }
+
+
+def why_left_to_xgboost(params: dict[str, Any], model: Booster | None = None) -> str | None:
+    """Name the setting that the accelerator does not take: in `params`, or else in the model."""
+    params = stored_choice(model) | {name: v for name, v in params.items() if v is not None}
+    if params.get("booster") == "gblinear":
+        return "booster=gblinear"
+    if params.get("updater") and "grow_shard_hist" not in params["updater"]:
+        return f"updater={params['updater']}"
+    if params.get("tree_method", "auto") not in ("auto", "hist", "shard_hist"):
+        return f"tree_method={params['tree_method']}"
+    return "device=sycl" if str(params.get("device")).startswith("sycl") else None
 
 
 def tree_method_of(estimator: XGBModel) -> str:
@@ -28,10 +58,12 @@ def asks_for_shardwood(estimator: XGBModel) -> bool:
 
 def runs_on_shardwood(estimator: XGBModel) -> bool:
     """The same rule as the booster's, which does not exist yet when a fit builds its matrices."""
+    params = {
+        "booster": estimator.booster,
+        "updater": updater_of(estimator),
+        "tree_method": tree_method_of(estimator),
+        "device": estimator.device,
+    }
     return asks_for_shardwood(estimator) or (
-        accelerator_applies()
-        and tree_method_of(estimator) in ("auto", "hist")
-        and not updater_of(estimator)
-        and estimator.booster != "gblinear"
-        and not (estimator.device or "").startswith("sycl")
+        accelerator_applies() and not why_left_to_xgboost(params)
     )

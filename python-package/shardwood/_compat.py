@@ -150,12 +150,15 @@ class DaskNames:
         importlib.import_module("xgboost.dask")  # Without Dask, this error names the cause.
         self.check_distributed_params = _find("core", "_check_distributed_params")
         self.direct_predict = _find("dask", "_direct_predict_impl")
-        self.get_client = _find("dask", "_get_client")
         self.get_model_future = _find("dask", "_get_model_future")
         self.infer_predict_output = _find("dask", "_infer_predict_output")
         self.maybe_dataframe = _find("dask", "_maybe_dataframe")
         self.objective_decorator = _find("sklearn", "_objective_decorator")
         self.wrap_evaluation_matrices = _find("sklearn", "_wrap_evaluation_matrices")
+        self.stock_client_sync = _find("dask", "DaskScikitLearnBase._client_sync")
+        self.stock_inplace_predict_async = _find("dask", "_inplace_predict_async")
+        self.stock_predict_async = _find("dask", "_predict_async")
+        self.stock_train_async = _find("dask", "_train_async")
         _require("dask", "DaskDMatrix", "_map_local_data")
         _require("dask", "DaskScikitLearnBase", "_predict_async", "_apply_async")
         _require("dask", "DaskScikitLearnBase", "_get_iteration_range", "_set_evaluation_result")
@@ -171,6 +174,22 @@ class DaskNames:
         self.address_from_dask_config = (
             _find("dask.utils", "get_address_from_user") if VERSION < (3, 5) else None
         )
+
+    @staticmethod
+    def replace(
+        *, train_async: Any, predict_async: Any, inplace_predict_async: Any, client_sync: Any
+    ) -> None:
+        """Put other functions in the place of the four whose names here begin with `stock_`."""
+        module: Any = importlib.import_module("xgboost.dask")
+        module._train_async = train_async
+        module._predict_async = predict_async
+        module._inplace_predict_async = inplace_predict_async
+        module.DaskScikitLearnBase._client_sync = client_sync
+
+    @staticmethod
+    def reference_id(matrix: Any) -> int | None:
+        """Return the `id` of the `ref` that a `DaskQuantileDMatrix` was given."""
+        return matrix._ref
 
     @staticmethod
     def set_booster(estimator: xgboost.XGBModel, booster: xgboost.Booster) -> None:

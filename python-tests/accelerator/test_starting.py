@@ -154,20 +154,45 @@ print(scores[0] == scores[1], len(set(scores[0])))
     assert python(script).stdout == "True 2\n"
 
 
-def test_a_job_of_xgboosts_dask_stays_xgboosts_and_is_reported(python):
-    script = """
+@pytest.mark.parametrize(
+    ("tree_method", "training", "rounds"),
+    [
+        ("hist", "Shardwood", "Shardwood, cpu"),
+        ("approx", "XGBoost: tree_method=approx", "XGBoost: tree_method=approx"),
+    ],
+)
+def test_a_job_of_xgboosts_dask_is_reported(python, tree_method, training, rounds):
+    script = f"""
 import dask.array as da, distributed, xgboost.dask
 if __name__ == "__main__":
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = dict(threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with distributed.Client(n_workers=2, **options) as client:
         X = da.random.default_rng(0).random((400, 3), chunks=(50, 3))
-        model = xgboost.dask.DaskXGBRegressor(n_estimators=4, device="cpu").fit(X, X[:, 0])
+        settings = dict(n_estimators=4, device="cpu", tree_method="{tree_method}")
+        model = xgboost.dask.DaskXGBRegressor(**settings).fit(X, X[:, 0])
         print(abs(model.predict(X) - X[:, 0]).mean().compute() < 0.1)
 """
     child = python(script, "-m", "shardwood.accel", "--report", "script.py")
-    rounds = {where: n for (what, where), n in report_of(child).items() if what == "rounds"}
+    report = report_of(child)
     assert child.stdout == "True\n"
-    assert rounds == {"XGBoost: a distributed job, for which there is shardwood.dask": 8}
+    assert {key: n for key, n in report.items() if key[0] in ("rounds", "Dask trainings")} == {
+        ("Dask trainings", training): 1,
+        ("rounds", rounds): 8,
+    }
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "install(); assert not {'dask', 'pyspark'} & set(sys.modules); import xgboost.dask",
+        "import xgboost.dask; install()",
+        "install(); import shardwood.dask, xgboost.dask",
+    ],
+)
+def test_xgboosts_dask_is_taken_over_whenever_it_is_imported(python, imports):
+    script = f"import sys; from shardwood.accel import install\n{imports}\n"
+    child = python(script + "print(xgboost.dask._train_async.__module__)")
+    assert child.stdout == "shardwood.accel._dask\n"
 
 
 def test_a_child_whose_xgboost_does_not_fit_goes_on_with_a_warning(python):

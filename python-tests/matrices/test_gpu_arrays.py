@@ -171,13 +171,20 @@ def test_prediction_names_the_stream_of_the_arrays_gpu(on_prediction):
     assert current_gpus == [0]
 
 
-@pytest.mark.parametrize("module", ["shardwood._chunks", "shardwood.dask._blocks"])
-def test_copies_to_the_host_follow_the_stream_of_the_arrays_gpu(request, module):
-    to_host = pytest.importorskip(module).to_host  # Dask must not meet the stand-in at its import.
+def test_copies_to_the_host_follow_the_stream_of_the_arrays_gpu(fake_cupy):
+    X, _ = make_regression(5)
+    np.testing.assert_array_equal(_chunks.to_host(Array(X, gpu=1)), X)
+    np.testing.assert_array_equal(_chunks.to_host(SparseArray(X, gpu=1)).toarray(), X)
+
+
+def test_dask_leaves_a_dense_chunk_on_its_gpu_and_fetches_a_sparse_one(request):
+    # Dask must not meet the stand-in at its import.
+    prepare = pytest.importorskip("shardwood.dask._blocks").with_sliceable_rows
     request.getfixturevalue("fake_cupy")
     X, _ = make_regression(5)
-    np.testing.assert_array_equal(to_host(Array(X, gpu=1)), X)
-    np.testing.assert_array_equal(to_host(SparseArray(X, gpu=1)).toarray(), X)
+    dense = Array(X, gpu=1)
+    assert prepare(dense) is dense
+    np.testing.assert_array_equal(prepare(SparseArray(X, gpu=1)).toarray(), X)
 
 
 @pytest.mark.gpu

@@ -429,7 +429,7 @@ def test_bad_input_is_refused_by_name(client):
     ragged = dX.map_blocks(lambda block: block[:, : 3 + (len(block) > 1)], meta=X[:0])
     with pytest.raises(ValueError, match=r"number 1 has .*\(4,\), but number 2 has .*\(3,\)"):
         sdask.DaskDMatrix(client, ragged, dy)
-    with pytest.raises(TypeError, match=r"not a xgboost\.dask\.DaskDMatrix"):
-        sdask.train(client, CPU, xgboost.dask.DaskDMatrix(client, dX, dy))
+    with pytest.raises(TypeError, match="takes a DaskDMatrix, not a DMatrix"):
+        sdask.train(client, CPU, xgb.DMatrix(X, y))
     with pytest.raises(ValueError, match="shard_timeout must be a positive"):
         sdask.train(client, CPU | {"shard_timeout": -1}, sdask.DaskDMatrix(client, dX, dy))

@@ -12,8 +12,9 @@ pytest.importorskip("distributed")
 
 import distributed
 
+import shardwood
 from clusters import chunked, cluster_of, train_on
-from shardwood import _machine
+from shardwood import _machine, _workers
 from shardwood import dask as sdask
 from shardwood.dask import _gpus
 from support import REFERENCE, make_regression, model_of, shard_param, train
@@ -37,7 +38,7 @@ X, Y = make_regression(200)
     ],
 )
 def test_no_gpu_is_dealt_twice(seen, expected):
-    assert _gpus.deal_gpus(seen) == expected
+    assert _workers.deal_gpus(seen) == expected
 
 
 def test_uuids_keep_their_zero_bytes(monkeypatch):
@@ -62,9 +63,21 @@ def test_real_gpus_have_different_uuids():
     assert 0 < len(uuids) == len(set(uuids) - {bytes(16)})
 
 
+def build_matrices_on_cpu(dask_worker):
+    """Note the GPUs that each matrix is meant for."""
+    plain_init = shardwood.ShardedDMatrix.__init__
+
+    def init(matrix, data, **options):
+        dask_worker.meant = options.get("gpu_ids", "")
+        plain_init(matrix, data, **options | {"n_gpus": 0})
+
+    shardwood.ShardedDMatrix.__init__ = init
+
+
 @pytest.fixture(scope="module")
 def client():
     with cluster_of(2) as client:
+        client.run(build_matrices_on_cpu)
         yield client
 
 
@@ -79,11 +92,13 @@ def show_gpus(client, *views):
 
 
 def gpus_in_training(client, params, **options):
-    """Return the booster, and the `gpu_ids` with which each worker began."""
+    """Return the booster, and the `gpu_ids` with which each worker's matrix and booster began."""
 
     class NoteAndTakeCpu(xgb.callback.TrainingCallback):
         def before_training(self, model):
-            distributed.get_worker().noted = _gpus.settings_of(model)["gpu_ids"]
+            worker = distributed.get_worker()
+            worker.noted = _workers.settings_of(model)["gpu_ids"]
+            assert vars(worker).pop("meant") == worker.noted
             model.set_param("n_gpus", 0)
             return model
 
@@ -170,10 +185,9 @@ def test_workers_predict_on_their_own_gpus(client):
 
 def test_a_worker_copies_a_booster_once_and_frees_the_copy_with_it(monkeypatch):
     booster = train(REFERENCE, xgb.DMatrix(X, Y))
-    monkeypatch.setattr(distributed, "get_worker", lambda: SimpleNamespace(id="this"))
     monkeypatch.setattr(xgb.Booster, "set_param", lambda *_: None)  # There may be no GPU 1.
-    assert _gpus.on_own_gpus(booster, {"other": "0"}) is booster
-    twin = weakref.ref(_gpus.on_own_gpus(booster, {"this": "1"}))
-    assert _gpus.on_own_gpus(booster, {"this": "1"}) is twin() is not booster
+    assert _gpus.on_own_gpus(booster, {}) is booster
+    twin = weakref.ref(_gpus.on_own_gpus(booster, {"gpu_ids": "1"}))
+    assert _gpus.on_own_gpus(booster, {"gpu_ids": "1"}) is twin() is not booster
     del booster
     assert twin() is None

@@ -45,18 +45,13 @@ def with_our_method(function):
     return call
 
 
-class MatrixWithReference(sdask.DaskDMatrix):
-    def __init__(self, *args, ref=None, **kwargs):
-        super().__init__(*args, **kwargs)
-
-
 @pytest.fixture
 def ours(helpers, monkeypatch):
     """The helpers, with `shardwood.dask` for `xgboost.dask`, and `shard_hist` for `hist`."""
     names = {name: getattr(sdask, name) for name in sdask.__all__}
     for name in ("train", "DaskXGBRegressor", "DaskXGBClassifier"):
         names[name] = with_our_method(names[name])
-    module = types.SimpleNamespace(**names, DaskQuantileDMatrix=MatrixWithReference)
+    module = types.SimpleNamespace(**names)
     monkeypatch.setattr(helpers, "dxgb", module)
     if XGBOOST_RELEASE >= (3, 5):
         # It pins partitions to workers, so that stock's results repeat. Ours do anyway.

@@ -24,13 +24,15 @@ the cause, and returns the `WorkerError` to raise. It returns None if all failur
 a worker has then died or stalled.
 
 Inside the communicator, `all_gather(value)` returns every worker's value. `versions()` must be the
-same on the driver and on the workers.
+same on the driver and on the workers. A driver that can ask its workers for their GPUs beforehand,
+as Dask's does, may deal them itself with `deal_gpus`.
 """
 
 from ._all_gather import all_gather
 from ._failure import Failure, WorkerError, blame, name_workers
+from ._gpus import asked_placement, deal_gpus, gpu_params, leaves_gpus_open, settings_of
 from ._job import DEFAULT_TIMEOUT, Job, Share, runs_on_shardwood, versions, with_defaults
-from ._parts import Part
+from ._parts import Part, join, take, without_rows
 from ._train import train
 
 __all__ = [
@@ -41,10 +43,18 @@ __all__ = [
     "Share",
     "WorkerError",
     "all_gather",
+    "asked_placement",
     "blame",
+    "deal_gpus",
+    "gpu_params",
+    "join",
+    "leaves_gpus_open",
     "name_workers",
     "runs_on_shardwood",
+    "settings_of",
+    "take",
     "train",
     "versions",
     "with_defaults",
+    "without_rows",
 ]

@@ -8,8 +8,12 @@ Start it in any of four ways:
 - ``SHARDWOOD_ACCEL=1``, in the environment
 """
 
+import functools
+import importlib
 import os
 from typing import Any
+
+from _shardwood_startup import after_import
 
 from .. import _choice
 from .._child_processes import ACCEL_VARIABLE, pass_on
@@ -21,8 +25,20 @@ from ._report import report
 __all__ = ["install", "report"]
 
 
+def _take_over(module: str) -> None:
+    importlib.import_module(module, __name__).take_over()
+
+
+@functools.cache
+def _await_cluster_packages() -> None:
+    """Importing Dask or PySpark takes seconds, so each is taken over only if the program does."""
+    after_import("xgboost.dask", lambda: _take_over("._dask"))
+    after_import("xgboost.spark", lambda: _take_over("._spark"))
+
+
 def _switch(is_on: bool) -> None:
     _matrices.replace_constructors()
+    _await_cluster_packages()
     _choice.accelerator_is_on = is_on
     check_call(LIBRARY.ShardwoodSetAccelerator(is_on))
 

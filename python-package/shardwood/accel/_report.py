@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import json
 import os
 import shutil
 import sys
@@ -15,6 +14,7 @@ from xgboost import Booster, DMatrix, collective
 
 from .. import _tally
 from .._child_processes import pass_on
+from .._choice import why_left_to_xgboost
 from .._introspection import booster_info
 
 # Names the folder in which the workers of a process that reports leave their counts.
@@ -22,18 +22,10 @@ _FOLDER_VARIABLE = "SHARDWOOD_ACCEL_COUNTS"
 
 
 def _why_stock(booster: Booster) -> str:
-    config = json.loads(booster.save_config())["learner"]["gradient_booster"]
-    if config["name"] == "gblinear":
-        return "booster=gblinear"
-    params = config["gbtree_train_param"]
-    if config["specified_updater"]:
-        return f"updater={params['updater_seq']}"
-    if params["tree_method"] not in ("auto", "hist"):
-        return f"tree_method={params['tree_method']}"
+    if reason := why_left_to_xgboost({}, booster):
+        return reason
     if collective.is_distributed():
         return "a distributed job, for which there is shardwood.dask"
-    if "sycl" in params["updater_seq"]:
-        return "device=sycl"
     return "the booster is older than the accelerator"
 
 

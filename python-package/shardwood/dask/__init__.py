@@ -3,7 +3,10 @@
 The names and their arguments are those of ``xgboost.dask``.
 """
 
-from ._cluster import WorkerError, load_plugin
+from xgboost.dask import CommunicatorContext
+
+from .._workers import WorkerError
+from ._cluster import load_plugin
 from ._estimators import (
     DaskXGBClassifier,
     DaskXGBRanker,
@@ -11,12 +14,14 @@ from ._estimators import (
     DaskXGBRFClassifier,
     DaskXGBRFRegressor,
 )
-from ._matrix import DaskDMatrix
+from ._matrix import DaskDMatrix, DaskQuantileDMatrix
 from ._predict import inplace_predict, predict
 from ._train import train
 
 __all__ = [
+    "CommunicatorContext",
     "DaskDMatrix",
+    "DaskQuantileDMatrix",
     "DaskXGBClassifier",
     "DaskXGBRFClassifier",
     "DaskXGBRFRegressor",

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from distributed import Client, Future
 
-from ._blocks import categories_of, join, outline, take, to_host, with_categories
+from .._chunks import to_host
+from .._workers import join, take
+from ._blocks import categories_of, outline, with_categories, with_sliceable_rows
 
 
 @dataclasses.dataclass
@@ -33,11 +35,16 @@ def _describe(head: Any) -> str:
     return f"a {type(head).__name__} with rows of shape {head.shape[1:]}"
 
 
-async def compute_chunks(client: Client, name: str, collection: Any) -> Chunks:
+def compute_blocks(client: Client, collection: Any) -> list[Future]:
+    """Return the collection's chunks, each with all columns."""
     if isinstance(collection, da.Array) and collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
-    computed = client.compute(list(np.ravel(collection.to_delayed())))
-    blocks = client.map(to_host, computed)
+    return client.compute(list(np.ravel(collection.to_delayed())))
+
+
+async def survey_chunks(client: Client, name: str, computed: list[Future]) -> Chunks:
+    # The features stay on their GPU. XGBoost keeps the other fields in host memory.
+    blocks = client.map(with_sliceable_rows if name == "data" else to_host, computed)
     sizes, heads = zip(*await client.gather(client.map(outline, blocks)), strict=True)
     chunks = Chunks(blocks, np.cumsum([0, *sizes]), list(heads))
     first, *others = chunks.filled()

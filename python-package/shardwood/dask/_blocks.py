@@ -1,4 +1,4 @@
-"""Rows of one chunk, be it a NumPy array, a SciPy matrix or a pandas object."""
+"""Rows of one chunk, be it an array, a sparse matrix or a frame, on the host or on a GPU."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,35 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from xgboost.compat import concat
 
-from .._compat import is_cudf_frame, is_cudf_series
-from .._gpu_arrays import on_gpu_of
-
-# The chunks of "data", "label" and the other fields that hold the same rows.
-type Part = dict[str, Any]
+from .._chunks import unwrap
+from .._compat import is_cudf_frame
+from .._workers import Part, join, take, without_rows
 
 
-def to_host(block: Any) -> Any:
-    """Return the chunk in a form that any build of XGBoost reads, and whose rows can be cut."""
-    if is_cudf_frame(block) or is_cudf_series(block):
-        return block.to_pandas()
-    if type(block).__module__.startswith("cupy"):
-        with on_gpu_of(block):
-            block = block.get()
+def with_sliceable_rows(block: Any) -> Any:
+    """Return a sparse chunk as CSR on the host, where the shards read it. Leave the others."""
+    if type(block).__module__.startswith("cupyx"):
+        block = unwrap(block)
     return sparse.csr_matrix(block) if sparse.issparse(block) else block
-
-
-def take(block: Any, rows: slice | np.ndarray) -> Any:
-    return getattr(block, "iloc", block)[rows]
-
-
-def join(blocks: Sequence[Any]) -> Any:
-    # An empty chunk's dtypes are often a guess, which must not spread to the others.
-    filled = [block for block in blocks if block.shape[0] > 0] or blocks[:1]
-    if isinstance(filled[0], np.ndarray) and filled[0].size == 0:
-        return filled[0].copy()  # An unpickled one may be misaligned, which XGBoost refuses.
-    return filled[0] if len(filled) == 1 else concat(filled)
 
 
 def take_part(part: Part, rows: slice | np.ndarray) -> Part:
@@ -46,18 +28,19 @@ def join_parts(parts: Sequence[Part]) -> Part:
 
 
 def outline(block: Any) -> tuple[int, Any]:
-    """Return the number of rows, and the chunk without them."""
-    return block.shape[0], take(block, slice(0)).copy()
+    """Return the number of rows, and the chunk without them, in host memory."""
+    return block.shape[0], without_rows(block)
 
 
 def categories_of(block: Any) -> dict[Any, pd.Index]:
+    block = without_rows(block) if is_cudf_frame(block) else block
     dtypes = block.dtypes.items() if isinstance(block, pd.DataFrame) else ()
     return {
         name: dtype.categories for name, dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)
     }
 
 
-def with_categories(frame: pd.DataFrame, categories: dict[Any, pd.Index]) -> pd.DataFrame:
+def with_categories(frame: Any, categories: dict[Any, pd.Index]) -> Any:
     frame = frame.copy(deep=False)
     for name, known in categories.items():
         frame[name] = frame[name].astype("category").cat.set_categories(known)

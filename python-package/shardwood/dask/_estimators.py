@@ -4,18 +4,28 @@ XGBoost's have no hook for the matrix type or the training function. So these in
 methods, and override the coroutines that those call.
 """
 
-from collections.abc import Awaitable
+import functools
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import dask.dataframe as dd
 import numpy as np
 import xgboost
 import xgboost.dask as stock
+from distributed import Client
 
-from .._compat import configure_fit, dask_names, keep_feature_weights_in_fit
+from .._compat import (
+    configure_fit,
+    dask_names,
+    deprecate_positional_args,
+    keep_feature_weights_in_fit,
+)
+from .._estimator_matrices import has_foreign_callback
+from .._workers import Part
 from ..sklearn import _PARAMETERS, _OnShards
-from ._blocks import Part
-from ._matrix import DaskDMatrix
+from ._cluster import get_client
+from ._interrupt import cancelling_on_interrupt
+from ._matrix import DaskDMatrix, DaskQuantileDMatrix
 from ._predict import inplace_predict, predict
 from ._train import train_async
 
@@ -28,6 +38,19 @@ def _labels_in(part: Part) -> np.ndarray:
 
 class _Predicts(stock.DaskScikitLearnBase):
     """Comes after XGBoost's estimator among the bases, where its `super()` calls arrive."""
+
+    @property
+    def client(self) -> Client:
+        """The client that was assigned, or else the default one."""
+        return get_client(self._client)
+
+    @client.setter
+    def client(self, client: Client) -> None:
+        vars(stock.DaskScikitLearnBase)["client"].fset(self, client)
+
+    def _client_sync(self, func: Callable[..., Any], **arguments: Any) -> Any:
+        with cancelling_on_interrupt():
+            return _XGBOOST.stock_client_sync(self, func, **arguments)
 
     async def _predict_async(  # type: ignore[override]
         self, data: Any, *, output_margin: bool, iteration_range: Any, **options: Any
@@ -75,8 +98,10 @@ class _Fits(_OnShards):
         )
 
     async def _train(self, params: dict[str, Any], fields: dict[str, Any], **options: Any) -> Self:
+        # A callback may change max_bin or the tree method, and then needs the values.
+        kind = DaskDMatrix if has_foreign_callback(self.callbacks) else DaskQuantileDMatrix
         dtrain, evals = _XGBOOST.wrap_evaluation_matrices(
-            create_dmatrix=lambda ref, **arguments: DaskDMatrix(self.client, **arguments),
+            create_dmatrix=lambda ref, **arguments: kind(self.client, **arguments),
             missing=self.missing,
             enable_categorical=self.enable_categorical,
             feature_types=self.feature_types,
@@ -124,6 +149,23 @@ class _FitsClasses(_Fits):
         return task
 
 
+def _with_positional_parameters[Estimator: type[Any]](kind: Estimator) -> Estimator:
+    """Let the constructor take by position what XGBoost's does, with the same warning."""
+    stock_init, plain_init = getattr(stock, kind.__name__).__init__, kind.__init__
+
+    @deprecate_positional_args
+    @functools.wraps(stock_init)
+    def by_position(self: Any, **options: Any) -> None:
+        plain_init(self, **options)
+
+    @functools.wraps(plain_init)  # scikit-learn reads the parameters from this signature.
+    def init(self: Any, *arguments: Any, **options: Any) -> None:
+        by_position(self, *arguments, **options)
+
+    kind.__init__ = init
+    return kind
+
+
 @keep_feature_weights_in_fit
 class DaskXGBRegressor(_Fits, stock.DaskXGBRegressor, _Predicts):  # type: ignore[misc]
     __doc__ = "A boosted regressor, trained on a cluster." + _PARAMETERS
@@ -134,26 +176,29 @@ class DaskXGBClassifier(_FitsClasses, stock.DaskXGBClassifier, _Predicts):  # ty
     __doc__ = "A boosted classifier, trained on a cluster." + _PARAMETERS
 
 
+@_with_positional_parameters
 @keep_feature_weights_in_fit
 class DaskXGBRFRegressor(_Fits, stock.DaskXGBRFRegressor, _Predicts):  # type: ignore[misc]
     __doc__ = "A random forest regressor, trained on a cluster." + _PARAMETERS
 
 
+@_with_positional_parameters
 @keep_feature_weights_in_fit
 class DaskXGBRFClassifier(_FitsClasses, stock.DaskXGBRFClassifier, _Predicts):  # type: ignore[misc]
     __doc__ = "A random forest classifier, trained on a cluster." + _PARAMETERS
 
 
+@_with_positional_parameters
 @keep_feature_weights_in_fit
 class DaskXGBRanker(_Fits, stock.DaskXGBRanker, _Predicts):  # type: ignore[misc]
     __doc__ = "A boosted ranker, trained on a cluster. It never splits a query." + _PARAMETERS
 
-    def fit(self, X: Any, y: Any, **options: Any) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any, *others: Any, **options: Any) -> Self:  # type: ignore[override]
         """Fit as :py:meth:`xgboost.dask.DaskXGBRanker.fit` does, on arrays or data frames."""
         # The matrix keeps queries whole, so XGBoost's shuffle is not needed.
         allowed, self.allow_group_split = self.allow_group_split, True
         try:
-            return super().fit(X, y, **options)  # type: ignore[return-value]
+            return super().fit(X, y, *others, **options)  # type: ignore[return-value]
         finally:
             self.allow_group_split = allowed
 

@@ -1,7 +1,8 @@
 """A matrix on a cluster, whose partitions know their global rows."""
 
 import asyncio
-import dataclasses
+import inspect
+import operator
 from collections import defaultdict
 from typing import Any, Self
 
@@ -13,19 +14,11 @@ import numpy as np
 import xgboost.dask
 from distributed import Client, Future
 
-from ._align import align, compute_chunks, unify_categories
-from ._blocks import Part, to_host
+from .._chunks import to_host
+from .._workers import Share
+from ._align import align, compute_blocks, survey_chunks, unify_categories
+from ._cluster import get_client
 from ._queries import keep_queries_whole
-
-
-@dataclasses.dataclass
-class Share:
-    """What a worker needs, beside its parts, to build its own DMatrix."""
-
-    begins: list[int]
-    sizes: list[int]
-    head: Part  # The fields without their rows.
-    options: dict[str, Any]
 
 
 class DaskDMatrix(xgboost.dask.DaskDMatrix):
@@ -36,6 +29,11 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
     With `qid`, training sorts the rows by it, stably. The matrix belongs to no set of workers, so
     they may change between two uses.
     """
+
+    def __init__(self, client: Client | None, *arguments: Any, **options: Any) -> None:
+        client = get_client(client)
+        with client.as_current():  # XGBoost would fail if no client is the default.
+            super().__init__(client, *arguments, **options)
 
     async def _map_local_data(  # type: ignore[override]
         self, *, client: Client, weights: Any, feature_weights: Any, **given: Any
@@ -48,24 +46,27 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
         for kind in (da.Array, dd.DataFrame | dd.Series):
             if alike := {name: value for name, value in given.items() if isinstance(value, kind)}:
                 given.update(zip(alike, client.persist(list(alike.values())), strict=True))
-        computed = await asyncio.gather(*(compute_chunks(client, *each) for each in given.items()))
-        fields = dict(zip(given, computed, strict=True))
+        await self._arrange(client, {name: compute_blocks(client, v) for name, v in given.items()})
+        if dask.is_dask_collection(feature_weights):
+            feature_weights = to_host(await client.compute(feature_weights))
+        self.feature_weights = feature_weights
+        return self
+
+    async def _arrange(self, client: Client, blocks: dict[str, list[Future]]) -> None:
+        """Make the parts from the chunks of each field."""
+        surveyed = await asyncio.gather(*(survey_chunks(client, *each) for each in blocks.items()))
+        fields = dict(zip(blocks, surveyed, strict=True))
         unify_categories(client, fields["data"])
-        self._head = {name: chunks.heads[chunks.filled()[0]] for name, chunks in fields.items()}
         self._parts, self._starts = align(client, fields), fields["data"].starts
         self._given = self._parts, self._starts  # Predictions come in this order.
         if "qid" in fields:
             self._parts, self._starts, in_order = await keep_queries_whole(client, *self._given)
             if in_order:
                 self._given = self._parts, self._starts
-        if dask.is_dask_collection(feature_weights):
-            feature_weights = to_host(await client.compute(feature_weights))
-        self.feature_weights = feature_weights
         self.partition_order = {part.key: index for index, part in enumerate(self._parts)}
         self.worker_map = defaultdict(list)
         for part, holders in zip(self._parts, await self._locate(client), strict=True):
             self.worker_map[holders[0]].append(part)
-        return self
 
     def num_row(self) -> int:
         """Return the number of rows in all partitions."""
@@ -74,9 +75,9 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
     async def _locate(self, client: Client) -> list[list[str]]:
         """Return each part's holders, once Dask has recomputed what was lost with a worker."""
         while True:
-            await distributed.wait(self._parts)
-            for part in self._parts:
-                if part.status != "finished":
+            # `distributed.wait` would hang on the event loop of the default client, if another.
+            async for part in distributed.as_completed(self._parts, loop=client.loop):
+                if part.status in ("error", "cancelled"):
                     await part  # Raises its error.
             found = await client.scheduler.who_has(keys=[part.key for part in self._parts])
             holders = [sorted(found[part.key]) for part in self._parts]
@@ -114,5 +115,36 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
         return {name: getattr(self, name) for name in (*names, "enable_categorical")}
 
     def _share(self, indices: list[int]) -> tuple[Share, list[Future]]:
-        begins, sizes = self._starts[indices].tolist(), np.diff(self._starts)[indices].tolist()
-        return Share(begins, sizes, self._head, self._options()), [self._parts[i] for i in indices]
+        """Return a worker's share without its parts, and the parts."""
+        share = Share([], indices, self._options(), bins_only=self.is_quantile)
+        return share, [self._parts[index] for index in indices]
+
+
+class DaskQuantileDMatrix(DaskDMatrix, xgboost.dask.DaskQuantileDMatrix):  # type: ignore[misc]
+    """Takes the arguments of :py:class:`xgboost.dask.DaskQuantileDMatrix`.
+
+    A new model's workers hold only the bins of its training rows, whatever its callbacks and
+    functions. The model is that of a :py:class:`DaskDMatrix`.
+    """
+
+
+# The constructor only passes its arguments on, so `help` and `inspect` should show XGBoost's.
+for _kind in (DaskDMatrix, DaskQuantileDMatrix):
+    _stock_signature = inspect.signature(getattr(xgboost.dask, _kind.__name__))
+    _kind.__signature__ = _stock_signature  # type: ignore[attr-defined]
+
+
+async def adopt(client: Client, matrix: xgboost.dask.DaskDMatrix) -> DaskDMatrix:
+    """Return Shardwood's matrix for one of XGBoost's. They share the partitions' memory."""
+    if isinstance(matrix, DaskDMatrix):
+        return matrix
+    parts = [part for own in matrix.worker_map.values() for part in own]
+    parts.sort(key=lambda part: matrix.partition_order[part.key])
+    names = await client.submit(list, parts[0])
+    twin = object.__new__(DaskDMatrix)
+    vars(twin).update(vars(matrix))
+    await twin._arrange(
+        client, {name: client.map(operator.itemgetter(name), parts) for name in names}
+    )
+    twin.feature_weights = to_host(matrix.feature_weights)
+    return twin

@@ -1,12 +1,13 @@
 """Regroups parts so that the rows are sorted by query, and no query is in two parts."""
 
 import itertools
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from distributed import Client, Future
 
-from ._blocks import Part, join_parts, take_part
+from .._workers import Part
+from ._blocks import join_parts, take_part
 
 
 def _qid(part: Part) -> np.ndarray:
@@ -14,14 +15,23 @@ def _qid(part: Part) -> np.ndarray:
 
 
 def _count(part: Part) -> tuple[np.ndarray, np.ndarray]:
-    return np.unique(_qid(part), return_counts=True)
+    """Return the part's queries in ascending order, and the rows of each."""
+    codes, ids = pd.factorize(_qid(part), sort=True)
+    if np.any(codes < 0):
+        raise ValueError("`qid` must hold numbers or names, and none may be missing.")
+    return ids, np.bincount(codes)
+
+
+def _renumber(part: Part, numbers: np.ndarray) -> Part:
+    """Replace the part's queries, in ascending order, with `numbers`."""
+    return part | {"qid": numbers[pd.factorize(_qid(part), sort=True)[0]]}
 
 
 def _ascends(part: Part) -> bool:
     return bool(np.all(_qid(part)[:-1] <= _qid(part)[1:]))
 
 
-def _select(part: Part, first: Any, last: Any) -> Part:
+def _select(part: Part, first: int, last: int) -> Part:
     return take_part(part, np.flatnonzero((first <= _qid(part)) & (_qid(part) <= last)))
 
 
@@ -38,24 +48,25 @@ async def keep_queries_whole(
     Each cut moves up to the end of its query. Of sorted rows, only that query's change their part.
     """
     counted = await client.gather(client.map(_count, parts))
-    sources = [(part, ids) for part, (ids, _) in zip(parts, counted, strict=True) if len(ids)]
-    if not sources:
+    filled = [(part, ids) for part, (ids, _) in zip(parts, counted, strict=True) if len(ids)]
+    if not filled:
         return parts, starts, True
-    ids, which = np.unique(np.concatenate([ids for _, ids in sources]), return_inverse=True)
-    if ids.dtype.kind not in "iuf" or np.isnan(ids).any():
-        raise ValueError("`qid` must hold numbers, and none may be missing.")
+    # XGBoost takes only unsigned integers, so each query gets its place among all as its number.
+    which, _ = pd.factorize(np.concatenate([ids for _, ids in filled]), sort=True)
+    numbers = np.split(which.astype(np.uint32), np.cumsum([len(ids) for _, ids in filled])[:-1])
+    parts = client.map(_renumber, [part for part, _ in filled], numbers)
     sizes = np.bincount(which, np.concatenate([counts for _, counts in counted]))
     query_starts = np.concatenate([[0], np.cumsum(sizes.astype(np.int64))])
     cuts = np.unique(np.searchsorted(query_starts, starts))
-    lows, highs = (np.array([own[end] for _, own in sources]) for end in (0, -1))
+    lows, highs = (np.array([own[end] for own in numbers]) for end in (0, -1))
 
     regrouped = []
     for begin, end in itertools.pairwise(cuts):
-        first, last = ids[begin], ids[end - 1]
+        first, last = int(begin), int(end) - 1
         pieces = [
-            sources[index][0]
+            parts[index]
             if first <= lows[index] and highs[index] <= last
-            else client.submit(_select, sources[index][0], first, last)
+            else client.submit(_select, parts[index], first, last)
             for index in np.flatnonzero((lows <= last) & (first <= highs))
         ]
         regrouped.append(client.submit(_merge, pieces))

@@ -6,22 +6,18 @@ from typing import Any
 
 from distributed import Client, Future
 
-from ._cluster import WorkerError, evict
-from ._worker import Failure
+from .._workers import Failure, WorkerError, blame, name_workers
+from ._cluster import evict
 
 POLL_SECONDS = 0.5
 GRACE_SECONDS = 5.0  # For the other workers to notice a failure and leave.
-
-
-def _name(workers: list[str]) -> str:
-    return f"Worker {workers[0]}" if len(workers) == 1 else f"Workers {', '.join(workers)}"
 
 
 async def _outcome(task: Future) -> Any:
     try:
         return await task
     except (Exception, asyncio.CancelledError) as error:  # Dask could not run it.
-        return Failure(f"{type(error).__name__}: {error}", "", False, is_consequence=False)
+        return Failure(f"{type(error).__name__}: {error}")
 
 
 async def _watch(client: Client, tasks: dict[str, Future]) -> tuple[dict[str, Any], list[str]]:
@@ -55,29 +51,23 @@ async def supervise(client: Client, tasks: dict[str, Future], deadline: int) -> 
     """Return the first rank's result, or raise `WorkerError`."""
     outcomes, dead = await _watch(client, tasks)
     if dead:
-        raise WorkerError(f"{_name(dead)} died or left the cluster during the training.", dead)
+        message = f"{name_workers(dead)} died or left the cluster during the training."
+        raise WorkerError(message, dead)
     failures = {worker: each for worker, each in outcomes.items() if isinstance(each, Failure)}
     if not failures:
         return next(each for each in outcomes.values() if each is not None)
 
-    causes = {worker: each for worker, each in failures.items() if not each.is_consequence}
-    first = next(iter((causes or failures).values()))
-    if causes:
-        blamed = [worker for worker, each in causes.items() if each.message == first.message]
-        message = (
-            first.message if first.names_worker else f"{_name(blamed)} failed: {first.message}"
-        )
-    else:
-        silent = [worker for worker in tasks if worker not in outcomes]
-        blamed = silent or list(outcomes)[-1:]
-        message = (
-            f"{_name(blamed)} stalled, or could not be reached: the others waited up to "
-            f"{deadline} seconds. shard_timeout sets that deadline."
-        )
-        if silent and first.connected:
-            # A thread cannot be stopped, and any later task might queue behind it.
-            await client.run_on_scheduler(evict, silent, GRACE_SECONDS)
-            message += " What had stalled has been removed from the cluster."
-    error = WorkerError(message, blamed)
-    error.add_note(f"On a worker:\n{first.trace}")
-    raise error
+    if error := blame(failures):
+        raise error
+    first = next(iter(failures.values()))
+    silent = [worker for worker in tasks if worker not in outcomes]
+    blamed = silent or list(outcomes)[-1:]
+    message = (
+        f"{name_workers(blamed)} stalled, or could not be reached: the others waited up to "
+        f"{deadline} seconds. shard_timeout sets that deadline."
+    )
+    if silent and first.connected:
+        # A thread cannot be stopped, and any later task might queue behind it.
+        await client.run_on_scheduler(evict, silent, GRACE_SECONDS)
+        message += " What had stalled has been removed from the cluster."
+    raise first.as_error(message, blamed)

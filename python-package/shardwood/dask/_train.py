@@ -1,45 +1,38 @@
 """Training on a cluster, as the client sees it."""
 
 import asyncio
-import dataclasses
-import math
+import json
 import os
 import pickle
 from collections.abc import Sequence
 from typing import Any
 
-import distributed
 import xgboost
+import xgboost.dask as stock
 from distributed import Client
 from distributed.protocol.pickle import dumps
 from xgboost.callback import TrainingCallback
 from xgboost.collective import Config
 
-from .._compat import dask_names
-from ._cluster import (
-    DEFAULT_DEADLINE,
+from .. import _choice
+from .._compat import dask_names, deprecate_positional_args
+from .._workers import (
+    Job,
     WorkerError,
-    introduce,
-    load_plugin,
-    survey,
-    tracker,
+    asked_placement,
+    runs_on_shardwood,
     versions,
+    with_defaults,
 )
-from ._gpus import GpuIds, choose_gpus, settings_of
-from ._matrix import DaskDMatrix
+from ._cluster import get_client, introduce, load_plugin, survey
+from ._gpus import choose_gpus
+from ._interrupt import cancellable, cancelling_on_interrupt
+from ._matrix import DaskDMatrix, adopt
+from ._reservation import reserve
 from ._supervise import supervise
-from ._worker import Job, run_job
+from ._worker import Assignment, run_job
 
 _XGBOOST = dask_names()
-
-
-def _deadline(params: dict[str, Any], config: Config) -> int:
-    given = params.get("shard_timeout")
-    if given is None:
-        return config.timeout or DEFAULT_DEADLINE
-    if not 0 < float(given) <= 1e9:
-        raise ValueError(f"shard_timeout must be a positive number of seconds, not {given}.")
-    return config.timeout or math.ceil(float(given))
 
 
 async def _check_workers(client: Client, deadline: int) -> dict[str, str]:
@@ -60,61 +53,49 @@ async def _check_workers(client: Client, deadline: int) -> dict[str, str]:
     return identities
 
 
-async def _gpus_for(
-    client: Client, params: dict[str, Any], model: xgboost.Booster | None, deadline: int
-) -> GpuIds:
-    given = {name: value for name, value in params.items() if value is not None}
-    is_ours = "shard_hist" in f"{given['tree_method']} {given.get('updater')}"
-    if not is_ours or given.get("booster") == "gblinear":
-        return {}
-    # A booster that is trained further keeps the settings that `params` does not replace.
-    return await choose_gpus(client, settings_of(model) | given, deadline)
+def _max_bin(params: dict[str, Any], model: xgboost.Booster | None) -> int:
+    """A booster that is trained further keeps the value that `params` does not replace."""
+    stored = {}
+    if model is not None:
+        config = json.loads(model.save_config())["learner"]["gradient_booster"]
+        stored = config.get("tree_train_param", {})
+    return int((stored | params).get("max_bin", 256))
 
 
-async def train_async(
-    *,
-    client: Client,
-    global_config: dict[str, Any],
-    params: dict[str, Any],
-    dtrain: DaskDMatrix,
-    evals: Sequence[tuple[DaskDMatrix, str]] | None,
-    coll_cfg: Config | None,
-    **arguments: Any,
-) -> dict[str, Any]:
-    matrices = list(dict.fromkeys([dtrain, *(matrix for matrix, _ in evals or ())]))
+def _check_matrices(matrices: list[Any], max_bin: int) -> None:
     for matrix in matrices:
-        if not isinstance(matrix, DaskDMatrix):
-            kind = f"{type(matrix).__module__}.{type(matrix).__name__}"
-            raise TypeError(f"shardwood.dask trains on a shardwood.dask.DaskDMatrix, not a {kind}.")
-    numbered = [(matrices.index(matrix), name) for matrix, name in evals or ()]
-    _XGBOOST.check_distributed_params(params)
-    params = dict(params)
-    if params.get("tree_method") is None:
-        params["tree_method"] = "shard_hist"
-    if isinstance(arguments["xgb_model"], str | os.PathLike):  # The workers may not see the file.
-        arguments["xgb_model"] = xgboost.Booster(model_file=arguments["xgb_model"])
-    config = coll_cfg or Config()
-    deadline = _deadline(params, config)
-    config = dataclasses.replace(config, timeout=deadline)
-    if params["tree_method"] == "shard_hist" and params.get("shard_timeout") is None:
-        params["shard_timeout"] = deadline
+        if not isinstance(matrix, stock.DaskDMatrix):
+            raise TypeError(f"Training on Dask takes a DaskDMatrix, not a {type(matrix).__name__}.")
+        if not isinstance(matrix, stock.DaskQuantileDMatrix):
+            continue
+        if _XGBOOST.reference_id(matrix) not in (None, id(matrices[0])):
+            raise ValueError("The `ref` of a DaskQuantileDMatrix must be the training matrix.")
+        if matrix.max_bin not in (None, max_bin):
+            raise ValueError(
+                f"A DaskQuantileDMatrix has max_bin={matrix.max_bin}, but the training has "
+                f"max_bin={max_bin}. Give both the same."
+            )
 
+
+async def _run(client: Client, job: Job, matrices: list[DaskDMatrix], config: Config) -> Any:
+    deadline = config.timeout
+    assert deadline is not None
     identities = await _check_workers(client, deadline)
-    gpus = await _gpus_for(client, params, arguments["xgb_model"], deadline)
-    deals = [await dtrain._deal(client, list(identities))]
+    gpus = {}
+    if runs_on_shardwood(job.params):
+        asked = asked_placement(job.params, job.arguments["xgb_model"])
+        gpus = await choose_gpus(client, asked, deadline)
+    deals = [await matrices[0]._deal(client, list(identities))]
     workers = [worker for worker, indices in deals[0].items() if indices]
     deals += [await matrix._deal(client, workers) for matrix in matrices[1:]]
-    # Two trainings that each had some of the workers' threads would wait for each other.
-    async with (
-        distributed.MultiLock(workers, client),
-        tracker(client, len(workers), config) as tracker_arguments,
-    ):
-        job = Job(params, numbered, arguments, global_config, config, tracker_arguments, gpus)
+    async with reserve(client, workers, config) as tracker:
         inputs = {}
         for worker in workers:
             own = [each._share(deal[worker]) for each, deal in zip(matrices, deals, strict=True)]
+            shares, parts = map(list, zip(*own, strict=True))
+            assignment = Assignment(job, shares, config, tracker, gpus.get(identities[worker], []))
             # As bytes, since a booster that the scheduler unpickled would shrink to its GPUs.
-            inputs[worker] = dumps((job, [share for share, _ in own])), [parts for _, parts in own]
+            inputs[worker] = dumps(assignment), parts
         tasks = {
             worker: client.submit(run_job, identities[worker], *own, workers=[worker], pure=False)
             for worker, own in inputs.items()
@@ -122,13 +103,50 @@ async def train_async(
         return pickle.loads(await supervise(client, tasks, deadline))
 
 
+async def train_async(
+    *,
+    client: Client,
+    global_config: dict[str, Any],
+    params: dict[str, Any],
+    dtrain: stock.DaskDMatrix,
+    evals: Sequence[tuple[stock.DaskDMatrix, str]] | None,
+    coll_cfg: Config | None,
+    **arguments: Any,
+) -> dict[str, Any]:
+    _XGBOOST.check_distributed_params(params)
+    if isinstance(arguments["xgb_model"], str | os.PathLike | bytearray):
+        # The workers may not see the file.
+        arguments["xgb_model"] = xgboost.Booster(model_file=arguments["xgb_model"])
+    # The workers may have no accelerator, so they are asked for Shardwood by name.
+    asked = params.get("tree_method")
+    is_accelerated = (
+        _choice.accelerator_is_on
+        and asked in ("auto", "hist")
+        and not _choice.why_left_to_xgboost(params, arguments["xgb_model"])
+    )
+    params, config = with_defaults(
+        params | {"tree_method": "shard_hist"} if is_accelerated else params, coll_cfg
+    )
+    given = [dtrain, *(matrix for matrix, _ in evals or ())]
+    _check_matrices(given, _max_bin(params, arguments["xgb_model"]))
+    given = list(dict.fromkeys(given))
+    numbered = [(given.index(matrix), name) for matrix, name in evals or ()]
+    job = Job(params, numbered, arguments, global_config)
+    with cancellable():
+        result = await _run(client, job, [await adopt(client, each) for each in given], config)
+    if is_accelerated:
+        result["booster"].set_param("tree_method", asked)
+    return result
+
+
+@deprecate_positional_args
 def train(
     client: Client | None,
     params: dict[str, Any],
-    dtrain: DaskDMatrix,
+    dtrain: stock.DaskDMatrix,
     num_boost_round: int = 10,
     *,
-    evals: Sequence[tuple[DaskDMatrix, str]] | None = None,
+    evals: Sequence[tuple[stock.DaskDMatrix, str]] | None = None,
     obj: Any = None,
     early_stopping_rounds: int | None = None,
     xgb_model: xgboost.Booster | str | os.PathLike[str] | None = None,
@@ -151,5 +169,6 @@ def train(
     WorkerError
         If a worker raises, dies, or keeps the others waiting for `shard_timeout` seconds.
     """
-    client = _XGBOOST.get_client(client)
-    return client.sync(train_async, global_config=xgboost.get_config(), **locals())
+    client = get_client(client)
+    with cancelling_on_interrupt():
+        return client.sync(train_async, global_config=xgboost.get_config(), **locals())
