@@ -24,7 +24,7 @@ LINK_XGBOOST := -DXGBOOST_LIBRARY=$(CURDIR)/.venv/xgboost-cpu/xgboost/lib/libxgb
 
 # Several recipes work in the same build folder and the same .venv.
 .NOTPARALLEL:
-.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-native test test-native test-python test-integrations test-gpu test-gpu-sanitizers test-sanitizers test-toolchains bench bench-jobs bench-predict lint format clean
+.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-spark demo-native test test-native test-python test-integrations test-spark test-ray test-gpu test-gpu-sanitizers test-sanitizers test-toolchains bench bench-jobs bench-predict lint format clean
 
 $(PYTHON):
 	rm -f build/CMakeCache.txt build-lint/CMakeCache.txt # They name files of an earlier .venv.
@@ -82,6 +82,9 @@ demo-explain: build .venv/has-demo
 demo-dask: build .venv/has-demo .venv/has-test
 	$(RUN) demo/cluster.py
 
+demo-spark: build .venv/spark .venv/java
+	$(call run_with,spark) demo/spark_cluster.py
+
 demo-native: build .venv/xgboost-cpu
 	cmake -S . -B build $(LINK_XGBOOST) --log-level=WARNING
 	cmake --build build --target shardwood
@@ -100,14 +103,36 @@ test-native: tests-built demo-native
 test-python: build .venv/has-demo .venv/has-test $(OTHER_XGBOOSTS)
 	$(RUN) -m pytest -q --numprocesses=$(PYTEST_JOBS)
 
-# These packages pin versions of their own, so they get a folder of their own.
-.venv/integrations: pyproject.toml | $(PYTHON)
+# These groups are large, or pin versions of their own, so each gets a folder of its own.
+.venv/integrations .venv/spark .venv/ray: .venv/%: pyproject.toml | $(PYTHON)
 	rm -rf $@
-	$(PIP) --target $@ --group integrations
+	$(PIP) --target $@ --group $*
+run_with = PYTHONPATH=$(CURDIR)/.venv/$(1)$(addprefix :$(CURDIR)/,$(CHOSEN_XGBOOST)) $(PYTHON)
+
+# A link to the machine's Java if Spark can use that, and otherwise conda-forge's.
+demo-spark test-spark: export JAVA_HOME := $(CURDIR)/.venv/java
+.venv/java: | $(PYTHON)
+	rm -f $@
+	@settings=$$(java -XshowSettings:properties -version 2>&1); \
+	conda=$$(command -v micromamba || command -v mamba || command -v conda); \
+	if echo "$$settings" | grep -Eq 'java.specification.version = (17|21)$$'; then \
+	  ln -s "$$(echo "$$settings" | sed -n 's/^ *java.home = //p')" $@; \
+	elif [ -n "$$conda" ]; then \
+	  "$$conda" create --quiet --yes --prefix $(CURDIR)/$@ --override-channels \
+	    --channel conda-forge openjdk=21; \
+	else \
+	  echo "Spark needs Java 17 or 21 on the PATH, or else micromamba, mamba or conda to get it." \
+	    "Install one of them and run this again." >&2; exit 1; \
+	fi
 
 test-integrations: build .venv/integrations
-	PYTHONPATH=$(CURDIR)/.venv/integrations$(addprefix :$(CURDIR)/,$(CHOSEN_XGBOOST)) \
-	  $(PYTHON) -m pytest -q integration-tests
+	$(call run_with,integrations) -m pytest -q integration-tests
+
+test-spark: build .venv/spark .venv/java
+	$(call run_with,spark) -m pytest -q spark-tests
+
+test-ray: build .venv/ray
+	$(call run_with,ray) -m pytest -q ray-tests
 
 test-gpu: export SHARDWOOD_TEST_REQUIRE_GPU = 1
 test-gpu: .venv/has-gpu test

@@ -1,0 +1,33 @@
+"""Everything that importing `shardwood.spark` replaces in `xgboost.spark`.
+
+An estimator or a model that does not run on Shardwood gets XGBoost's own code.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .. import _tally
+from . import _saving
+from ._compat import Estimator, Model, ModelReader
+from ._fit import fit
+from ._params import runs_on_shardwood
+from ._transform import transform
+
+
+def _ours_or_stock(what: str, ours: Callable[..., Any], stock: Callable[..., Any]) -> Any:
+    @functools.wraps(stock)
+    def method(self: Any, dataset: Any) -> Any:
+        if runs_on_shardwood(self):
+            _tally.count(what, "Shardwood")
+            return ours(self, dataset)
+        _tally.count(what, "XGBoost: it has another tree method or updater")
+        return stock(self, dataset)
+
+    return method
+
+
+Estimator._fit = _ours_or_stock("Spark fits", fit, Estimator._fit)
+Model._transform = _ours_or_stock("Spark transforms", transform, Model._transform)
+Model.write = _saving.write
+ModelReader.load = _saving.load

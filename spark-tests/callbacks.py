@@ -1,0 +1,49 @@
+"""Callbacks that run inside Spark's tasks. Spark must be given this file."""
+
+import json
+import os
+import signal
+import threading
+from pathlib import Path
+
+import psutil
+import xgboost as xgb
+
+import shardwood
+
+
+class Mishap(xgb.callback.TrainingCallback):
+    """The second worker raises, is killed or stalls in round 2. Each leaves its process id."""
+
+    def __init__(self, kind, folder):
+        super().__init__()
+        self.kind, self.folder = kind, Path(folder)
+
+    def before_training(self, model):
+        (self.folder / str(os.getpid())).touch()
+        return model
+
+    def after_iteration(self, model, epoch, evals_log):
+        if epoch == 2 and xgb.collective.get_rank() == 1:
+            if self.kind == "raise":
+                raise KeyError("a callback's own")
+            if self.kind == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            (self.folder / "stalled").touch()
+            threading.Event().wait()
+        return False
+
+
+class RecordMemory(xgb.callback.TrainingCallback):
+    """Each worker writes down its memory after a tenth of the rounds, and after the last."""
+
+    def __init__(self, rounds, folder):
+        super().__init__()
+        self.names, self.folder = {rounds // 10: "early", rounds - 1: "late"}, Path(folder)
+
+    def after_iteration(self, model, epoch, evals_log):
+        if epoch in self.names:
+            record = shardwood.stats() | {"resident": psutil.Process().memory_info().rss}
+            path = self.folder / f"{self.names[epoch]}-{xgb.collective.get_rank()}"
+            path.write_text(json.dumps(record))
+        return False

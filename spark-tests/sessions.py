@@ -1,0 +1,68 @@
+"""Starts Spark on loopback, and ends its Java process with it."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
+SETTINGS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.sql.execution.arrow.pyspark.enabled": "true",
+    # So that each task gets several batches.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "700",
+    # Short jobs are over before the slow compiler would pay off.
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+}
+
+
+@contextlib.contextmanager
+def running_java():
+    # Executors that are processes of their own need the last one to find their libraries.
+    os.environ.update(LOOPBACK, PYSPARK_PYTHON=sys.executable, SPARK_SCALA_VERSION="2.13")
+    SparkContext._ensure_initialized(conf=SparkConf().setAll(list(SETTINGS.items())))
+    java = SparkContext._gateway.proc
+    try:
+        yield
+    finally:
+        java.stdin.close()  # It ends when its input does.
+        java.wait(60)
+
+
+@contextlib.contextmanager
+def session_on(master, folder, settings=None):
+    """Start a session inside `running_java`. It keeps its files in `folder`."""
+    folders = {"spark.local.dir": str(folder), "spark.sql.warehouse.dir": str(folder / "tables")}
+    builder = SparkSession.builder.master(master).config(map=SETTINGS | folders | (settings or {}))
+    with builder.getOrCreate() as session:
+        session.sparkContext.setLogLevel("OFF")
+        session.sparkContext.addPyFile(str(Path(__file__).with_name("callbacks.py")))
+        yield session
+
+
+def run_python(*arguments, folder):
+    """Run a program that starts a Spark of its own, with the settings above."""
+    options = [f"--conf {shlex.quote(f'{name}={value}')}" for name, value in SETTINGS.items()]
+    variables = {
+        "PYSPARK_PYTHON": sys.executable,
+        "PYSPARK_SUBMIT_ARGS": " ".join([*options, "pyspark-shell"]),
+    }
+    child = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | LOOPBACK | variables,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert child.returncode == 0, child.stderr
+    return child
