@@ -13,7 +13,7 @@ import shardwood
 
 
 class Mishap(xgb.callback.TrainingCallback):
-    """The second worker raises, is killed or stalls in round 2. Each leaves its process id."""
+    """The second worker raises, dies or stalls in round 2. Each leaves its process id."""
 
     def __init__(self, kind, folder):
         super().__init__()
@@ -27,6 +27,8 @@ class Mishap(xgb.callback.TrainingCallback):
         if epoch == 2 and xgb.collective.get_rank() == 1:
             if self.kind == "raise":
                 raise KeyError("a callback's own")
+            if self.kind == "kill executor":
+                next(each for each in psutil.Process().parents() if each.name() == "java").kill()
             if self.kind == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
             (self.folder / "stalled").touch()
@@ -34,8 +36,8 @@ class Mishap(xgb.callback.TrainingCallback):
         return False
 
 
-class RecordMemory(xgb.callback.TrainingCallback):
-    """Each worker writes down its memory after a tenth of the rounds, and after the last."""
+class RecordStats(xgb.callback.TrainingCallback):
+    """Each worker writes down its counters after a tenth of the rounds, and after the last."""
 
     def __init__(self, rounds, folder):
         super().__init__()
@@ -47,3 +49,11 @@ class RecordMemory(xgb.callback.TrainingCallback):
             path = self.folder / f"{self.names[epoch]}-{xgb.collective.get_rank()}"
             path.write_text(json.dumps(record))
         return False
+
+    def read(self):
+        """Return the early and the late record of each worker."""
+        early, late = (
+            [json.loads(path.read_text()) for path in sorted(self.folder.glob(f"{name}-*"))]
+            for name in ("early", "late")
+        )
+        return list(zip(early, late, strict=True))

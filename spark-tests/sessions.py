@@ -23,6 +23,15 @@ SETTINGS = {
     # Short jobs are over before the slow compiler would pay off.
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
 }
+# One machine with two executors, each a process of its own.
+CLUSTER = "local-cluster[1,2,1200]"
+CLUSTER_SETTINGS = {
+    "spark.cores.max": "2",
+    "spark.executor.cores": "1",
+    "spark.executor.memory": "600m",
+    "spark.executor.extraJavaOptions": SETTINGS["spark.driver.extraJavaOptions"],
+    "spark.scheduler.minRegisteredResourcesRatio": "1",
+}
 
 
 @contextlib.contextmanager
@@ -49,9 +58,10 @@ def session_on(master, folder, settings=None):
         yield session
 
 
-def run_python(*arguments, folder):
+def run_python(*arguments, folder, settings=None):
     """Run a program that starts a Spark of its own, with the settings above."""
-    options = [f"--conf {shlex.quote(f'{name}={value}')}" for name, value in SETTINGS.items()]
+    settings = SETTINGS | (settings or {})
+    options = [f"--conf {shlex.quote(f'{name}={value}')}" for name, value in settings.items()]
     variables = {
         "PYSPARK_PYTHON": sys.executable,
         "PYSPARK_SUBMIT_ARGS": " ".join([*options, "pyspark-shell"]),

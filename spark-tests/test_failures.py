@@ -6,6 +6,7 @@ import time
 import psutil
 import pytest
 from py4j.protocol import Py4JJavaError
+from pyspark.errors import PythonException
 from pyspark.sql import functions
 from xgboost.collective import Config
 
@@ -101,6 +102,30 @@ def test_a_task_reports_bad_input(spark, columns, params, message):
         estimator(SparkXGBRanker if "qid_col" in params else SparkXGBRegressor, **params).fit(frame)
 
 
+def test_transform_refuses_nulls(spark):
+    frame = to_spark(spark, TABLE)
+    model = estimator(SparkXGBRegressor, base_margin_col="margin").fit(frame)
+    for name, value in {"features": "array(a, b, c, d)", "margin": "margin"}.items():
+        holed = frame.withColumn(name, functions.expr(f"if(id = 5, null, {value})"))
+        with pytest.raises(PythonException, match=f"{name} column holds a null"):
+            model.transform(holed).collect()
+
+
+def test_the_driver_repeats_the_warnings_of_the_tasks_once(spark):
+    with pytest.warns(UserWarning) as caught:
+        estimator(SparkXGBRegressor, max_dept=3).fit(to_spark(spark, TABLE))
+    repeated = [str(each.message) for each in caught if "In a Spark task" in str(each.message)]
+    assert repeated == ['In a Spark task: Parameters: { "max_dept" } are not used.']
+
+
+def test_another_tree_method_is_left_to_xgboost_with_a_warning(spark):
+    with pytest.warns(UserWarning, match=r"\['n_gpus', 'bootstrap'\] are not used"):
+        regressor = estimator(SparkXGBRegressor, tree_method="hist", bootstrap=True)
+        model = regressor.fit(to_spark(spark, TABLE))
+    assert "grow_quantile_histmaker" in model.get_booster().save_config()
+    assert "shard_param" not in model.get_booster().save_config()
+
+
 def test_a_frame_without_rows_is_refused(spark):
     with pytest.raises(ValueError, match="no rows to train on"):
         estimator(SparkXGBRegressor).fit(to_spark(spark, TABLE).filter("id < 0"))
@@ -112,6 +137,7 @@ def test_a_frame_without_rows_is_refused(spark):
         ({"num_workers": 5}, "num_workers is 5, but Spark can run only 4"),
         ({"shard_timeout": 0}, "shard_timeout must be a positive number"),
         ({"label_col": "text"}, "The label column 'text' holds string"),
+        ({"label_col": "pair"}, "The label column 'pair' holds array"),
         ({"validation_indicator_col": "two"}, "must be a boolean column"),
         ({"early_stopping_rounds": 2}, "validation_indicator_col"),
         ({"n_gpus": "many"}, "n_gpus"),
@@ -123,6 +149,6 @@ def test_a_frame_without_rows_is_refused(spark):
     ],
 )
 def test_the_driver_refuses_bad_parameters(spark, params, message):
-    frame = to_spark(spark, TABLE).withColumn("text", functions.lit("x"))
+    frame = to_spark(spark, TABLE).selectExpr("*", "'x' as text", "array(a, b) as pair")
     with pytest.raises((TypeError, ValueError), match=message):
         estimator(SparkXGBRegressor, **params).fit(frame)

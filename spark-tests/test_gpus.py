@@ -10,7 +10,7 @@ import pytest
 from pyspark import BarrierTaskContext, TaskContext
 
 from frames import bytes_of, column, estimator, make_table, matrix_of, one_process, to_spark
-from sessions import SETTINGS, session_on
+from sessions import CLUSTER, CLUSTER_SETTINGS, session_on
 from shardwood.spark import SparkXGBRegressor, WorkerError, _gpus
 
 TABLE = make_table(600)
@@ -28,14 +28,9 @@ def spark(java, tmp_path_factory):
         "spark.worker.resource.gpu.amount": "4",
         "spark.executor.resource.gpu.amount": "2",
         "spark.task.resource.gpu.amount": "2",
-        "spark.executor.cores": "1",
-        "spark.executor.memory": "600m",
-        "spark.executor.extraJavaOptions": SETTINGS["spark.driver.extraJavaOptions"],
         "spark.task.maxFailures": "1",
-        "spark.scheduler.minRegisteredResourcesRatio": "1",
-        "spark.cores.max": "2",
     }
-    with session_on("local-cluster[1,2,1200]", folder, settings) as session:
+    with session_on(CLUSTER, folder, CLUSTER_SETTINGS | settings) as session:
         yield session
 
 

@@ -1,13 +1,11 @@
 """Many rounds on 9 features, 5 of them categorical: one process's bytes, and flat memory."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
 
-from callbacks import RecordMemory
+from callbacks import RecordStats
 from frames import bytes_of
 from shardwood.spark import SparkXGBClassifier
 
@@ -30,12 +28,13 @@ def test_memory_stays_flat(spark, tmp_path, n_rows, rounds):
     features = pd.DataFrame({f"f{index}": values for index, values in enumerate(columns)})
     signal = features.f0 * features.f1 + np.sin(features.f7) + features.f8 % 3 - 1
     label = (signal + rng.standard_normal(n_rows) > 0).astype(int)
+    recorder = RecordStats(rounds, tmp_path)
     model = SparkXGBClassifier(
         features_col=list(features),
         feature_types=TYPES,
         n_estimators=rounds,
         num_workers=2,
-        callbacks=[RecordMemory(rounds, tmp_path)],
+        callbacks=[recorder],
         verbose=False,
         **PARAMS,
     ).fit(spark.createDataFrame(features.assign(label=label)))
@@ -45,10 +44,8 @@ def test_memory_stays_flat(spark, tmp_path, n_rows, rounds):
         params, xgb.DMatrix(features, label, feature_types=TYPES), rounds
     ).save_raw()
     assert bytes_of(model) == expected
-    for rank in range(2):
-        early, late = (
-            json.loads((tmp_path / f"{n}-{rank}").read_text()) for n in ("early", "late")
-        )
+    assert len(recorder.read()) == 2
+    for rank, (early, late) in enumerate(recorder.read()):
         for name in ("bytes_held", "resident"):
             print(
                 f"Worker {rank}, {name}: {early[name] / MIB:.1f}, then {late[name] / MIB:.1f} MiB"

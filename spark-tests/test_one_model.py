@@ -9,6 +9,7 @@ from pyspark.sql import functions
 from scipy import sparse
 from xgboost.collective import Config
 
+from callbacks import RecordStats
 from frames import (
     FEATURES,
     ROUNDS,
@@ -27,8 +28,12 @@ RANKING = {"objective": "rank:ndcg"}
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
-def test_a_sampled_model_does_not_depend_on_the_workers(spark, n_workers):
-    model = estimator(SparkXGBRegressor, num_workers=n_workers).fit(to_spark(spark, TABLE))
+def test_a_sampled_model_does_not_depend_on_the_workers(spark, tmp_path, n_workers):
+    recorder = RecordStats(ROUNDS, tmp_path)
+    regressor = estimator(SparkXGBRegressor, num_workers=n_workers, callbacks=[recorder])
+    model = regressor.fit(to_spark(spark, TABLE))
+    grown = [late["trees_grown"] - early["trees_grown"] for early, late in recorder.read()]
+    assert grown == [ROUNDS - 1] * n_workers
     assert bytes_of(model) == one_process(matrix_of(TABLE)).save_raw()
     stock = one_process(matrix_of(TABLE), params={"tree_method": "hist", "n_gpus": None})
     assert bytes_of(model) != stock.save_raw()
@@ -61,6 +66,36 @@ def test_partitions_that_fit_stay_as_they_are_even_if_empty(spark):
     in_order = TABLE.iloc[[row.id for row in frame.select("id").collect()]]
     model = estimator(SparkXGBRegressor, num_workers=3).fit(frame)
     assert bytes_of(model) == one_process(matrix_of(in_order)).save_raw()
+
+
+def test_rows_are_dealt_anew_if_their_partitions_were_miscounted(spark, tmp_path, monkeypatch):
+    def is_forced(self, _):
+        return self.getOrDefault("force_repartition")
+
+    monkeypatch.setattr(SparkXGBRegressor, "_repartition_needed", is_forced)
+    recorder = RecordStats(ROUNDS, tmp_path)
+    regressor = estimator(SparkXGBRegressor, callbacks=[recorder])
+    model = regressor.fit(to_spark(spark, TABLE).repartition(1).orderBy("id"))
+    assert len(recorder.read()) == 2
+    assert bytes_of(model) == one_process(matrix_of(TABLE)).save_raw()
+
+
+def test_a_union_with_as_many_partitions_as_workers(spark):
+    first = to_spark(spark, TABLE[:900]).coalesce(1)
+    frame = first.union(to_spark(spark, TABLE[900:]).coalesce(2))
+    assert frame.rdd.getNumPartitions() == 3
+    model = estimator(SparkXGBRegressor, num_workers=3).fit(frame)
+    assert bytes_of(model) == one_process(matrix_of(TABLE)).save_raw()
+
+
+def test_a_custom_metric_sees_the_rows_of_all_workers(spark):
+    def median_error(predictions, matrix):
+        return "median", float(np.median(np.abs(predictions - matrix.get_label())))
+
+    matrix, history = matrix_of(TABLE), {}
+    one_process(matrix, evals=[(matrix, "all")], evals_result=history, custom_metric=median_error)
+    model = estimator(SparkXGBRegressor, custom_metric=median_error).fit(to_spark(spark, TABLE))
+    assert model.training_summary.train_objective_history["median"] == history["all"]["median"]
 
 
 def test_validation_rows_weights_and_margins_stop_at_the_same_round(spark):

@@ -16,8 +16,11 @@ from ._gpus import training_profile
 from ._params import asked_device, model_for_driver, on_own_gpus, value_of
 from ._task import RESULT_SCHEMA, Plan, WrongCount, Trained, run_task
 from ._tracker import run_tracker
+from ._warnings import repeat_warnings
 
 _LOG = _compat.get_logger("shardwood.spark")
+# Spark's refusal to run a barrier stage straight on the result of `union` or `coalesce`.
+_NEEDS_SHUFFLE = "BarrierJobUnsupportedRDDChainException"
 
 
 def _check_slots(spark: SparkSession, n_tasks: int) -> None:
@@ -44,21 +47,28 @@ def _tracker_on_driver(
     return contextlib.nullcontext()
 
 
-def _run_tasks(plan: Plan, partitions: DataFrame, profile: Any) -> Trained | WrongCount:
+def _run_tasks(
+    plan: Plan, partitions: DataFrame, profile: Any, *, is_dealt: bool
+) -> Trained | WrongCount | None:
+    """Return None if partitions that were not dealt turn out to need it."""
+
     def train(batches: Any) -> Any:
         return run_task(plan, batches)
 
     try:
-        pieces = partitions.mapInArrow(
-            train, RESULT_SCHEMA, barrier=True, profile=profile
-        ).collect()
+        rows = partitions.mapInArrow(train, RESULT_SCHEMA, barrier=True, profile=profile).collect()
     except Exception as error:
+        if not is_dealt and _NEEDS_SHUFFLE in str(error):
+            return None
         if (reported := worker_error(error)) is None:
             raise
         raise reported from None
-    if not pieces:  # Spark starts no task for a frame that it knows to be empty.
+    if not rows:  # Spark starts no task for a frame that it knows to be empty.
         raise ValueError("There are no rows to train on.")
-    return pickle.loads(b"".join(row.piece for row in pieces))
+    repeat_warnings(row.warning for row in rows if row.warning)
+    answer = pickle.loads(b"".join(row.piece for row in rows))
+    # Adaptive execution may change the number of partitions after they were counted.
+    return None if isinstance(answer, WrongCount) and not is_dealt else answer
 
 
 def _train(estimator: Any, dataset: DataFrame) -> Trained:
@@ -92,15 +102,16 @@ def _train(estimator: Any, dataset: DataFrame) -> Trained:
                 tracker_arguments,
                 versions(),
             )
-            answer = _run_tasks(plan, partitions, profile)
+            answer = _run_tasks(plan, partitions, profile, is_dealt=partitions is not frame.rows)
         if isinstance(answer, Trained):
-            _LOG.info(
-                "Trained on %d worker(s). The first used %s.", n_tasks, ", ".join(answer.devices)
-            )
+            if devices := ", ".join(answer.devices):  # There are none if no tree was grown.
+                _LOG.info("Trained on %d worker(s). The first used %s.", n_tasks, devices)
             return answer
-        _LOG.warning("Spark has made %d partition(s) for %d workers.", answer.n_tasks, n_tasks)
-        n_tasks = min(n_tasks, answer.n_tasks)
-        estimator = estimator.copy({estimator.force_repartition: True})
+        if answer is None:
+            estimator = estimator.copy({estimator.force_repartition: True})
+        else:
+            _LOG.warning("The rows fill only %d of the %d workers.", answer.n_tasks, n_tasks)
+            n_tasks = answer.n_tasks
 
 
 def fit(estimator: Any, dataset: DataFrame) -> Any:

@@ -26,11 +26,12 @@ class TrainingFrame:
 
 def _numbers(dataset: DataFrame, field: str, name: str) -> Column:
     kind = dataset.select(name).schema[0].dataType
-    has_several = isinstance(kind, types.ArrayType)
-    element = kind.elementType if has_several else kind
+    element = kind
+    if field == "base_margin" and isinstance(kind, types.ArrayType):  # One for each class.
+        element = kind.elementType
     if not isinstance(element, types.NumericType | types.BooleanType):
         raise TypeError(f"The {field} column '{name}' holds {kind.simpleString()}, not numbers.")
-    return functions.col(name).cast("array<float>" if has_several else "float").alias(field)
+    return functions.col(name).cast("float" if element is kind else "array<float>").alias(field)
 
 
 def _features(estimator: Any, dataset: DataFrame) -> tuple[Column, dict[str, Any]]:

@@ -6,7 +6,7 @@ from xgboost import XGBModel
 
 from .. import _choice
 
-CHOICE_OF_GPUS = ("n_gpus", "gpu_ids")
+_CHOICE_OF_GPUS = ("n_gpus", "gpu_ids")
 
 
 def value_of(stage: Any, name: str) -> Any:
@@ -42,7 +42,7 @@ def model_for_driver(stage: Any, raw_model: bytearray) -> XGBModel:
     """Return the model as a scikit-learn estimator. The driver need not have the tasks' GPUs."""
     params = on_own_gpus(sklearn_params(stage))
     if params.get("n_gpus") != 0:
-        params = {name: value for name, value in params.items() if name not in CHOICE_OF_GPUS}
+        params = {name: value for name, value in params.items() if name not in _CHOICE_OF_GPUS}
     model = stage._xgb_cls()(**params)
     model.load_model(raw_model)
     return model

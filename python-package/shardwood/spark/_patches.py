@@ -4,14 +4,16 @@ An estimator or a model that does not run on Shardwood gets XGBoost's own code.
 """
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from .. import _tally
+from .._portable import OWN_PARAMETERS
 from . import _saving
 from ._compat import Estimator, Model, ModelReader
 from ._fit import fit
-from ._params import runs_on_shardwood
+from ._params import runs_on_shardwood, sklearn_params
 from ._transform import transform
 
 
@@ -22,6 +24,12 @@ def _ours_or_stock(what: str, ours: Callable[..., Any], stock: Callable[..., Any
             _tally.count(what, "Shardwood")
             return ours(self, dataset)
         _tally.count(what, "XGBoost: it has another tree method or updater")
+        if unused := [name for name in OWN_PARAMETERS if name in sklearn_params(self)]:
+            warnings.warn(
+                f"The parameters {unused} are not used, because this booster, tree method or "
+                "updater does not run on Shardwood.",
+                stacklevel=3,
+            )
         return stock(self, dataset)
 
     return method

@@ -20,8 +20,9 @@ from ._batches import read_shares
 from ._failure import fail_task
 from ._gpus import training_gpus
 from ._tracker import run_tracker
+from ._warnings import noting_warnings
 
-RESULT_SCHEMA = "piece binary"
+RESULT_SCHEMA = "piece binary, warning string"
 _PIECE_BYTES = 4 << 20
 
 
@@ -106,17 +107,25 @@ def _train(plan: Plan, context: BarrierTaskContext, batches: Iterator[pa.RecordB
     return _pack(**outcome) if isinstance(outcome, dict) else outcome
 
 
+def _result_row(piece: bytes = b"", warning: str = "") -> pa.RecordBatch:
+    return pa.record_batch({"piece": [piece], "warning": [warning]})
+
+
 def run_task(plan: Plan, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Train together with the other tasks. The first one yields its pickled answer, in pieces."""
+    """Train together with the other tasks. Yield warnings, and the first task's pickled answer."""
     context = BarrierTaskContext.get()
     n_tasks = len(context.getTaskInfos())
     try:
-        answer = _train(plan, context, batches) if n_tasks == plan.n_tasks else WrongCount(n_tasks)
+        with noting_warnings() as noted:
+            is_planned = n_tasks == plan.n_tasks
+            answer = _train(plan, context, batches) if is_planned else WrongCount(n_tasks)
     except Exception as error:
         answer = Failure.of(error)
     if isinstance(answer, Failure):
         fail_task(context.partitionId(), answer)
+    for text in dict.fromkeys(noted):
+        yield _result_row(warning=text)
     if context.partitionId() == 0:
         pickled = pickle.dumps(answer)
         for begin in range(0, len(pickled), _PIECE_BYTES):
-            yield pa.record_batch({"piece": [pickled[begin : begin + _PIECE_BYTES]]})
+            yield _result_row(piece=pickled[begin : begin + _PIECE_BYTES])

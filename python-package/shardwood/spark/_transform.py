@@ -17,6 +17,13 @@ from ._params import on_own_gpus, sklearn_params, value_of
 _LOG = _compat.get_logger("shardwood.spark")
 
 
+def _values(what: str, column: pd.Series) -> Any:
+    """Read a column of numbers, or of arrays."""
+    if column.isna().any():
+        raise ValueError(f"The {what} column holds a null.")
+    return _compat.stack_series(column) if column.dtype == object else column
+
+
 @dataclasses.dataclass
 class _Predictor:
     """What the driver sends to every task. Unpickling it imports Shardwood there."""
@@ -34,13 +41,7 @@ class _Predictor:
             return _compat.read_sparse_vectors(batch)
         if self.feature_columns is not None:
             return batch.iloc[:, : len(self.feature_columns)]
-        return _compat.stack_series(batch.iloc[:, 0])
-
-    def _margin(self, batch: pd.DataFrame) -> Any:
-        if not self.has_margin:
-            return None
-        margin = batch.iloc[:, -1]
-        return _compat.stack_series(margin) if margin.dtype == object else margin
+        return _values("features", batch.iloc[:, 0])
 
     def run(self, batches: Iterator[pd.DataFrame]) -> Iterator[Any]:
         context = TaskContext.get()
@@ -49,7 +50,8 @@ class _Predictor:
         model = self.kind(**params, n_jobs=context.cpus())
         model.load_model(self.raw_model)
         for batch in batches:
-            yield self.predict(model, self._features(batch), self._margin(batch))
+            margin = _values("base_margin", batch.iloc[:, -1]) if self.has_margin else None
+            yield self.predict(model, self._features(batch), margin)
 
 
 def transform(model: Any, dataset: DataFrame) -> DataFrame:
