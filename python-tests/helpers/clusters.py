@@ -5,12 +5,14 @@ import os
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import xgboost as xgb
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import shardwood
 from shardwood import dask as sdask
+from shardwood.dask import _reservation
 from support import REFERENCE, model_of, train
 
 CPU = {"tree_method": "shard_hist", "n_gpus": 0, "max_depth": 3, "shard_timeout": 60}
@@ -60,6 +62,16 @@ class WorldIs(xgb.callback.TrainingCallback):
         return model
 
 
+def total(client, counter):
+    """The sum of one of the plugin's counters over the workers."""
+    return sum(each[counter] for each in client.run(shardwood.stats).values())
+
+
+def count_reservations(client):
+    """How many trainings have the cluster's workers, or wait for them."""
+    return client.run_on_scheduler(lambda: len(_reservation._reservations))
+
+
 def chunked(array, sizes):
     """A Dask array with row chunks of these sizes, empty ones too."""
     starts = np.cumsum([0, *sizes])
@@ -68,6 +80,16 @@ def chunked(array, sizes):
     name = f"chunked-{dask.base.tokenize(blocks)}"
     graph = {(name, i, *[0] * (array.ndim - 1)): block for i, block in enumerate(blocks)}
     return da.Array(graph, name, (tuple(sizes), *[(n,) for n in array.shape[1:]]), meta=array[:0])
+
+
+def with_own_categories(frame, sizes):
+    """A Dask frame in which each partition knows only the categories that it holds."""
+    starts = np.cumsum([0, *sizes])
+    pieces = [frame.iloc[start : start + size] for start, size in zip(starts, sizes, strict=False)]
+    for name in frame.select_dtypes("category"):
+        pieces = [p.assign(**{name: p[name].cat.remove_unused_categories()}) for p in pieces]
+    meta = dd.utils.clear_known_categories(frame.iloc[:0])
+    return dd.from_delayed(list(map(dask.delayed, pieces)), meta=meta, verify_meta=False)
 
 
 def train_on(client, params, matrix, rounds=3, world=None, callbacks=(), **options):

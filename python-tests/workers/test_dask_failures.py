@@ -15,9 +15,15 @@ import dask
 import distributed
 
 import shardwood
-from clusters import SAMPLED, assert_as_in_one_process, chunked, cluster_of, train_on
+from clusters import (
+    SAMPLED,
+    assert_as_in_one_process,
+    chunked,
+    cluster_of,
+    count_reservations,
+    train_on,
+)
 from shardwood import dask as sdask
-from shardwood.dask import _reservation
 from support import REFERENCE, make_regression, model_of, set_switch, train
 
 X, Y = make_regression(600, missing=0.1)
@@ -42,11 +48,7 @@ def resize(client, n_workers):
 def client(shared_client):
     resize(shared_client, 3)
     yield shared_client
-    assert shared_client.run_on_scheduler(count_reservations) == 0
-
-
-def count_reservations():
-    return len(_reservation._reservations)
+    assert count_reservations(shared_client) == 0
 
 
 def spread_of(client, y=Y):

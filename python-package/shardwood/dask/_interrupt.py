@@ -1,7 +1,7 @@
 """Ends a training whose caller has been interrupted, as by Ctrl-C in a notebook.
 
-A blocking call of Dask's waits for a coroutine that runs on the client's own thread. An interrupt
-ends only the waiting, so the coroutine would go on training.
+A blocking call of Dask's waits for a coroutine that runs on the client's own thread. Dask cancels
+that after Ctrl-C, but not after another signal handler's exception, and never awaits its cleanup.
 """
 
 import asyncio
@@ -23,6 +23,11 @@ class _Call:
         self.has_ended = threading.Event()
 
 
+def cancel_once(task: asyncio.Task[Any]) -> None:
+    if not task.cancelling():  # A second cancellation would cut the cleanup short.
+        task.cancel()
+
+
 # Dask runs the coroutine in a copy of the caller's context.
 _current: contextvars.ContextVar[_Call] = contextvars.ContextVar("dask_call")
 
@@ -37,7 +42,7 @@ def cancelling_on_interrupt() -> Iterator[None]:
     except BaseException:
         call.is_interrupted = True
         if (task := call.task) is not None:
-            task.get_loop().call_soon_threadsafe(task.cancel)
+            task.get_loop().call_soon_threadsafe(cancel_once, task)
             call.has_ended.wait(_CLEANUP_SECONDS)
         raise
     finally:

@@ -7,6 +7,7 @@ holds the locks and runs the tracker, because a client that is killed cannot giv
 
 import asyncio
 import contextlib
+import dataclasses
 import uuid
 from collections.abc import AsyncIterator
 from typing import Any
@@ -15,22 +16,60 @@ import dask
 import distributed
 import xgboost
 from distributed import Client, Scheduler
+from tornado.ioloop import PeriodicCallback
 from xgboost.collective import Config
 from xgboost.tracker import RabitTracker
 
 from .._compat import dask_names
+from ._interrupt import cancel_once
 
 _XGBOOST = dask_names()
-_POLL_SECONDS = 0.2
-# In the scheduler's process, by the name of each training: the task that holds its reservation, and
-# the tracker's arguments for the workers, which are there once it is this training's turn.
-_reservations: dict[str, tuple[asyncio.Task[None], asyncio.Future[dict[str, Any]]]] = {}
+_POLL_MILLISECONDS = 200
+# How long the tracker outlives a training that was given up. A worker that finishes its round says
+# goodbye to the tracker, and would retry for 12 seconds if that were gone. But only the tracker's
+# end frees a worker that still waits for the others to join.
+_LINGER_SECONDS = 5
 
 
-async def _free(tracker: RabitTracker) -> None:
-    # One that still waits for a worker reports its own stopping as an error.
-    with contextlib.suppress(xgboost.core.XGBoostError):
-        await asyncio.to_thread(tracker.free)
+@dataclasses.dataclass
+class _Reservation:
+    """One training's claim. It lives in the scheduler's process."""
+
+    # The tracker's arguments for the workers, once it is this training's turn.
+    granted: asyncio.Future[dict[str, Any]] = dataclasses.field(default_factory=asyncio.Future)
+    holder: asyncio.Task[None] = dataclasses.field(init=False)
+    workers_have_left: bool = False
+
+    async def _stop(self, tracker: RabitTracker) -> None:
+        # A tracker that still waits for a worker raises in both calls.
+        if not self.workers_have_left:
+            with contextlib.suppress(xgboost.core.XGBoostError):
+                await asyncio.to_thread(tracker.wait_for, _LINGER_SECONDS)
+        with contextlib.suppress(xgboost.core.XGBoostError):
+            await asyncio.to_thread(tracker.free)
+
+    async def hold(
+        self, locks: Any, name: str, workers: list[str], tracker_options: dict[str, Any]
+    ) -> None:
+        """Take the locks and run the tracker, until this is cancelled."""
+        async with contextlib.AsyncExitStack() as held:
+            held.callback(locks.release, id=name)
+            await locks.acquire(locks=workers, id=name, num_locks=len(workers))
+            try:
+                tracker = RabitTracker(len(workers), sortby="task", **tracker_options)
+                held.push_async_callback(self._stop, tracker)
+                tracker.start()
+                self.granted.set_result(tracker.worker_args())
+            except Exception as error:
+                self.granted.set_exception(error)
+            await asyncio.Event().wait()
+
+    def end(self) -> None:
+        self.granted.cancel()  # Ends a wait for a turn that will not come.
+        cancel_once(self.holder)
+
+
+_reservations: dict[str, _Reservation] = {}  # By the name of each training.
 
 
 async def _request(
@@ -40,41 +79,33 @@ async def _request(
     tracker_options: dict[str, Any],
     dask_scheduler: Scheduler,
 ) -> None:
+    own = _reservations[name] = _Reservation()
     locks = dask_scheduler.extensions["multi_locks"]
-    granted: asyncio.Future[dict[str, Any]] = asyncio.Future()
 
-    async def hold() -> None:
-        async with contextlib.AsyncExitStack() as held:
-            held.callback(granted.cancel)  # Ends a wait for a turn that will not come.
-            held.callback(locks.release, id=name)
-            await locks.acquire(locks=workers, id=name, num_locks=len(workers))
-            try:
-                tracker = RabitTracker(len(workers), sortby="task", **tracker_options)
-                held.push_async_callback(_free, tracker)
-                tracker.start()
-                granted.set_result(tracker.worker_args())
-            except Exception as error:
-                granted.set_exception(error)
-            while client_id in dask_scheduler.clients:
-                await asyncio.sleep(_POLL_SECONDS)
+    def end_without_client() -> None:
+        if client_id not in dask_scheduler.clients:
+            own.end()
 
-    task = asyncio.create_task(hold())
-    task.add_done_callback(lambda _: _reservations.pop(name))
-    _reservations[name] = task, granted
+    watch = PeriodicCallback(end_without_client, _POLL_MILLISECONDS)
+    watch.start()
+    own.holder = asyncio.create_task(own.hold(locks, name, workers, tracker_options))
+    own.holder.add_done_callback(lambda _: watch.stop())
+    own.holder.add_done_callback(lambda _: _reservations.pop(name))
 
 
 async def _wait_for_turn(name: str) -> dict[str, Any] | None:
     """Return None if the reservation has ended first. Its client is then no longer listening."""
-    _, granted = _reservations[name]
+    granted = _reservations[name].granted
     await asyncio.wait([granted])
     return None if granted.cancelled() else granted.result()
 
 
-async def _release(name: str) -> None:
-    if name in _reservations:
-        task, _ = _reservations[name]
-        task.cancel()
-        await asyncio.wait([task])
+async def _release(name: str, workers_have_left: bool) -> None:
+    if own := _reservations.get(name):
+        own.workers_have_left = workers_have_left
+        own.end()
+        if workers_have_left:
+            await asyncio.wait([own.holder])
 
 
 def _chosen_address(config: Config) -> tuple[str | None, int]:
@@ -106,9 +137,13 @@ async def reserve(
     request = asyncio.ensure_future(
         client.run_on_scheduler(_request, name, client.id, workers, options)
     )
+    is_given_up = False
     try:
         await asyncio.shield(request)
         yield config.get_comm_config(await client.run_on_scheduler(_wait_for_turn, name))
+    except asyncio.CancelledError:
+        is_given_up = True
+        raise
     finally:
         await asyncio.wait([request])  # After an interrupt, the release must not overtake it.
-        await client.run_on_scheduler(_release, name)
+        await client.run_on_scheduler(_release, name, not is_given_up)
