@@ -98,7 +98,7 @@ def on_prediction(fake_cupy, monkeypatch):
             function(json.loads(request))
             return 0
 
-        monkeypatch.setattr(_inplace.LIBRARY, "ShardwoodPredictFromCudaArray", predict)
+        monkeypatch.setattr(_inplace, "_predict_from_cuda_array", predict)
 
     return replace
 

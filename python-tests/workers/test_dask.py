@@ -18,7 +18,17 @@ import dask.dataframe as dd
 import xgboost.dask
 
 import shardwood
-from clusters import CPU, SAMPLED, WorldIs, assert_as_in_one_process, chunked, cluster_of, train_on
+from clusters import (
+    CPU,
+    SAMPLED,
+    WorldIs,
+    assert_as_in_one_process,
+    chunked,
+    cluster_of,
+    total,
+    train_on,
+    with_own_categories,
+)
 from losses import QUERY_SIZES, make_fields
 from shardwood import dask as sdask
 from support import (
@@ -190,16 +200,6 @@ def test_unknown_chunk_sizes_and_column_chunks(client):
     assert_as_in_one_process(client, SAMPLED, [spread], [whole])
 
 
-def with_own_categories(frame, sizes):
-    """A Dask frame in which each partition knows only the categories that it holds."""
-    starts = np.cumsum([0, *sizes])
-    pieces = [frame.iloc[start : start + size] for start, size in zip(starts, sizes, strict=False)]
-    for name in ("few", "many"):
-        pieces = [p.assign(**{name: p[name].cat.remove_unused_categories()}) for p in pieces]
-    meta = dd.utils.clear_known_categories(frame.iloc[:0])
-    return dd.from_delayed(list(map(dask.delayed, pieces)), meta=meta, verify_meta=False)
-
-
 class FeaturesAre(xgb.callback.TrainingCallback):
     def __init__(self, matrix):
         super().__init__()
@@ -278,10 +278,7 @@ def test_predictions_are_those_of_one_process(client, n_outputs):
     spread, whole = both(client, X, **fields)
     booster = train_on(client, CPU, spread)["booster"]
 
-    def rows_predicted():
-        return sum(each["rows_predicted"] for each in client.run(shardwood.stats).values())
-
-    before = rows_predicted()
+    before = total(client, "rows_predicted")
     for data in (spread, chunked(X, UNEVEN)):
         for options in ({}, {"pred_contribs": True}, {"pred_leaf": True}):
             found = sdask.predict(client, booster, data, **options).compute()
@@ -292,7 +289,7 @@ def test_predictions_are_those_of_one_process(client, n_outputs):
     dX = da.from_array(X, chunks=(250, 1))
     found = sdask.inplace_predict(client, booster, dX, base_margin=chunked(margin, OTHERWISE))
     np.testing.assert_array_equal(found.compute(), booster.inplace_predict(X, base_margin=margin))
-    assert rows_predicted() - before >= 3 * 600
+    assert total(client, "rows_predicted") - before >= 3 * 600
 
 
 @on_three

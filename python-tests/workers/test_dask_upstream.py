@@ -7,8 +7,7 @@ import pytest
 
 pytest.importorskip("distributed")
 
-import shardwood
-from clusters import cluster_of
+from clusters import cluster_of, total
 from shardwood import dask as sdask
 from support import XGBOOST_RELEASE
 
@@ -29,12 +28,9 @@ def shared_client():
 
 @pytest.fixture
 def client(shared_client):
-    def trees():
-        return sum(each["trees_grown"] for each in shared_client.run(shardwood.stats).values())
-
-    before = trees()
+    before = total(shared_client, "trees_grown")
     yield shared_client
-    assert trees() > before
+    assert total(shared_client, "trees_grown") > before
 
 
 def with_our_method(function):

@@ -1,11 +1,13 @@
 """Builds a worker's matrices from its parts."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import xgboost
+from xgboost import collective
 
 from .._chunks import to_host
-from .._estimator_matrices import has_foreign_callback
+from .._estimator_matrices import by_xgboost, has_foreign_callback
 from .._passes import Passes
 from .._sharded_dmatrix import ShardedDMatrix
 from ._global_rows import GlobalRows, agree_on_rows
@@ -23,6 +25,12 @@ class _WorkerMatrix(ShardedDMatrix):
     def _fill(self, passes: Passes, ref: xgboost.DMatrix | None) -> None:
         self._global_rows.declare(self)
         super()._fill(passes, ref)
+
+
+class _WorkerQuantiles(_WorkerMatrix):
+    """Answers what a `QuantileDMatrix` does, such as `get_data`, from its bins."""
+
+    _keeps = "quantiles"
 
 
 def _needs_values(job: Job, share: Share) -> bool:
@@ -58,14 +66,18 @@ def _on_host(parts: list[Part], name: str) -> Any:
 
 
 def _stock_matrix(
-    job: Job, parts: list[Part], options: dict[str, Any], bins_only: bool
+    job: Job, rows: GlobalRows, parts: list[Part], options: dict[str, Any], bins_only: bool
 ) -> xgboost.DMatrix:
     """Build the matrix for one of XGBoost's own tree methods."""
     data = _on_host(parts, "data")
     is_hist = job.params.get("tree_method") in ("auto", "hist")
-    if bins_only and is_hist and job.params.get("booster") != "gblinear":
+    all_have_rows = len({run.rank for run in rows.runs}) == collective.get_world_size()
+    if bins_only and is_hist and all_have_rows and job.params.get("booster") != "gblinear":
         return xgboost.QuantileDMatrix(data, **options, max_bin=_max_bin(job))
-    return xgboost.DMatrix(data, **options)
+    # Inside its communicator, XGBoost refuses a frame with categories but no rows. The communicator
+    # belongs to this thread, so another one builds the matrix.
+    with ThreadPoolExecutor(1) as outside:
+        return outside.submit(by_xgboost, lambda: xgboost.DMatrix(data, **options)).result()
 
 
 def _max_bin(job: Job) -> int:
@@ -87,8 +99,9 @@ def _build(
     bins_suffice = is_trained_on and not _needs_values(job, share)
     if runs_on_shardwood(job.params):
         options |= {"max_bin": _max_bin(job)} if bins_suffice else {"keep_values": True}
-        return _WorkerMatrix(rows, [part["data"] for part in parts], **options, **placement), rows
-    matrix = _stock_matrix(job, parts, options, bins_suffice and share.bins_only)
+        kind = _WorkerQuantiles if share.bins_only else _WorkerMatrix
+        return kind(rows, [part["data"] for part in parts], **options, **placement), rows
+    matrix = _stock_matrix(job, rows, parts, options, bins_suffice and share.bins_only)
     rows.declare(matrix)  # A callback may yet switch to Shardwood.
     return matrix, rows
 
