@@ -25,7 +25,7 @@ def _why_stock(booster: Booster) -> str:
     if reason := why_left_to_xgboost({}, booster):
         return reason
     if collective.is_distributed():
-        return "a distributed job, for which there is shardwood.dask"
+        return "a distributed job outside Dask and Spark"
     return "the booster is older than the accelerator"
 
 
