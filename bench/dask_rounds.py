@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import statistics
 import sys
 import time
@@ -11,11 +10,12 @@ from typing import Any
 import dask.array as da
 import xgboost as xgb
 import xgboost.dask
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import shardwood
 import shardwood.dask
 import workloads
+from dask_cluster import local_cluster
 
 LIMIT = 1.25
 COUNTERS = ("exchanges", "bytes_exchanged", "world_calls")
@@ -80,18 +80,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("--rounds must be at least 2, since the first is not timed")
-    with (
-        LocalCluster(
-            n_workers=options.workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_cluster(options.workers) as client:
         costs = measure(client, options)
     for name, cost in costs.items():
         print(f"{name:<11}{cost['ms']:9.1f} ms a round, {cost['cpu_ms']:9.1f} ms of a worker's CPU")
