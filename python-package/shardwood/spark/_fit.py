@@ -14,7 +14,7 @@ from . import _compat, _frames
 from ._failure import worker_error
 from ._gpus import training_profile
 from ._params import asked_device, model_for_driver, on_own_gpus, value_of
-from ._task import RESULT_SCHEMA, Plan, WrongCount, Trained, run_task
+from ._task import RESULT_SCHEMA, Plan, Trained, WrongCount, run_task
 from ._tracker import run_tracker
 from ._warnings import repeat_warnings
 
