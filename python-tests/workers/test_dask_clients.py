@@ -1,11 +1,11 @@
 """Several clients on one cluster, and clients that are interrupted or die in a training."""
 
 import asyncio
+import os
 import signal
 import subprocess
 import sys
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -51,20 +51,19 @@ def busy_threads(client):
 
 
 @pytest.fixture
-def workers_find_the_tracker(client):
+def workers_find_the_tracker(client, tmp_path):
     """A worker that leaves after its tracker has stopped warns, and retries for many seconds."""
+    log = tmp_path / "workers.log"
 
-    def start(dask_worker):
-        dask_worker.recorder = warnings.catch_warnings(record=True, action="always")
-        dask_worker.warned = dask_worker.recorder.__enter__()
+    def redirect_errors(dask_worker):
+        dask_worker.own_stderr = os.dup(2)
+        with log.open("a") as file:
+            os.dup2(file.fileno(), 2)
 
-    def stop(dask_worker):
-        dask_worker.recorder.__exit__(None, None, None)
-        return [str(each.message) for each in dask_worker.warned]
-
-    client.run(start)
+    client.run(redirect_errors)
     yield
-    assert "Failed to connect" not in str(client.run(stop))
+    client.run(lambda dask_worker: os.dup2(dask_worker.own_stderr, 2))
+    assert "Failed to connect" not in log.read_text()
 
 
 def assert_becomes_free(client):
