@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from scipy import sparse
-from support import REFERENCE, counting, digest, in_child, make_regression, train
 
 from shardwood._library import LIBRARY
+from support import REFERENCE, counting, digest, in_child, make_regression, train
 
 
 def slow_booster():
