@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from typing import Any
 
 import pandas as pd
 import xgboost as xgb
@@ -14,7 +15,7 @@ from shardwood.spark import SparkXGBRegressor
 # On the CPU, because these tasks would all share one GPU.
 PARAMS = {"tree_method": "shard_hist", "n_gpus": 0, "max_depth": 5, "subsample": 0.8}
 ROUNDS = 20
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",

@@ -85,5 +85,5 @@ def transform(model: Any, dataset: DataFrame) -> DataFrame:
         return predictor.run(batches)
 
     _, schema = model._out_schema()
-    prediction = functions.pandas_udf(predict, schema)(functions.struct(*columns))
-    return model._post_transform(dataset, prediction)
+    udf = functions.pandas_udf(predict, schema)  # type: ignore[call-overload]
+    return model._post_transform(dataset, udf(functions.struct(*columns)))
