@@ -7,8 +7,7 @@ import pytest
 
 pytest.importorskip("distributed")
 
-import shardwood
-from clusters import cluster_of
+from clusters import cluster_of, total
 from shardwood import dask as sdask
 from support import XGBOOST_RELEASE
 
@@ -29,12 +28,9 @@ def shared_client():
 
 @pytest.fixture
 def client(shared_client):
-    def trees():
-        return sum(each["trees_grown"] for each in shared_client.run(shardwood.stats).values())
-
-    before = trees()
+    before = total(shared_client, "trees_grown")
     yield shared_client
-    assert trees() > before
+    assert total(shared_client, "trees_grown") > before
 
 
 def with_our_method(function):
@@ -45,18 +41,13 @@ def with_our_method(function):
     return call
 
 
-class MatrixWithReference(sdask.DaskDMatrix):
-    def __init__(self, *args, ref=None, **kwargs):
-        super().__init__(*args, **kwargs)
-
-
 @pytest.fixture
 def ours(helpers, monkeypatch):
     """The helpers, with `shardwood.dask` for `xgboost.dask`, and `shard_hist` for `hist`."""
     names = {name: getattr(sdask, name) for name in sdask.__all__}
     for name in ("train", "DaskXGBRegressor", "DaskXGBClassifier"):
         names[name] = with_our_method(names[name])
-    module = types.SimpleNamespace(**names, DaskQuantileDMatrix=MatrixWithReference)
+    module = types.SimpleNamespace(**names)
     monkeypatch.setattr(helpers, "dxgb", module)
     if XGBOOST_RELEASE >= (3, 5):
         # It pins partitions to workers, so that stock's results repeat. Ours do anyway.
