@@ -16,7 +16,7 @@ jobs:
     container: nvidia/cuda:13.0.1-devel-ubuntu24.04
     timeout-minutes: 90
     steps:
-      - run: apt-get update && apt-get install -y git libgtest-dev python3-venv
+      - run: apt-get update && apt-get install -y git libgtest-dev openjdk-21-jre-headless python3-venv
       - uses: actions/checkout@v4
       - run: .ci/run
 
