@@ -1,4 +1,5 @@
 // The CPU as a device. Its streams do their work at once.
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
@@ -37,12 +38,22 @@ class CpuStream final : public Stream {
     ParallelCopy(to, from, bytes);
   }
   void CopyWithin(void* to, void const* from, std::size_t bytes) override { Copy(to, from, bytes); }
+  /// Starts on a cache line. The byte before it says how far that is into the block from `malloc`.
+  ///
+  /// glibc's `aligned_alloc` cannot reuse a freed block of the same size once its neighbours are
+  /// taken. With it, a process would grow by a round's scratch in every round.
   void* TryAllocate(std::size_t bytes, bool /*on_host*/) override {
     constexpr std::size_t kCacheLine = 64;
-    return std::aligned_alloc(kCacheLine, RoundUp(bytes, kCacheLine));
+    auto* const block =
+        static_cast<std::uint8_t*>(std::malloc(RoundUp(bytes, kCacheLine) + kCacheLine));
+    if (block == nullptr) return nullptr;
+    auto const offset = kCacheLine - reinterpret_cast<std::uintptr_t>(block) % kCacheLine;
+    block[offset - 1] = static_cast<std::uint8_t>(offset);
+    return block + offset;
   }
   bool Release(void* memory) noexcept override {
-    std::free(memory);
+    auto* const start = static_cast<std::uint8_t*>(memory);
+    std::free(start - start[-1]);
     return false;
   }
 };

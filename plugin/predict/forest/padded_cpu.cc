@@ -152,9 +152,13 @@ TileLoop* LoopFor([[maybe_unused]] int vector_bytes) {
 }
 
 /// Returns the tiles of rows [begin, end). Rows beyond the end have valid bins of no meaning.
-std::vector<FeatureBins> FindTiles(PaddedView const& trees, RawView const& rows, std::size_t begin,
-                                   std::size_t end) {
-  std::vector<FeatureBins> tiles(DivRoundUp(end - begin, kTileRows) * trees.n_used);
+/// They last until the thread's next call. Aligned memory that is freed each time fragments the
+/// heap.
+FeatureBins const* FindTiles(PaddedView const& trees, RawView const& rows, std::size_t begin,
+                             std::size_t end) {
+  thread_local std::vector<FeatureBins> storage;
+  storage.assign(DivRoundUp(end - begin, kTileRows) * trees.n_used, {});
+  auto* const tiles = storage.data();
   for (std::uint32_t index = 0; index < trees.n_used; ++index) {
     auto const used = trees.features[index];
     for (std::size_t first = 0; first < end - begin; first += kWalks) {
@@ -206,7 +210,7 @@ void AddToRows(PaddedView const& trees, RawView const& rows, float* margins, int
   constexpr std::size_t kBlockRows = (kSets || kVectors ? 32 : 4) * kTileRows;
   auto const width = RowWidth<kVectors>(trees);
   ParallelRanges(rows.n_rows, kBlockRows, [&](std::size_t begin, std::size_t end) {
-    auto const tiles = FindTiles(trees, rows, begin, end);
+    auto const* const tiles = FindTiles(trees, rows, begin, end);
     std::vector<float> sums(RoundUp(end - begin, kTileRows) * width);
     // The bundles are sorted by their output.
     for (std::uint32_t first = 0, last = 0; first < trees.n_bundles; first = last) {
@@ -216,7 +220,7 @@ void AddToRows(PaddedView const& trees, RawView const& rows, float* margins, int
         return margins[begin * trees.n_outputs + (kVectors ? i : i * trees.n_outputs + output)];
       };
       for (std::size_t i = 0; i < (end - begin) * width; ++i) sums[i] = margin(i);
-      AddToBlock<kSets, kVectors>(trees, first, last, tiles.data(), end - begin, vector_bytes,
+      AddToBlock<kSets, kVectors>(trees, first, last, tiles, end - begin, vector_bytes,
                                   sums.data());
       for (std::size_t i = 0; i < (end - begin) * width; ++i) margin(i) = sums[i];
     }
