@@ -95,31 +95,29 @@ std::int64_t Communicator::NewSharedId() {
   return AllReduceMax(std::uniform_int_distribution<std::int64_t>{1}(entropy));
 }
 
-void Communicator::AllReduce(Op op, std::span<std::int64_t> values) {
-  if (!IsDistributed() || values.empty()) return;
+void Communicator::AfterRollCall(std::function<void()> const& exchange) {
   RollCall({}, nullptr);
   failed_ = true;
-  Reduce(op, values);
+  exchange();
   failed_ = false;
   AddStat(Stat::kWorldCalls);
 }
 
+void Communicator::AllReduce(Op op, std::span<std::int64_t> values) {
+  if (!IsDistributed() || values.empty()) return;
+  AfterRollCall([&] { Reduce(op, values); });
+}
+
 std::vector<Communicator::Bytes> Communicator::AllGatherBytes(std::span<std::byte const> own) {
-  RollCall({}, nullptr);
-  failed_ = true;
-  auto all = Gather(own);
-  failed_ = false;
-  AddStat(Stat::kWorldCalls);
+  std::vector<Bytes> all;
+  AfterRollCall([&] { all = Gather(own); });
   return all;
 }
 
 Communicator::Bytes Communicator::AllToAllBytes(std::vector<Bytes> for_rank) {
   if (!IsDistributed()) return std::move(for_rank[0]);
-  RollCall({}, nullptr);
-  failed_ = true;
-  auto arrived = Scatter(std::move(for_rank));
-  failed_ = false;
-  AddStat(Stat::kWorldCalls);
+  Bytes arrived;
+  AfterRollCall([&] { arrived = Scatter(std::move(for_rank)); });
   return arrived;
 }
 

@@ -100,7 +100,17 @@ class Communicator {
   /// How a message names this worker.
   [[nodiscard]] virtual std::string Name() const = 0;
 
+  template <typename T>
+  static std::vector<T> ItemsIn(Bytes const& bytes) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<T> items(bytes.size() / sizeof(T));
+    if (!bytes.empty()) std::memcpy(items.data(), bytes.data(), bytes.size());
+    return items;
+  }
+
   Words RollCall(Words words, char const* own_error);
+  /// Runs `exchange` if no worker has failed. If it throws, the connection counts as lost.
+  void AfterRollCall(std::function<void()> const& exchange);
   std::vector<Bytes> AllGatherBytes(std::span<std::byte const> own);
   Bytes AllToAllBytes(std::vector<Bytes> for_rank);
 
@@ -110,32 +120,26 @@ class Communicator {
 
 template <typename T>
 std::vector<std::vector<T>> Communicator::AllGather(std::vector<T> own) {
-  static_assert(std::is_trivially_copyable_v<T>);
   std::vector<std::vector<T>> all;
   if (!IsDistributed()) {
     all.push_back(std::move(own));
     return all;
   }
   for (auto const& bytes : AllGatherBytes(std::as_bytes(std::span{own}))) {
-    auto& items = all.emplace_back(bytes.size() / sizeof(T));
-    if (!bytes.empty()) std::memcpy(items.data(), bytes.data(), bytes.size());
+    all.push_back(ItemsIn<T>(bytes));
   }
   return all;
 }
 
 template <typename T>
 std::vector<T> Communicator::AllToAll(std::vector<std::vector<T>> for_rank) {
-  static_assert(std::is_trivially_copyable_v<T>);
   std::vector<Bytes> blocks;
   for (auto& each : for_rank) {
     auto const items = std::move(each);  // Frees it as soon as it has been copied.
     auto const bytes = std::as_bytes(std::span{items});
     blocks.emplace_back(bytes.begin(), bytes.end());
   }
-  auto const bytes = AllToAllBytes(std::move(blocks));
-  std::vector<T> arrived(bytes.size() / sizeof(T));
-  if (!bytes.empty()) std::memcpy(arrived.data(), bytes.data(), bytes.size());
-  return arrived;
+  return ItemsIn<T>(AllToAllBytes(std::move(blocks)));
 }
 
 }  // namespace shardwood
