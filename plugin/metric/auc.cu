@@ -11,6 +11,7 @@
 
 #include "collective/communicator.h"
 #include "metric/auc.h"
+#include "metric/auc_pairs.h"
 #include "metric/auc_ranges.h"
 #include "metric/catalogue.h"
 #include "runtime/algorithms.h"
@@ -119,6 +120,10 @@ double MeanArea(Communicator& comm, Curve curve, Fields const& fields,
     Fail("Invalid shape of labels and predictions for AUC: a row has ", n_labels, " labels and ",
          n_outputs, " prediction(s). AUC and AUCPR do not support multi-target-multi-class ",
          "classification.");
+  }
+  // The CPU is quicker with the curve, whose passes read memory in order.
+  if (curve == Curve::kRoc && !comm.IsDistributed() && fields.layout->Devices().IsGpu()) {
+    if (auto const area = RocAreaFromPairs(fields, predictions)) return *area;
   }
   auto const totals = SumOverRows<2>(comm, *fields.layout, n_outputs, [&](int rank) {
     return WeightSplitOf(fields, predictions, rank);

@@ -1,5 +1,6 @@
 #include "runtime/algorithms.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 #include <utility>
@@ -58,6 +59,21 @@ void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uin
     ParallelCopy(keys.data(), key_sides[0], keys.size_bytes());
     ParallelCopy(values.data(), value_sides[0], values.size_bytes());
   }
+}
+
+std::size_t SortInRuns([[maybe_unused]] Stream& stream, std::span<std::uint32_t> keys) {
+  constexpr std::size_t kMostRuns = 32;
+  auto const run = keys.size() <= kMostRuns * kShortRun ? kShortRun : keys.size();
+#if SHARDWOOD_CUDA
+  if (stream.IsGpu()) {
+    gpu::SortInRuns(stream, keys, run);
+    return run;
+  }
+#endif
+  ParallelRanges(keys.size(), run, [&](std::size_t begin, std::size_t end) {
+    std::ranges::sort(keys.subspan(begin, end - begin));
+  });
+  return run;
 }
 
 void ExclusiveSum([[maybe_unused]] Stream& stream, std::span<std::int64_t> values) {

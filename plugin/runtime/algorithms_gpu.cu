@@ -1,4 +1,5 @@
 // The sorts and scans of algorithms.h on a GPU, with CUB.
+#include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
@@ -39,6 +40,25 @@ void Sort(Stream& stream, std::span<Key> keys, Key* spare_keys, std::span<std::u
   }
 }
 
+constexpr int kRunThreads = 512;
+
+/// A block sorts one short run. Places past the end get the highest key, which stays there.
+__global__ void __launch_bounds__(kRunThreads) SortRunKernel(std::uint32_t* keys, std::size_t n) {
+  constexpr int kItems = kShortRun / kRunThreads;
+  using BlockSort = cub::BlockRadixSort<std::uint32_t, kRunThreads, kItems>;
+  __shared__ BlockSort::TempStorage scratch;
+  AwaitEarlierKernels();
+  auto const place = [](int k) { return blockIdx.x * kShortRun + k * kRunThreads + threadIdx.x; };
+  std::uint32_t own[kItems];
+#pragma unroll
+  for (int k = 0; k < kItems; ++k) own[k] = place(k) < n ? keys[place(k)] : UINT32_MAX;
+  BlockSort{scratch}.SortBlockedToStriped(own);
+#pragma unroll
+  for (int k = 0; k < kItems; ++k) {
+    if (place(k) < n) keys[place(k)] = own[k];
+  }
+}
+
 template <typename From, typename To>
 struct Convert {
   From const* from;
@@ -60,6 +80,15 @@ void SortPairs(Stream& stream, std::span<std::uint64_t> keys, std::span<std::uin
   ForEach(stream, keys.size(), Convert<std::uint64_t, std::uint32_t>{keys.data(), narrow.Data()});
   Sort(stream, narrow.Span(), reinterpret_cast<std::uint32_t*>(keys.data()), values, key_bits);
   ForEach(stream, keys.size(), Convert<std::uint32_t, std::uint64_t>{narrow.Data(), keys.data()});
+}
+
+void SortInRuns(Stream& stream, std::span<std::uint32_t> keys, std::size_t run) {
+  if (run == kShortRun) {
+    auto const n_runs = static_cast<unsigned>(DivRoundUp(keys.size(), run));
+    return Launch(stream, SortRunKernel, {n_runs, kRunThreads}, keys.data(), keys.size());
+  }
+  Buffer<std::uint32_t> const spare{stream, keys.size()};
+  Sort(stream, keys, spare.Data(), {}, 32);
 }
 
 void ExclusiveSum(Stream& stream, std::span<std::int64_t> values) {
