@@ -20,6 +20,9 @@ class LockedShards {
   [[nodiscard]] LayoutPtr const& Rows() const { return Matrix()->Rows(); }
   /// The fields on the shards, after uploading whichever have changed on the host.
   [[nodiscard]] Fields const& FreshFields() const;
+  /// Lets other boosters have the matrix. Work that is queued may go on reading it, but no function
+  /// above may be called again.
+  void Unlock() { lock_.unlock(); }
 
  private:
   bool is_distributed_;

@@ -13,7 +13,8 @@ Round::Round(Communicator& comm, Booster* booster, RoundRequest const& request)
       booster_{*booster},
       call_scope_{booster->state_->BeginCall()},
       objective_{request.objective},
-      shards_{booster->state_->Lock(comm, request.matrix)} {
+      shards_{booster->state_->Lock(comm, request.matrix)},
+      layout_{shards_.Rows()} {
   auto const version = shards_.Matrix()->CurrentFields().version;
   if (comm.IsDistributed()) {
     AgreeOnSettings(request);
@@ -22,15 +23,15 @@ Round::Round(Communicator& comm, Booster* booster, RoundRequest const& request)
     return;
   }
   (void)shards_.FreshFields();
-  Grow(request);
+  Grow(request, [&] { shards_.Unlock(); });
 }
 
 void Round::Commit(int index, int n_trees) {
-  log_.Print(index, *shards_.Rows());
-  booster_.state_->last_round = PlacesOf(*shards_.Rows());
+  log_.Print(index, *layout_);
+  booster_.state_->last_round = PlacesOf(*layout_);
   if (margins_ != nullptr) margins_->n_trees = n_trees;
   if (objective_) objective_->CommitRound();
-  booster_.trained_version_ = shards_.Matrix()->CurrentFields().version;
+  booster_.trained_version_ = fields_version_;
 }
 
 void Round::AgreeOnSettings(RoundRequest const& request) const {
@@ -67,7 +68,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
     hashes = shards_.Matrix()->HostHashes().Of(request.matrix.fields);
   });
   try {
-    Grow(request);
+    Grow(request, [] {});
     hashing.get();
     return hashes == fields.hashes;
   } catch (...) {
@@ -77,12 +78,13 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   }
 }
 
-void Round::Grow(RoundRequest const& request) {
+void Round::Grow(RoundRequest const& request, std::function<void()> const& before_last_wait) {
   NvtxRange const range{"round"};
   auto const& state = *booster_.state_;
-  auto const& layout = shards_.Rows();
+  auto const& layout = layout_;
   auto const& fields = shards_.Matrix()->CurrentFields();
   auto& gradients = booster_.gradients_;
+  fields_version_ = fields.version;
   CheckTrainable(fields);
   log_.EndPhase("shards", *layout);
 
@@ -106,7 +108,7 @@ void Round::Grow(RoundRequest const& request) {
 
   if (margins_ != nullptr) margins_->n_trees = -1;
   booster_.builder_.Grow(comm_, request.trees, state.Current(), bins, fields, gradients,
-                         margins_ != nullptr ? margins_->values.get() : nullptr);
+                         margins_ != nullptr ? margins_->values.get() : nullptr, before_last_wait);
   log_.EndPhase("trees", *layout);
 }
 

@@ -27,7 +27,8 @@ struct RoundRequest {
   std::function<std::map<std::string, std::string>()> describe_settings;
 };
 
-/// Keeps the shards locked until the adapter has put the new trees in the model.
+/// It lets go of the shards as soon as all its work is queued, so that boosters in other threads
+/// can queue theirs on the same matrix while it waits.
 class Round {
  public:
   /// Grows the trees. If a large matrix's labels must be checked, the GPUs grow them meanwhile, and
@@ -41,7 +42,7 @@ class Round {
  private:
   void AgreeOnSettings(RoundRequest const& request) const;
   [[nodiscard]] bool GrowUnlessFieldsChanged(RoundRequest const& request);
-  void Grow(RoundRequest const& request);
+  void Grow(RoundRequest const& request, std::function<void()> const& before_last_wait);
 
   Communicator& comm_;
   Booster& booster_;
@@ -49,6 +50,8 @@ class Round {
   std::shared_ptr<Objective> objective_;
   RoundLog log_;
   LockedShards shards_;
+  LayoutPtr layout_;
+  std::uint64_t fields_version_ = 0;
   Margins* margins_ = nullptr;  ///< If set, they hold the new trees, and are void until `Commit`.
 };
 

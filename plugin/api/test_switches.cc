@@ -9,10 +9,11 @@ namespace {
 
 using Value = std::atomic<std::int64_t>;
 
-Value histogram_bytes, planner, marks, scatter_bytes, overlap_bytes;
+Value histogram_bytes, batch_bytes, planner, marks, scatter_bytes, overlap_bytes;
 
 Value* TuningNamed(std::string_view name) {
   if (name == "histogram_bytes") return &histogram_bytes;
+  if (name == "batch_bytes") return &batch_bytes;
   if (name == "planner") return &planner;
   if (name == "marks") return &marks;
   if (name == "scatter_bytes") return &scatter_bytes;
@@ -38,6 +39,7 @@ std::int64_t SetTestSwitch(std::string_view name, std::int64_t value) {
 Tuning CurrentTuning() {
   Tuning tuning;
   Override(&tuning.histogram_bytes, histogram_bytes);
+  Override(&tuning.batch_bytes, batch_bytes);
   Override(&tuning.device_planning, planner);
   Override(&tuning.occupancy_bitmaps, marks);
   Override(&tuning.scatter_bytes, scatter_bytes);

@@ -79,7 +79,8 @@ TreeBuilder::~TreeBuilder() = default;
 
 void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings const& settings,
                        BinnedMatrix const& bins, Fields const& fields,
-                       RoundGradients const& gradients, Column<float>* margins) {
+                       RoundGradients const& gradients, Column<float>* margins,
+                       std::function<void()> const& before_last_wait) {
   auto params = WithSettings(request.params, TreeSettings{settings});
   GradientSlice splits{&gradients.splits, 0,
                        params.split.vector_leaves ? gradients.splits.Planes() : 1};
@@ -93,18 +94,23 @@ void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings 
     projected_ = {};
   }
 
-  std::function<void()> write_last = [] {};  // Runs while the devices grow the next tree.
-  for (std::size_t group = 0; group < request.n_groups; ++group) {
-    splits.first = group;
-    for (std::size_t index = 0; index < request.n_parallel; ++index) {
-      auto const key = request.key.For(Purpose::kTree).With(group).With(index);
-      auto tree = grower_->Grow(comm, {bins, fields.weights, splits, values, key, {margins, group}},
-                                params, write_last);
-      write_last = [&request, tree = std::move(tree), group, index] {
-        request.write(group, index, tree());
-      };
-    }
+  std::function<void()> write_last = [] {};  // Runs while the devices grow the next trees.
+  TreeBatch left{.round_key = request.key,
+                 .n_parallel = static_cast<std::uint32_t>(request.n_parallel),
+                 .count = static_cast<std::uint32_t>(request.n_groups * request.n_parallel)};
+  while (left.count > 0) {
+    auto [count, collect] = grower_->Grow(
+        comm, {bins, fields.weights, splits, values, left, margins}, params, write_last);
+    write_last = [&request, collect = std::move(collect), left] {
+      auto const trees = collect();
+      ParallelFor(trees.size(), 1, [&](std::size_t i) {
+        auto const place = left.Part(i, 1);
+        request.write(place.group, place.index, trees[i]);
+      });
+    };
+    left = left.Part(count, left.count - count);
   }
+  before_last_wait();
   write_last();
 }
 

@@ -55,7 +55,7 @@ struct TreeRequest {
   std::size_t n_groups = 1;    ///< XGBoost's output groups, or 1 with vector leaves.
   std::size_t n_parallel = 1;  ///< The trees of each group.
   RandomKey key;
-  /// Receives each finished tree, while the devices grow the next.
+  /// Receives each finished tree, while the devices grow the next. Calls may run side by side.
   std::function<void(std::size_t group, std::size_t index, Tree const& tree)> write;
 };
 
@@ -65,10 +65,12 @@ class TreeBuilder {
   TreeBuilder();
   ~TreeBuilder();
 
-  /// If `margins` is not null, each tree's leaves are added to it.
-  void Grow(Communicator& comm, TreeRequest const& request, Settings const& settings,
-            BinnedMatrix const& bins, Fields const& fields, RoundGradients const& gradients,
-            Column<float>* margins);
+  /// If `margins` is not null, each tree's leaves are added to it. `before_last_wait` is called
+  /// once all work is queued. The bins and fields are not used on the host from then on.
+  void Grow(
+      Communicator& comm, TreeRequest const& request, Settings const& settings,
+      BinnedMatrix const& bins, Fields const& fields, RoundGradients const& gradients,
+      Column<float>* margins, std::function<void()> const& before_last_wait = [] {});
 
   /// The leaf that each row reached in the last tree, as XGBoost's updaters report it.
   [[nodiscard]] std::vector<int> LastLeaves() const;

@@ -13,6 +13,11 @@ namespace shardwood {
 
 ShardedMatrix::~ShardedMatrix() {
   bool const held_memory = HoldsMemory();
+  try {
+    AwaitReaders();
+  } catch (std::exception const&) {  // NOLINT(bugprone-empty-catch)
+    // CUDA is unloading or broken, or this is a forked child. Nothing is reading then.
+  }
   fields_ = {};
   raw_.reset();
   bins_.reset();
@@ -25,11 +30,34 @@ void ShardedMatrix::Trim() const noexcept {
   if (layout_) layout_->Devices().GetContext().Trim();
 }
 
+void ShardedMatrix::AwaitReaders() {
+  for (auto* const reader : readers_) {
+    for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
+      auto& own = layout_->Devices().At(rank);
+      own.WaitFor(reader->On(own.GetDevice()));
+    }
+  }
+  readers_.clear();
+}
+
+void ShardedMatrix::Change(std::function<void()> const& write) {
+  AwaitReaders();
+  is_settled_ = false;
+  write();
+  for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
+    layout_->Devices().At(rank).Synchronize();
+  }
+  is_settled_ = all_moved_;
+}
+
 void ShardedMatrix::HandOver(ExecutionContext& context) {
+  if (is_settled_ && &layout_->Devices().GetContext() != &context) {
+    readers_.insert(&layout_->Devices().GetContext());
+  }
   // Each part is asked, even if `layout_` is on this context already: after a failure, the parts
   // may be on several layouts and contexts. `layout_` comes first, so that parts on an equal layout
   // share its new pointer, and so that a matrix whose parts have all moved changes all or nothing.
-  StreamHandover handover{context};
+  StreamHandover handover{context, !is_settled_};
   layout_ = handover.NewLayout(layout_);
   if (bins_) bins_->HandOver(handover);
   if (permanent_bins_) permanent_bins_->HandOver(handover);
@@ -49,15 +77,18 @@ void ShardedMatrix::Reshard(LayoutPtr const& layout) {
   if (all_moved_ && *layout_ == *layout && (!kept_ || *kept_->Rows() == *value_rows)) return;
   NvtxRange const range{"reshard"};
   bool const moves = HoldsMemory();
-  all_moved_ = false;
-  request_.reset();
-  if (kept_) kept_->Reshard(value_rows);  // First, because it may make room for the rest.
-  if (bins_) bins_->Reshard(layout);
-  if (permanent_bins_) permanent_bins_->Reshard(layout);
-  if (raw_) raw_->Reshard(layout);
-  fields_.Reshard(layout);
-  layout_ = layout;
-  all_moved_ = true;
+  Change([&] {
+    all_moved_ = false;
+    request_.reset();
+    if (raw_ && raw_->ReadsBins()) raw_.reset();
+    if (kept_) kept_->Reshard(value_rows);  // First, because it may make room for the rest.
+    if (bins_) bins_->Reshard(layout);
+    if (permanent_bins_) permanent_bins_->Reshard(layout);
+    if (raw_) raw_->Reshard(layout);
+    fields_.Reshard(layout);
+    layout_ = layout;
+    all_moved_ = true;
+  });
   if (moves) {
     AddStat(Stat::kReshards);
     Trim();
@@ -90,6 +121,10 @@ void ShardedMatrix::Place(ExecutionContext& context, Placement const& placement,
   request_ = std::move(request);
 }
 
+void ShardedMatrix::Keep(RawMatrix values) {
+  Change([&] { kept_.emplace(std::move(values)); });
+}
+
 void ShardedMatrix::StayWith(RowSource const& source) {
   source.ForEachChunk([&](Chunk const& chunk) {
     if (!home_gpu_ && chunk.reader != nullptr) home_gpu_ = chunk.reader->Ordinal();
@@ -108,6 +143,7 @@ bool ShardedMatrix::AgreeOnRows(Communicator& comm, std::size_t n_rows, FieldHas
   auto const valid_id = same_rank && agreement_.hashes == hashes ? agreement_.id : 0;
   if (comm.Compare(valid_id).all_equal && valid_id != 0) return false;
 
+  AwaitReaders();
   auto const last_id = std::exchange(agreement_, {}).id;
   auto const old_rows =
       std::exchange(global_rows_, GlobalRowMap::Agree(comm, n_rows, declared_runs_));
@@ -125,6 +161,7 @@ void ShardedMatrix::AgreeOnFields(Communicator& comm, FieldHashes const& hashes)
 
 void ShardedMatrix::ForgetOtherWorkers() {
   if (global_rows_ == GlobalRowMap{}) return;
+  AwaitReaders();
   global_rows_ = {};
   agreement_ = {};
   fields_ = {};
@@ -132,12 +169,15 @@ void ShardedMatrix::ForgetOtherWorkers() {
 }
 
 void ShardedMatrix::UpdateFields(HostFields const& host, FieldHashes const& hashes) {
-  fields_.Update(layout_, host, hashes);
+  if (fields_.version != 0 && fields_.hashes == hashes) return;
+  Change([&] { fields_.Update(layout_, host, hashes); });
 }
 
 void ShardedMatrix::DropIfEncodingChanged(RowSource const& source) {
   auto const hash = source.EncodingHash();
-  if (std::exchange(encoding_hash_, hash) == hash) return;
+  if (encoding_hash_ == hash) return;
+  AwaitReaders();
+  encoding_hash_ = hash;
   raw_.reset();
   bins_.reset();
 }
@@ -145,7 +185,10 @@ void ShardedMatrix::DropIfEncodingChanged(RowSource const& source) {
 RawMatrix const& ShardedMatrix::Raw(RowSource const& source) {
   DropIfEncodingChanged(source);
   if (kept_ && !source.Recodes() && *kept_->Rows() == *layout_) return *kept_;
-  if (!raw_) raw_.emplace(layout_, source);
+  if (raw_) return *raw_;
+  bool const has_codes = !kept_ && permanent_bins_ && permanent_bins_->ByRow();
+  Change(
+      [&] { has_codes ? raw_.emplace(*permanent_bins_, source) : raw_.emplace(layout_, source); });
   return *raw_;
 }
 
@@ -180,17 +223,21 @@ BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& sou
   }
   if (!must_bin) return bins_ ? *bins_ : *permanent_bins_;
   auto const cuts = given.Features() > 0 ? given : source.ExistingCuts(max_bin);
-  bins_.reset();
-  raw_.reset();  // Training needs only the bins.
-  bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, cuts));
-  max_bin_ = max_bin;
+  Change([&] {
+    bins_.reset();
+    raw_.reset();  // Training needs only the bins.
+    bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, cuts));
+    max_bin_ = max_bin;
+  });
   Trim();
   return *bins_;
 }
 
 void ShardedMatrix::BinPermanently(Communicator& comm, RowSource const& source, int max_bin,
                                    Cuts const& given) {
-  permanent_bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, given));
+  Change([&] {
+    permanent_bins_.emplace(Ingest(comm, layout_, source, fields_.weights, max_bin, given));
+  });
   max_bin_ = max_bin;
   auto const& summary = permanent_bins_->Summary();
   permanent_hash_ = static_cast<std::int64_t>(HashOf(std::span{summary.cuts.values}) +

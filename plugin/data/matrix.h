@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -19,7 +21,8 @@ namespace shardwood {
 /// Each part is loaded on first need. When the layout changes it is moved, and not loaded again.
 ///
 /// Hold `Mutex` while using it. Boosters that share a matrix have it one at a time, and each begins
-/// by calling `Place` with its own context and placement.
+/// by calling `Place` with its own context and placement. The work that they queue only reads the
+/// matrix, and so runs side by side. A change waits for all of that, and is complete on return.
 class ShardedMatrix {
  public:
   ShardedMatrix() = default;
@@ -60,7 +63,8 @@ class ShardedMatrix {
   [[nodiscard]] Fields const& CurrentFields() const { return fields_; }
   void UpdateFields(HostFields const& host, FieldHashes const& hashes);
 
-  /// The feature values, for predicting on the shards round after round.
+  /// The feature values, for predicting on the shards round after round. Dense permanent bins
+  /// are read where they lie.
   RawMatrix const& Raw(RowSource const& source);
   /// The bins for training. They are sketched with the current weights on first need, and again
   /// only if `max_bin`, the source's encoding or the job's workers change. Cuts that are `given`
@@ -87,7 +91,7 @@ class ShardedMatrix {
   void PlanToKeep(std::size_t bytes_per_row) { value_bytes_ = bytes_per_row; }
   /// Where `Place` wants the values.
   [[nodiscard]] LayoutPtr ValueRows() const { return ValueRowsFor(layout_); }
-  void Keep(RawMatrix values) { kept_.emplace(std::move(values)); }
+  void Keep(RawMatrix values);
   /// What `Keep` was given, or null.
   [[nodiscard]] RawMatrix const* KeptValues() const { return kept_ ? &*kept_ : nullptr; }
   [[nodiscard]] std::size_t ValueBytesPerRow() const { return value_bytes_; }
@@ -117,6 +121,10 @@ class ShardedMatrix {
   }
   [[nodiscard]] LayoutPtr ValueRowsFor(LayoutPtr const& layout) const;
   void HandOver(ExecutionContext& context);
+  /// Makes the matrix's streams wait for those that had it before. Must precede freeing any part.
+  void AwaitReaders();
+  /// Runs `write`, which writes to the parts or makes new ones, and waits for the devices.
+  void Change(std::function<void()> const& write);
   /// Hands the memory that the matrix has freed back to the system.
   void Trim() const noexcept;
   void CheckPermanentBinsFit(RowSource const& source, int max_bin) const;
@@ -124,9 +132,11 @@ class ShardedMatrix {
 
   std::recursive_mutex mutex_;
   LayoutPtr layout_;
-  bool all_moved_ = false;          ///< Whether every part has reached `layout_`.
-  std::optional<Request> request_;  ///< The one for which `Place` chose `layout_`.
-  std::optional<int> home_gpu_;     ///< See `StayWith`.
+  bool all_moved_ = false;               ///< Whether every part has reached `layout_`.
+  std::optional<Request> request_;       ///< The one for which `Place` chose `layout_`.
+  bool is_settled_ = false;              ///< Whether no write may still be queued.
+  std::set<ExecutionContext*> readers_;  ///< Those whose streams may still be reading.
+  std::optional<int> home_gpu_;          ///< See `StayWith`.
 
   std::vector<RowRun> declared_runs_;
   GlobalRowMap global_rows_;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "data/bins/bins.h"
 #include "data/input/pass_checksum.h"
 #include "data/input/pieces.h"
 #include "runtime/nvtx.h"
@@ -52,6 +53,29 @@ RawMatrix::RawMatrix(LayoutPtr layout, std::size_t n_columns)
 RawMatrix::RawMatrix(Column<float> dense)
     : layout_{dense.Rows()}, n_columns_{dense.Width()}, dense_{std::move(dense)} {}
 
+RawMatrix::RawMatrix(BinnedMatrix const& bins, RowSource const& source)
+    : layout_{bins.Rows()},
+      n_columns_{source.Columns()},
+      decoded_from_{source.DecodedFrom()},
+      bins_{&bins} {
+  auto const values = source.ValueOfEachBin();
+  for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
+    bin_starts_.emplace_back(layout_->Devices().At(rank), bins.Summary().cuts.starts);
+    bin_values_.emplace_back(layout_->Devices().At(rank), values);
+  }
+}
+
+RawView RawMatrix::On(int rank) const {
+  RawView view{layout_->RowsOn(rank), n_columns_, dense_.On(rank), sparse_.Offsets(rank),
+               sparse_.Items(rank)};
+  if (ReadsBins()) {
+    view.coded = {bins_->ByRow().On(rank), bins_->ByRow().Width(),
+                  bins_->Format() == BinFormat::kShorts, bin_starts_[rank].Data(),
+                  bin_values_[rank].Data()};
+  }
+  return view;
+}
+
 std::size_t RawMatrix::BytesPerRow(RowSource const& source) {
   if (LoadsDensely(source)) return source.Columns() * sizeof(float);
   return sizeof(std::uint64_t) + source.Values() * sizeof(Entry) / (source.Rows() + 1);
@@ -74,6 +98,9 @@ void RawMatrix::HandOver(StreamHandover& handover) {
   layout_ = handover.NewLayout(layout_);
   dense_.HandOver(handover);
   sparse_.HandOver(handover);
+  if (!ReadsBins()) return;
+  SetStreams(*layout_, &bin_starts_);
+  SetStreams(*layout_, &bin_values_);
 }
 
 }  // namespace shardwood

@@ -117,14 +117,6 @@ class ReproducibleSum {
   std::uint32_t specials_ = 0;  ///< One bit for each `Special` that has been added.
 };
 
-/// A combiner for `Team::Reduce`.
-struct Plus {
-  template <typename T>
-  SHARDWOOD_HD T operator()(T const& a, T const& b) const {
-    return a + b;
-  }
-};
-
 namespace detail {
 
 /// Each team adds up `tile_size` consecutive items of one column.

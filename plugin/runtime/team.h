@@ -40,11 +40,27 @@ struct SoloTeam {
   }
 };
 
+/// A combiner for `Team::Reduce`.
+struct Plus {
+  template <typename T>
+  SHARDWOOD_HD T operator()(T const& a, T const& b) const {
+    return a + b;
+  }
+};
+
 #if SHARDWOOD_CUDA
 struct WarpTeam {
   static constexpr unsigned kSize = kWarpSize;
   static constexpr unsigned kBatch = 4;
   static constexpr int kPerBlock = 4;
+
+  /// A grid with a team for each of `n` items, `n_copies` times over, and this team's item in it.
+  static LaunchShape ShapeFor(std::size_t n, unsigned n_copies = 1) {
+    return {{static_cast<unsigned>(DivRoundUp(n, kPerBlock)), n_copies}, kPerBlock * kWarpSize};
+  }
+  __device__ static std::size_t Item() {
+    return std::size_t{blockIdx.x} * kPerBlock + threadIdx.x / kSize;
+  }
 
   __device__ static unsigned Lane() { return threadIdx.x % kSize; }
   __device__ static void Sync() { __syncwarp(); }
@@ -95,26 +111,27 @@ template <typename Body>
 __global__ void __launch_bounds__(WarpTeam::kPerBlock* kWarpSize)
     ForEachTeamKernel(std::size_t n, __grid_constant__ Body const body) {
   AwaitEarlierKernels();
-  auto const i = std::size_t{blockIdx.x} * WarpTeam::kPerBlock + threadIdx.x / kWarpSize;
-  if (i < n) body(WarpTeam{}, i);
+  if (auto const i = WarpTeam::Item(); i < n) body(WarpTeam{}, i);
 }
 
 }  // namespace detail
 #endif
+
+template <typename Body>
+void ForEachTeamOnCpu(Stream const& cpu, std::size_t n, Body const& body, std::size_t grain) {
+  cpu.BeginCpuLaunch();
+  ParallelFor(n, grain, [&](std::size_t i) { body(SoloTeam{}, i); });
+}
 
 /// Queues `body(team, i)` for each i in [0, n). `body` is a functor templated on the team.
 template <typename Body>
 void ForEachTeam(Stream const& stream, std::size_t n, Body const& body, std::size_t grain = 1) {
 #if SHARDWOOD_CUDA
   if (stream.IsGpu()) {
-    auto const blocks = static_cast<unsigned>(DivRoundUp(n, WarpTeam::kPerBlock));
-    Launch(stream, detail::ForEachTeamKernel<Body>, {blocks, WarpTeam::kPerBlock * kWarpSize}, n,
-           body);
-    return;
+    return Launch(stream, detail::ForEachTeamKernel<Body>, WarpTeam::ShapeFor(n), n, body);
   }
 #endif
-  stream.BeginCpuLaunch();
-  ParallelFor(n, grain, [&](std::size_t i) { body(SoloTeam{}, i); });
+  ForEachTeamOnCpu(stream, n, body, grain);
 }
 
 }  // namespace shardwood

@@ -13,6 +13,9 @@ struct Tuning {
   std::size_t histogram_bytes = 0;
   /// Whether the devices plan a tree's steps themselves, without asking the CPU between levels.
   Choice device_planning = Choice::kAuto;
+  /// The most memory for trees that grow together. 0: on a GPU it follows from the data and the
+  /// free memory, and the CPU grows one tree at a time.
+  std::size_t batch_bytes = 0;
   /// Whether a bitmap notes which bins of a histogram are occupied.
   Choice occupancy_bitmaps = Choice::kAuto;
   /// Histograms from this size on are added up by reduce-scatter, not by all-reduce.

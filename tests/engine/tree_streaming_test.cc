@@ -104,7 +104,7 @@ std::size_t BytesOfATree(std::size_t n_rows, std::uint32_t n_bins, std::size_t b
   params.max_histogram_bytes = HistogramBytesWithin(budget);
   Grower grower;
   auto const grow = [&] {
-    grower.Grow(Comm(), {bins, weights, {&gradients, 0, 1}, {}, RandomKey{}, {&margins}}, params)();
+    grower.Grow(Comm(), {bins, weights, {&gradients, 0, 1}, {}, {}, &margins}, params).collect();
   };
   grow();
   auto const steps = GetStat(Stat::kGrowthSteps);

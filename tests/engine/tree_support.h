@@ -1,8 +1,10 @@
 // Small matrices, gradients and a grower, for the tests of tree growth.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
+#include <iterator>
 #include <random>
 #include <tuple>
 #include <vector>
@@ -48,7 +50,13 @@ class Bench {
   Bench(TableSource source, std::vector<std::vector<GradientPair>> planes)
       : source_{std::move(source)}, planes_{std::move(planes)} {}
 
+  /// One tree, on all planes.
   Tree Grow(Placement const& placement, TreeParams const& params, int max_bin = 256) {
+    return GrowRound(placement, params, max_bin, 1, 1).front();
+  }
+  /// `n_parallel` trees for each of `n_groups` equal parts of the planes.
+  std::vector<Tree> GrowRound(Placement const& placement, TreeParams const& params, int max_bin,
+                              std::uint32_t n_groups, std::uint32_t n_parallel) {
     HostFields const host{.n_rows = source_.Rows(), .weights = weights};
     matrix_.Reshard(Place(*context, placement, source_.Rows(), source_.Columns(), {}, Footprint{}));
     matrix_.UpdateFields(host, FieldHashes::Of(host));
@@ -56,20 +64,25 @@ class Bench {
     gradients_.Reserve(matrix_.Rows(), 1, planes_.size());
     for (std::size_t plane = 0; plane < planes_.size(); ++plane)
       gradients_.Upload(planes_[plane], plane);
-    GradientSlice const all{&gradients_, 0, planes_.size()};
+    GradientSlice const first{&gradients_, 0, planes_.size() / n_groups};
     margins_ = Column<float>::FromHost(
         matrix_.Rows(), std::vector<float>(source_.Rows() * planes_.size()), planes_.size());
-    auto const joins = GetStat(Stat::kJoins);
-    auto tree = grower_.Grow(Comm(),
-                             {bins,
-                              matrix_.CurrentFields().weights,
-                              all,
-                              refit ? all : GradientSlice{},
-                              RandomKey::ForRound(0, 0),
-                              {&margins_}},
-                             params)();
-    joins_of_last_tree = GetStat(Stat::kJoins) - joins;
-    return tree;
+    TreeInput input{bins,
+                    matrix_.CurrentFields().weights,
+                    first,
+                    refit ? first : GradientSlice{},
+                    {RandomKey::ForRound(0, 0), n_parallel, 0, 0, n_groups * n_parallel},
+                    &margins_};
+    std::vector<Tree> trees;
+    for (batch_sizes.clear(); input.trees.count > 0;) {
+      auto const joins = GetStat(Stat::kJoins);
+      auto const pending = grower_.Grow(Comm(), input, params);
+      std::ranges::move(pending.collect(), std::back_inserter(trees));
+      joins_of_last_tree = GetStat(Stat::kJoins) - joins;
+      batch_sizes.push_back(pending.count);
+      input.trees = input.trees.Part(pending.count, input.trees.count - pending.count);
+    }
+    return trees;
   }
   [[nodiscard]] Cuts const& BinCuts(int max_bin) {
     return matrix_.Bins(Comm(), source_, max_bin).Summary().cuts;
@@ -84,6 +97,7 @@ class Bench {
   bool refit = false;
   ExecutionContext* context = &Context();
   std::int64_t joins_of_last_tree = 0;
+  std::vector<std::uint32_t> batch_sizes;  ///< Of the last round.
 
  private:
   TableSource source_;

@@ -113,11 +113,60 @@ TEST_P(TreeTest, OccupancyBitmapsGiveTheSameTrees) {
 
 TEST_P(TreeTest, TwoByteCodesFitTablesOfEveryWidth) {
   constexpr std::size_t kMany = 9000;
-  for (auto const& [n_columns, max_bin, width] :
-       {std::tuple{20, 300, 32U}, {37, 500, 16U}, {11, 1500, 4U}, {3, 8192, 1U}, {2, 9000, 0U}}) {
+  using Starts = std::vector<std::uint32_t>;
+  for (auto const& [n_columns, max_bin, starts] : {std::tuple{20, 300, Starts{0, 20}},
+                                                   {37, 450, {0, 16, 32, 37}},
+                                                   {11, 1500, {0, 5, 10, 11}},
+                                                   {3, 8192, {0, 1, 2, 3}},
+                                                   {2, 9000, {0, 1, 2}}}) {
     Bench bench{RandomTable(kMany, n_columns, 0.98F), RandomGradients(kMany)};
     Check(bench, Depth(2), max_bin);
-    EXPECT_EQ(FeaturesPerTable(bench.BinCuts(max_bin)), width);
+    EXPECT_EQ(TableStarts(bench.BinCuts(max_bin)), starts);
+  }
+}
+
+TEST_P(TreeTest, AWideCategorySharesATableWithTheFeaturesBeforeIt) {
+  constexpr std::size_t kMany = 3000;
+  // Most codes of column 9 lie beyond its table. With the second width, every two-byte code is
+  // used.
+  for (std::size_t const n_levels : {20'000, 65'536}) {
+    std::vector<std::uint8_t> categorical(12);
+    categorical[9] = 1;
+    auto const value = [&](std::size_t row, std::uint32_t column) {
+      if (column != 9) return static_cast<float>(row * (column + 3) % 17);
+      if (n_levels < 65'536 && row % 10 == 9) return kMissing;
+      return static_cast<float>(n_levels - 1 - row % 500 * (n_levels / 500));
+    };
+    Bench bench{{kMany, categorical, value}, RandomGradients(kMany)};
+    EXPECT_EQ(Check(bench, Depth(2)).splits.at(0).feature, 9);
+    EXPECT_EQ(TableStarts(bench.BinCuts(256)), (std::vector<std::uint32_t>{0, 10, 12}));
+  }
+}
+
+TEST_P(TreeTest, APartitionSetsApartTheOutermostCategoriesOfEitherEnd) {
+  constexpr std::uint32_t kApart = 63;
+  for (std::uint32_t const levels : {200, 383, 384, 3000}) {
+    // Rising and falling weights are the orders in which the most categories seem to belong.
+    for (std::uint32_t const step : {1U, levels - 1, 7U}) {
+      for (float const sign : {1.0F, -1.0F}) {
+        auto const place = [&](std::size_t row) { return row * step % levels; };
+        std::vector<GradientPair> plane;
+        for (std::size_t row = 0; row < levels; ++row) {
+          auto const is_apart = place(row) >= levels - kApart;
+          plane.push_back(
+              {sign * static_cast<float>(place(row) + (is_apart ? 20 * levels : 0)), 1});
+        }
+        auto const code = [](std::size_t row, std::uint32_t) { return static_cast<float>(row); };
+        Bench bench{{levels, {1}, code}, {plane}};
+        auto const right = bench.Grow(GetParam(), Depth(1)).splits.at(0).categories;
+        for (std::uint32_t row = 0; row < RoundUp(levels, 32); ++row) {
+          // The lower weights, which are the higher gradients, go right.
+          bool const expected = row < levels && (place(row) >= levels - kApart) == (sign > 0);
+          ASSERT_EQ((right.at(row / 32) & CategoryBit(row)) != 0, expected)
+              << levels << " " << step;
+        }
+      }
+    }
   }
 }
 

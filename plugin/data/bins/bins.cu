@@ -158,9 +158,9 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
                            std::function<void(RowsVisit const&)> const& pass,
                            RaggedColumn<std::uint32_t>::Starts starts)
     : layout_{std::move(layout)},
-      summary_{std::move(summary)},
-      format_{starts ? BinFormat::kSparse : ChooseFormat(layout_->TotalRows(), summary_)},
-      stride_{static_cast<std::uint32_t>(PaddedColumns(summary_.cuts.Features()))},
+      summary_{std::make_shared<FeatureSummary const>(std::move(summary))},
+      format_{starts ? BinFormat::kSparse : ChooseFormat(layout_->TotalRows(), *summary_)},
+      stride_{static_cast<std::uint32_t>(PaddedColumns(summary_->cuts.Features()))},
       version_{NextVersion()} {
   NvtxRange const range{"bin"};
   if (format_ == BinFormat::kSparse) {
@@ -171,9 +171,9 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
   }
   std::vector<DeviceCuts> cuts(layout_->Devices().Size());
   layout_->Devices().Run([&](int rank, Stream& stream) {
-    cuts[rank] = {{stream, summary_.cuts.starts},
-                  {stream, summary_.cuts.values},
-                  {stream, summary_.categorical}};
+    cuts[rank] = {{stream, summary_->cuts.starts},
+                  {stream, summary_->cuts.values},
+                  {stream, summary_->categorical}};
   });
   pass([&](int rank, Stream& stream, std::size_t first, RawView const& rows) {
     if (format_ == BinFormat::kSparse) {
@@ -194,7 +194,7 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
 }
 
 void BinnedMatrix::Transpose() {
-  if (!by_row_) return;
+  if (!by_row_ || !IsWorthTransposing(summary_->cuts.Features())) return;
   auto& group = layout_->Devices();
   // After a move, a device whose rows are unchanged still has the same buffer in `by_row_`, and so
   // finds its old copy here. All other copies are freed before the new ones are allocated.
@@ -210,8 +210,8 @@ void BinnedMatrix::Transpose() {
     if (stream.IsSpill() || copies[rank]->Size() > 0) return;
     DispatchCode(format_, [&]<typename Code>(Code) {
       auto const n_rows = layout_->RowsOn(rank);
-      *copies[rank] = {stream, n_rows * summary_.cuts.Features() * sizeof(Code)};
-      TransposeCells<Code> const body{n_rows, summary_.cuts.Features(), stride_,
+      *copies[rank] = {stream, n_rows * summary_->cuts.Features() * sizeof(Code)};
+      TransposeCells<Code> const body{n_rows, summary_->cuts.Features(), stride_,
                                       reinterpret_cast<Code const*>(by_row_.On(rank)),
                                       reinterpret_cast<Code*>(copies[rank]->Data())};
       ForEach(stream, body.Items(), body, 1024);
@@ -231,7 +231,7 @@ BinsView BinnedMatrix::On(Shard const& shard) const {
   if (sparse_) {
     view.offsets = sparse_.Offsets(shard.rank) + shard.offset;
     view.entries = sparse_.Items(shard.rank);
-  } else if (!stream.IsSpill()) {
+  } else if (!stream.IsSpill() && IsWorthTransposing(summary_->cuts.Features())) {
     view.pitch = layout_->RowsOn(shard.rank);
     view.step = 1;
     view.features = by_feature_.at({&stream.GetDevice(), by_row_.On(shard.rank)}).Data() +

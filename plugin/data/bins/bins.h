@@ -1,13 +1,15 @@
 // A matrix's features as bin numbers, which is all that tree growth reads.
 //
 // Dense bins are stored twice. Histograms read all features of a row, and want them row by row.
-// Partitioning reads one feature of many rows, and wants them feature by feature.
+// Partitioning reads one feature of many rows, and wants them feature by feature. Very long rows
+// are stored once, since partitioning is a tiny part of their work.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -37,7 +39,7 @@ struct BinsView {
   std::size_t pitch;     ///< Cells from one feature to the next in `features`.
   std::uint32_t step;    ///< Cells from one row to the next in `features`.
   void const* rows;      ///< [row][feature], for histograms.
-  /// [feature][row], for partitioning. Spilled rows have no second copy, so this is `rows` again.
+  /// [feature][row], for partitioning. Without a second copy, this is `rows` again.
   void const* features;
   std::uint64_t const* offsets;  ///< Sparse: into `entries`, one a row and then the end.
   std::uint32_t const* entries;
@@ -67,6 +69,9 @@ inline std::size_t PaddedColumns(std::size_t n_columns) {
   bool const fills_sectors = n_columns > 16 && RoundUp(n_columns, 32) - n_columns <= 16;
   return RoundUp(n_columns, fills_sectors ? 32 : 16);
 }
+
+/// Whether resident dense bins have a second copy, feature by feature.
+constexpr bool IsWorthTransposing(std::size_t n_columns) { return n_columns < 512; }
 
 /// Calls `work` with `format` as a compile-time constant.
 template <typename Work>
@@ -105,8 +110,13 @@ class BinnedMatrix {
                RaggedColumn<std::uint32_t>::Starts starts);
 
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
-  [[nodiscard]] FeatureSummary const& Summary() const { return summary_; }
+  [[nodiscard]] FeatureSummary const& Summary() const { return *summary_; }
+  /// The same, for use after these bins may have been dropped.
+  [[nodiscard]] std::shared_ptr<FeatureSummary const> SharedSummary() const { return summary_; }
   [[nodiscard]] BinFormat Format() const { return format_; }
+
+  /// The bytes of the dense cells, row by row. Absent if the bins are sparse.
+  [[nodiscard]] Column<std::uint8_t> const& ByRow() const { return by_row_; }
 
   /// Names these bins at these addresses on these streams, and nothing else in the process. A cache
   /// of views and buffers stays valid as long as the version is the same. Each move starts a new
@@ -123,7 +133,7 @@ class BinnedMatrix {
   void Transpose();
 
   LayoutPtr layout_;
-  FeatureSummary summary_;
+  std::shared_ptr<FeatureSummary const> summary_;
   BinFormat format_;
   std::uint32_t stride_;
   std::uint64_t version_;

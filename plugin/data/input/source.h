@@ -110,6 +110,8 @@ class RowSource {
   /// are decoded. Otherwise null. Only trees whose thresholds are among these cuts keep the
   /// promise.
   [[nodiscard]] virtual FeatureSummary const* DecodedFrom() const { return nullptr; }
+  /// For a ShardedDMatrix that keeps only bins, the value that it gives for each. Otherwise empty.
+  [[nodiscard]] virtual std::vector<float> ValueOfEachBin() const { return {}; }
 };
 
 }  // namespace shardwood

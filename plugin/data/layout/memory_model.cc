@@ -24,7 +24,7 @@ std::size_t RoundBytesPerRow(std::size_t n_outputs) {
 
 /// The GPU memory that one row takes during training.
 struct RowBytes {
-  std::size_t resident;  ///< If it stays on the GPU, where dense bins are stored twice.
+  std::size_t resident;  ///< If it stays on the GPU, where dense bins may be stored twice.
   std::size_t bins;      ///< One copy of its bins.
 };
 
@@ -36,7 +36,7 @@ RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const&
   }
   std::size_t const cell = footprint.max_bin > 256 ? 2 : 1;
   auto const by_row = PaddedColumns(n_columns) * cell;
-  return {by_row + n_columns * cell + others, by_row};
+  return {by_row + (IsWorthTransposing(n_columns) ? n_columns * cell : 0) + others, by_row};
 }
 
 /// What the memory pools may reserve beyond what is in use. A GPU and its spill device each have
@@ -91,8 +91,8 @@ std::size_t SketchBytesPerRow(Layout const& layout, int rank, std::size_t n_colu
   constexpr std::size_t kAlwaysAllowed = std::size_t{64} << 20;
   auto& device = *layout.Devices().Members()[rank];
   auto const n_rows = layout.RowsOn(rank);
-  // Spilled rows have one copy of their bins, and the others two.
-  auto const later = n_columns * (device.IsSpill() ? 1 : 2) + RoundBytesPerRow(1);
+  auto const n_copies = !device.IsSpill() && IsWorthTransposing(n_columns) ? 2 : 1;
+  auto const later = n_columns * n_copies + RoundBytesPerRow(1);
   auto const wanted = std::max(later, kAlwaysAllowed / n_rows);
   if (device.IsSpill()) return wanted;
   auto room = device.FreeBytes();
@@ -206,6 +206,17 @@ SketchWidths ChooseSketchWidths(Communicator& comm, Layout const& layout, std::s
   // The columns are spread evenly over the fewest loads.
   auto const n_loads = DivRoundUp(n_columns, smallest(widths.loaded));
   return {DivRoundUp(n_columns, n_loads), smallest(widths.sorted)};
+}
+
+std::size_t CachedLeavesPerRow(Layout const& layout, std::size_t n_values) {
+  constexpr std::size_t kAlwaysAllowed = std::size_t{128} << 20;
+  if (layout.Devices().Spills() || BudgetOf(layout) > 0 || layout.Rows() == 0) return 0;
+  auto count = std::max(n_values, kAlwaysAllowed / sizeof(float) / layout.Rows());
+  for (int rank = 0; rank < layout.Devices().Size(); ++rank) {
+    auto const spare = layout.Devices().Members()[rank]->FreeBytes() / kHistogramShare;
+    count = std::min(count, spare / sizeof(float) / std::max<std::size_t>(layout.RowsOn(rank), 1));
+  }
+  return count;
 }
 
 std::size_t PieceRows(Layout const& layout, std::size_t n_columns) {

@@ -62,4 +62,8 @@ SketchWidths ChooseSketchWidths(Communicator& comm, Layout const& layout, std::s
 /// How many rows of `n_columns` floats are brought to a device at a time. See `ForEachPiece`.
 std::size_t PieceRows(Layout const& layout, std::size_t n_columns);
 
+/// How many leaf values dropout may keep for each row that has `n_values` values on average: as
+/// many as that, or 128 MiB in all, within an eighth of the free memory. None under a budget.
+std::size_t CachedLeavesPerRow(Layout const& layout, std::size_t n_values);
+
 }  // namespace shardwood

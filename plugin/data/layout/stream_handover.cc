@@ -12,7 +12,7 @@ LayoutPtr StreamHandover::NewLayout(LayoutPtr const& layout) {
   auto to = std::make_shared<Layout const>(layout->WithContext(context_));
   // Each stream waits only for the old one of its own device. Whatever copies a buffer to another
   // device has already made the buffer's stream wait for that copy.
-  for (int rank = 0; rank < to->Devices().Size(); ++rank) {
+  for (int rank = 0; waits_ && rank < to->Devices().Size(); ++rank) {
     to->Devices().At(rank).WaitFor(layout->Devices().At(rank));
   }
   return done_.emplace_back(layout, std::move(to)).second;

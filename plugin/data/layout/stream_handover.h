@@ -18,16 +18,20 @@ namespace shardwood {
 /// then wait once for each layout, and not once for each buffer.
 class StreamHandover {
  public:
-  explicit StreamHandover(ExecutionContext& context) : context_{context} {}
+  /// Without `waits`, the new streams may run beside the old ones. Neither may then write or free
+  /// the buffers, until it has been made to wait for the other.
+  explicit StreamHandover(ExecutionContext& context, bool waits = true)
+      : context_{context}, waits_{waits} {}
 
-  /// The same rows on the same devices, on the streams of the new context. Those are made to wait
-  /// for the old ones. A layout that is null, or on the new context already, is returned as it is.
+  /// The same rows on the same devices, on the streams of the new context. A layout that is null,
+  /// or on the new context already, is returned as it is.
   ///
   /// This is the only step that can fail, and only the first time that it is given a layout.
   [[nodiscard]] LayoutPtr NewLayout(LayoutPtr const& layout);
 
  private:
   ExecutionContext& context_;
+  bool waits_;
   std::vector<std::pair<LayoutPtr, LayoutPtr>> done_;  ///< Each old layout with its new one.
 };
 

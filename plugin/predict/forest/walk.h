@@ -64,7 +64,7 @@ struct AnyRow {
 /// Whether `rows` may be read as `DenseRow`s. The model needs at least one feature, because
 /// `FindLeafValues` reads feature 0 at a leaf.
 inline bool IsDenseWithAllFeatures(RawView const& rows, ForestView const& forest) {
-  return rows.offsets == nullptr && rows.n_columns >= forest.n_features && forest.n_features > 0;
+  return rows.dense != nullptr && rows.n_columns >= forest.n_features && forest.n_features > 0;
 }
 
 /// Reads a row that has a cell for each of the model's features, without any check. The cells are

@@ -1,9 +1,10 @@
-// Grows one tree, on the CPU or on GPUs. Start reading tree growth here.
+// Grows trees, on the CPU or on GPUs. Start reading tree growth here.
 //
 // `Grower::Grow` samples the rows, chooses the fixed point for the gradients, and then runs steps
 // until the tree is complete. A step moves the rows into the newest nodes, builds their histograms,
 // adds those up over all devices, and searches them for the best splits. Which nodes the next step
-// splits is planned either by the devices or by the host.
+// splits is planned either by the devices or by the host. If the devices plan, a batch of a round's
+// trees takes each step together.
 #pragma once
 
 #include <cstddef>
@@ -23,22 +24,27 @@ namespace shardwood {
 struct TreeInput {
   BinnedMatrix const& bins;
   Column<float> const& weights;   ///< May be absent. Only the bootstrap reads them.
-  GradientSlice gradients;        ///< These choose the splits.
+  GradientSlice gradients;        ///< These choose the splits of group 0. The others' follow.
   GradientSlice value_gradients;  ///< Unless it is empty, the leaves take their values from these.
-  RandomKey key;
-  MarginSlice margins;  ///< Unless it is empty, each row's leaf is added to these.
+  TreeBatch trees;                ///< Those that the round still lacks.
+  Column<float>* margins;         ///< Unless it is null, each row's leaf is added to these.
 };
 
-/// A tree that the devices may still be growing. Calling this collects it: it waits, and returns
-/// the tree or throws what is wrong with it.
-using PendingTree = std::function<Tree()>;
+/// Trees that the devices may still be growing.
+struct PendingTrees {
+  std::uint32_t count;
+  /// Waits, and returns the trees or throws what is wrong with them. It does not use the bins.
+  std::function<std::vector<Tree>()> collect;
+};
 
 /// Keeps its memory from tree to tree. A failure leaves nothing that the next tree depends on.
 class Grower {
  public:
+  /// Grows the first of `input.trees`, and as many more as can grow beside it.
+  ///
   /// `while_waiting` is called once, when the devices are busy and the host has nothing to do.
-  /// Collect the previous tree in it. The bins and `params` must last until this tree is collected.
-  PendingTree Grow(
+  /// Collect the previous trees in it. `params` must last until these trees are collected.
+  PendingTrees Grow(
       Communicator& comm, TreeInput const& input, TreeParams const& params,
       std::function<void()> const& while_waiting = [] {});
 
@@ -51,9 +57,11 @@ class Grower {
   bool FreePages();
 
  private:
+  /// Makes new workspaces, unless those of the last tree fit.
+  void ProvideWorkspaces(BinnedMatrix const& bins, Workspace::Key const& key);
   /// Readies the workspaces, and counts the magnitudes of the gradients of all devices.
-  void Begin(Communicator& comm, Tuning const& tuning, TreeInput const& input,
-             TreeParams const& params, GradientSlice gradients);
+  void Begin(Communicator& comm, DeviceGroup& group, TreeParams const& params,
+             GradientSlice gradients, TreeBatch trees);
   /// Queues one step for each level, in which the devices split every node that is worth it. Each
   /// device's thread queues the whole tree, and waits for no device in between.
   void GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
@@ -65,10 +73,11 @@ class Grower {
                                    std::size_t n_slots);
   /// Queues the download of the nodes and the update of the margins, and returns without waiting.
   /// Only for a single device that has planned its own steps.
-  PendingTree FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,
-                          SplitBatch all);
-  Tree Collect(NodeTable const& nodes, std::size_t n_nodes, TreeParams const& params,
-               FeatureSummary const& features);
+  PendingTrees FinishLater(Stream& stream, TreeInput const& input, TreeParams const& params,
+                           SplitBatch all);
+  /// `nodes` lies in host memory.
+  std::vector<Tree> Collect(NodeTable const& nodes, std::size_t n_nodes, TreeParams const& params,
+                            FeatureSummary const& features);
 
   /// Waits for the devices, and copies the nodes that `batch` made to `host_nodes_`. Returns a view
   /// of all that has been copied so far. With an empty batch, it only returns that view.

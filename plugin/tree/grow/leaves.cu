@@ -7,30 +7,42 @@
 namespace shardwood {
 namespace {
 
-template <BinFormat kFormat, typename Visit>
+/// With `kEachTree`, a row goes through the trees of a batch in order, so that those of one group
+/// add to its margin as they would one after the other.
+template <BinFormat kFormat, bool kEachTree, typename Visit>
 struct AtLeaf {
-  TreeView tree;
+  TreeView trees;
   BinsView bins;
   std::size_t offset;
   bool have_moved;
   Visit visit;
 
-  SHARDWOOD_HD void operator()(std::size_t row) const {
+  SHARDWOOD_HD void InTree(TreeView const& tree, std::size_t row) const {
     auto const position = have_moved ? tree.positions[offset + row] : kRoot;
-    visit(offset + row, NodeAt(MoveRow<kFormat>(tree, bins, row, position).position));
+    visit(tree, offset + row, NodeAt(MoveRow<kFormat>(tree, bins, row, position).position));
+  }
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+    if constexpr (kEachTree) {
+      for (std::uint32_t i = 0; i < trees.trees.count; ++i) InTree(trees.OfTree(i), row);
+    } else {
+      InTree(trees, row);
+    }
   }
 };
 
-/// Queues `visit(row, node)` for each of a rank's rows. `node` is where the row ends up, as
-/// numbered in the `NodeTable`.
-template <typename Visit>
+/// Queues `visit(tree, row, node)` for each of a rank's rows, in the last tree or in each. `node`
+/// is where the row ends up, as numbered in the `NodeTable`.
+template <bool kEachTree = false, typename Visit>
 void ForEachRow(LeafRows const& rows, int rank, Stream& stream, Visit const& visit) {
   auto& workspace = *(*rows.workspaces)[rank];
+  auto const& all = workspace.view;
+  auto const trees = kEachTree ? all : all.OfTree(all.trees.count - 1);
   workspace.ForEachShard([&](ShardView const& shard) {
-    DispatchFormat(workspace.view.format, [&](auto format) {
+    DispatchFormat(trees.format, [&](auto format) {
       ForEach(stream, shard.n_rows,
-              AtLeaf<decltype(format)::value, Visit>{workspace.view, shard.bins, shard.offset,
-                                                     rows.have_moved, visit});
+              AtLeaf<decltype(format)::value, kEachTree, Visit>{trees, shard.bins, shard.offset,
+                                                                rows.have_moved, visit});
     });
   });
 }
@@ -39,18 +51,17 @@ struct UploadedValues {
   float const* values;
   std::uint32_t count;
 
-  SHARDWOOD_HD float operator()(std::size_t node, std::uint32_t k) const {
+  SHARDWOOD_HD float operator()(TreeView const&, std::size_t node, std::uint32_t k) const {
     return values[node * count + k];
   }
 };
 
 struct RecordedValues {
-  NodeTable nodes;
   float learning_rate;
   std::uint32_t count;
 
-  SHARDWOOD_HD float operator()(std::uint32_t node, std::uint32_t k) const {
-    return nodes.Targets(node)[k].Value(learning_rate);
+  SHARDWOOD_HD float operator()(TreeView const& tree, std::uint32_t node, std::uint32_t k) const {
+    return tree.nodes.Targets(node)[k].Value(learning_rate);
   }
 };
 
@@ -60,22 +71,21 @@ struct AddValues {
   float* margins;
   std::size_t n_margins;
 
-  SHARDWOOD_HD void operator()(std::size_t row, std::uint32_t node) const {
+  SHARDWOOD_HD void operator()(TreeView const& tree, std::size_t row, std::uint32_t node) const {
     for (std::uint32_t k = 0; k < values.count; ++k)
-      margins[row * n_margins + k] += values(node, k);
+      margins[row * n_margins + tree.trees.group + k] += values(tree, node, k);
   }
 };
 
 /// `values_on(workspace, stream)` returns a functor that gives the values of each node on that
 /// device.
-template <typename ValuesOn>
-void AddToMargins(LeafRows const& rows, MarginSlice margins, ValuesOn const& values_on) {
-  margins.all->Rows()->Devices().Run([&](int rank, Stream& stream) {
-    if (margins.all->Rows()->RowsOn(rank) == 0) return;
+template <bool kEachTree, typename ValuesOn>
+void AddToMargins(LeafRows const& rows, Column<float>* margins, ValuesOn const& values_on) {
+  margins->Rows()->Devices().Run([&](int rank, Stream& stream) {
+    if (margins->Rows()->RowsOn(rank) == 0) return;
     auto const values = values_on(*(*rows.workspaces)[rank], stream);
-    ForEachRow(rows, rank, stream,
-               AddValues<decltype(values)>{values, margins.all->On(rank) + margins.first,
-                                           margins.all->Width()});
+    ForEachRow<kEachTree>(rows, rank, stream,
+                          AddValues<decltype(values)>{values, margins->On(rank), margins->Width()});
   });
 }
 
@@ -83,7 +93,9 @@ struct StoreLeaf {
   int const* leaves;
   int* out;
 
-  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const { out[row] = leaves[node]; }
+  SHARDWOOD_HD void operator()(TreeView const&, std::size_t row, std::size_t node) const {
+    out[row] = leaves[node];
+  }
 };
 
 /// Sums into one of several copies of a [leaf][target] table, so that few atomics collide.
@@ -95,7 +107,7 @@ struct SumByLeaf {
   std::size_t n_copies;
   GradientSum* tables;
 
-  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
+  SHARDWOOD_HD void operator()(TreeView const&, std::size_t row, std::size_t node) const {
     auto* const sums = tables + row / kDefaultGrain % n_copies * table_size +
                        std::size_t{gradients.n_targets} * leaves[node];
     for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
@@ -108,24 +120,27 @@ struct SumByLeaf {
 
 }  // namespace
 
-void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins) {
+void AddLeaves(LeafRows const& rows, Tree const& tree, Column<float>* margins) {
   std::vector<float> values;
   values.reserve(rows.leaves.size() * tree.n_outputs);
   for (auto const leaf : rows.leaves) {
     for (std::size_t k = 0; k < tree.n_outputs; ++k)
       values.push_back(tree.values[leaf * tree.n_outputs + k]);
   }
-  AddToMargins(rows, margins, [&](Workspace& workspace, Stream& stream) {
+  AddToMargins<false>(rows, margins, [&](Workspace& workspace, Stream& stream) {
     workspace.leaf_values.Reserve(stream, values.size());
     workspace.leaf_values.Upload(values);
     return UploadedValues{workspace.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
   });
 }
 
-void AddLeavesFromNodeTable(LeafRows const& rows, float learning_rate, MarginSlice margins) {
-  AddToMargins(rows, margins, [&](Workspace const& workspace, Stream&) {
-    return RecordedValues{workspace.view.nodes, learning_rate, workspace.view.nodes.n_targets};
-  });
+void AddLeavesFromNodeTable(LeafRows const& rows, float learning_rate, Column<float>* margins) {
+  auto const& view = rows.workspaces->front()->view;
+  auto const values_on = [&](Workspace const&, Stream&) {
+    return RecordedValues{learning_rate, view.nodes.n_targets};
+  };
+  if (view.trees.count == 1) return AddToMargins<false>(rows, margins, values_on);
+  AddToMargins<true>(rows, margins, values_on);
 }
 
 std::vector<int> LeafOfEachRow(LeafRows const& rows) {

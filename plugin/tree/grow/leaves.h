@@ -17,24 +17,18 @@ struct LeafRows {
   BinnedMatrix const* bins = nullptr;
   Workspaces const* workspaces = nullptr;
   bool have_moved = false;  ///< If not, all rows are at the root, and no position is set.
-  /// For each node of the `NodeTable`, the node of the `Tree` that holds its rows.
+  /// For each node of the last tree's `NodeTable`, the node of the `Tree` that holds its rows.
   std::vector<int> leaves;
 };
 
-/// The outputs of one tree: each row's margins from `first` on.
-struct MarginSlice {
-  Column<float>* all = nullptr;
-  std::size_t first = 0;
-};
+/// Queues adding each row's leaf to its margins of the tree's group. The tree has grown alone.
+void AddLeaves(LeafRows const& rows, Tree const& tree, Column<float>* margins);
 
-/// Queues adding each row's leaf to its `margins`.
-void AddLeaves(LeafRows const& rows, Tree const& tree, MarginSlice margins);
+/// The same for a batch of trees, from the weights in the devices' node table, so that it need not
+/// wait. Only for trees that keep every split that the devices made, and are not refitted.
+void AddLeavesFromNodeTable(LeafRows const& rows, float learning_rate, Column<float>* margins);
 
-/// The same from the weights in the devices' node table, so that it need not wait for a `Tree`.
-/// Only for a tree that keeps every split that the devices made, and whose leaves are not refitted.
-void AddLeavesFromNodeTable(LeafRows const& rows, float learning_rate, MarginSlice margins);
-
-/// The leaf of each row of this process.
+/// The leaf of each row of this process, in the last tree.
 std::vector<int> LeafOfEachRow(LeafRows const& rows);
 
 /// Sets the leaves' values from other gradients than those that chose the splits.

@@ -73,19 +73,27 @@ struct NodeTarget {
 
 /// An array of records, one for each node. A record is a `Node`, its `NodeTarget`s, a bit for each
 /// category that its split sends right, and a bit for each interaction set that has every feature
-/// on its path. They lie together so that one copy downloads everything about a step's nodes.
+/// on its path. They lie together so that one copy downloads everything about a step's nodes. For
+/// the same reason, the records of trees that grow together are laid out [node][tree].
 struct NodeTable {
   std::byte* data;
   std::uint32_t n_targets;
   std::uint32_t category_words;
   std::uint32_t interaction_words;
+  std::size_t pitch;  ///< Bytes from one node to the next.
 
-  [[nodiscard]] SHARDWOOD_HD std::size_t Stride() const {
+  [[nodiscard]] SHARDWOOD_HD std::size_t RecordBytes() const {
     return sizeof(Node) + n_targets * sizeof(NodeTarget) +
            RoundUp((category_words + interaction_words) * sizeof(std::uint32_t), alignof(Node));
   }
+  /// How many trees have their records here.
+  [[nodiscard]] std::uint32_t Trees() const { return pitch / RecordBytes(); }
+  /// The table of the tree that comes `tree` places after this one.
+  [[nodiscard]] SHARDWOOD_HD NodeTable OfTree(std::uint32_t tree) const {
+    return {data + tree * RecordBytes(), n_targets, category_words, interaction_words, pitch};
+  }
   [[nodiscard]] SHARDWOOD_HD Node& operator[](std::uint32_t node) const {
-    return *reinterpret_cast<Node*>(data + node * Stride());
+    return *reinterpret_cast<Node*>(data + node * pitch);
   }
   [[nodiscard]] SHARDWOOD_HD NodeTarget* Targets(std::uint32_t node) const {
     return reinterpret_cast<NodeTarget*>(&(*this)[node] + 1);

@@ -1,7 +1,7 @@
 // Writes the node table: makes the root, records each node's best split, and makes its children.
 #include <limits>
 
-#include "runtime/team.h"
+#include "tree/grow/for_each_tree.h"
 #include "tree/grow/steps.h"
 #include "tree/split/scan.h"
 
@@ -35,20 +35,15 @@ SHARDWOOD_HD double NodeScore(TreeView const& tree, std::uint32_t node) {
   return score;
 }
 
+/// An item is a target, and gets its scale. The first also makes the root.
 struct MakeRoot {
   TreeView tree;
-  std::int64_t const* counts;
 
   template <typename Team>
-  SHARDWOOD_HD void operator()(Team team, std::size_t /*only*/) const {
-    Node root{.key = tree.key.For(Purpose::kNodeColumns), .role = NodeRole::kBuilt, .finite = true};
-    for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
-      auto const scale =
-          ChooseScale(team, counts + std::size_t{target} * kClassesPerTarget, tree.params);
-      if (team.Lane() == 0) tree.scales[target] = scale;
-      root.wide = root.wide || scale.wide;
-      root.finite = root.finite && scale.finite;
-    }
+  SHARDWOOD_HD void operator()(Team team, std::size_t target) const {
+    auto const scale = ChooseScale(team, tree.magnitudes + target * kClassesPerTarget, tree.params);
+    if (team.Lane() == 0) tree.scales[target] = scale;
+    if (target > 0) return;
     for (auto shard = team.Lane(); shard < tree.n_shards; shard += team.kSize) {
       tree.Range(kRoot, shard) = {0, tree.shards[shard].n_rows};
     }
@@ -57,41 +52,69 @@ struct MakeRoot {
     }
     if (team.Lane() != 0) return;
     tree.nodes[kRoot ^ 1] = {};
-    tree.nodes[kRoot] = root;
+    tree.nodes[kRoot] = {.key = tree.trees.Key().For(Purpose::kNodeColumns),
+                         .role = NodeRole::kBuilt};
     tree.partition_rules[kRoot] = {};
   }
 };
 
-/// Converts gradients to fixed point for the root's totals. One item takes several rows, so that
-/// fewer warps contend for the two atomic sums.
-struct RowUnits {
-  static constexpr std::size_t kRows = 8;
-  GradientPair const* pairs;
-  FixedPointScale const* scale;
+/// Adds gradients to the root's totals. An item is `tile_rows` consecutive rows of one target.
+struct SumRootTile {
+  TreeView tree;
   std::size_t n_rows;
+  std::size_t tile_rows;
 
-  SHARDWOOD_HD Totals<2> operator()(std::size_t item) const {
-    auto const own_scale = *scale;
+  template <typename Team>
+  SHARDWOOD_HD void operator()(Team team, std::size_t item) const {
+    constexpr std::size_t kLoads = 2 * Team::kBatch;
+    auto const target = static_cast<std::uint32_t>(item) % tree.nodes.n_targets;
+    auto const begin = static_cast<std::uint32_t>(item) / tree.nodes.n_targets * tile_rows;
+    auto const end = std::min(n_rows, begin + tile_rows);
+    auto const* const pairs = tree.gradients.Of(target);
+    auto const scale = tree.scales[target];
     GradientSum sum{0, 0};
-    for (std::size_t k = 0; k < kRows; ++k) {
-      auto const row = item + k * DivRoundUp(n_rows, kRows);
-      sum = sum + own_scale.ToUnits(row < n_rows ? pairs[row] : GradientPair{0, 0});
+    for (auto first = begin + team.Lane(); first < end; first += kLoads * team.kSize) {
+      GradientPair loaded[kLoads];
+#pragma unroll
+      for (std::size_t k = 0; k < kLoads; ++k) {
+        auto const row = first + k * team.kSize;
+        loaded[k] = row < end ? pairs[row] : GradientPair{0, 0};
+      }
+#pragma unroll
+      for (auto const pair : loaded) sum = sum + scale.ToUnits(pair);
     }
-    return {sum.grad, sum.hess};
+    sum = team.Reduce(sum, Plus{});
+    if (team.Lane() != 0) return;
+    auto& total = tree.Histogram(0, target)[tree.n_bins];
+    AtomicAdd(&total.grad, sum.grad);
+    AtomicAdd(&total.hess, sum.hess);
   }
 };
 
 struct SetRootStats {
   TreeView tree;
 
-  SHARDWOOD_HD void operator()(std::size_t /*only*/) const {
+  template <typename Team>
+  SHARDWOOD_HD void operator()(Team team, std::size_t /*only*/) const {
     constexpr auto kLargest = std::numeric_limits<float>::max();
-    for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
+    bool is_wide = false;
+    bool is_infinite = false;
+    for (auto target = team.Lane(); target < tree.nodes.n_targets; target += team.kSize) {
       auto const sum = tree.Histogram(0, target)[tree.n_bins];
+      auto const& scale = tree.scales[target];
       SetTarget(tree, kRoot, target, sum, {-kLargest, kLargest},
-                Weight(tree.params, tree.scales[target].FromUnits(sum)));
+                Weight(tree.params, scale.FromUnits(sum)));
+      is_wide = is_wide || scale.wide;
+      is_infinite = is_infinite || !scale.finite;
     }
-    tree.nodes[kRoot].score = NodeScore(tree, kRoot);
+    is_wide = team.Any(is_wide);
+    is_infinite = team.Any(is_infinite);
+    team.Sync();
+    if (team.Lane() != 0) return;
+    auto& root = tree.nodes[kRoot];
+    root.score = NodeScore(tree, kRoot);
+    root.wide = is_wide;
+    root.finite = !is_infinite;
   }
 };
 
@@ -197,19 +220,27 @@ SHARDWOOD_HD void SplitIfWorthIt(Team team, TreeView const& tree, std::uint32_t 
 /// step.
 template <typename Team>
 SHARDWOOD_HD void RecordCategories(Team team, TreeView const& tree, std::uint32_t node,
-                                   std::uint32_t index, Feature feature, std::uint32_t scan_index,
-                                   FeatureScan const& scan) {
+                                   std::uint32_t index, Feature feature, std::uint32_t scan_index) {
   auto* const words = tree.nodes.Categories(node);
   for (auto word = team.Lane(); word < tree.nodes.category_words; word += team.kSize)
     words[word] = 0;
   team.Sync();
-  bool const one_hot = feature.kind == FeatureKind::kOneHot;
-  for (auto i = team.Lane(); i < (one_hot ? 1 : scan.Boundary(scan_index)); i += team.kSize) {
-    std::uint32_t const category =
-        one_hot
-            ? scan_index / 2
-            : tree.sorted[std::size_t{index} * tree.n_sorted + feature.first_sorted + i].category;
+  auto const set = [&](std::uint32_t category) {
     AtomicOr(words + category / 32, CategoryBit(category));
+  };
+  if (feature.kind == FeatureKind::kOneHot) {
+    if (team.Lane() == 0) set(scan_index / 2);
+    return;
+  }
+  // Those set apart at the low end go right. At the high end, all the others do.
+  auto const cut = CategoryCut::At(scan_index, feature.n_bins);
+  auto const* const categories = CategoryEnds{tree, index, feature}.Categories(cut.end);
+  for (auto i = team.Lane(); i <= cut.last; i += team.kSize) set(categories[i].category);
+  if (cut.end == End::kLow) return;
+  team.Sync();
+  for (auto word = team.Lane(); word * 32 < feature.n_bins; word += team.kSize) {
+    auto const n_past_end = 32 - std::min(32U, feature.n_bins - word * 32);
+    words[word] = ~words[word] & ~0U << n_past_end;
   }
 }
 
@@ -224,7 +255,7 @@ SHARDWOOD_HD GradientSum AddUpLeft(Team team, FeatureScan const& scan, std::uint
        bin += team.kSize) {
     sum = sum + scan.Sums(0)[bin];
   }
-  sum = team.Reduce(sum, [](GradientSum a, GradientSum b) { return a + b; });
+  sum = team.Reduce(sum, Plus{});
   return adds_right ? total - sum : sum;
 }
 
@@ -238,9 +269,11 @@ struct ChooseSplit {
   SHARDWOOD_HD void Record(Team team, std::uint32_t index) const {
     auto const node = batch.FirstNode() + index;
     auto const best_gain_key = tree.nodes[node].best_gain_key;
-    auto const* const candidates = tree.candidates + std::size_t{index} * tree.n_features;
-    auto const best = best_gain_key != 0 ? candidates[SplitCandidate::FeatureOf(best_gain_key)]
-                                         : SplitCandidate::None();
+    auto best = SplitCandidate::None();
+    for (std::uint32_t part = 0; best_gain_key != 0 && part < tree.SearchParts(); ++part) {
+      auto const* const found = tree.Candidates(index, SplitCandidate::FeatureOf(best_gain_key));
+      best = BetterCandidate{}(best, found[part]);
+    }
     if (team.Lane() == 0) tree.nodes[node].best = best;
     if (!IsAccepted(tree.params, best.gain, tree.nodes[node].score, tree.nodes.n_targets)) return;
 
@@ -256,7 +289,7 @@ struct ChooseSplit {
       }
     }
     if (feature.kind != FeatureKind::kNumeric) {
-      RecordCategories(team, tree, node, index, feature, best.scan_index, scan);
+      RecordCategories(team, tree, node, index, feature, best.scan_index);
     }
     if (team.Lane() != 0) return;
     tree.nodes[node].bin = scan.Boundary(best.scan_index);
@@ -289,31 +322,34 @@ struct SplitEach {
 
 }  // namespace
 
-void StartTree(Stream& stream, TreeView const& tree, std::int64_t const* counts) {
-  ForEachTeam(stream, 1, MakeRoot{tree, counts});
+void StartTree(Stream& stream, TreeView const& tree) {
+  ForEachTeamInEachTree(stream, tree.nodes.n_targets, MakeRoot{tree}, kNodeGrain);
 }
 
 void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows) {
-  for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
-    Accumulate<Op::kSum, 2>(
-        stream, DivRoundUp(n_rows, RowUnits::kRows),
-        RowUnits{tree.gradients.Of(target), tree.scales + target, n_rows},
-        reinterpret_cast<std::int64_t*>(tree.Histogram(0, target) + tree.n_bins));
-  }
+  // This many teams fill a GPU. More would only contend for the totals.
+  constexpr std::size_t kGpuTeams = 8192;
+  auto const n_values = n_rows * tree.nodes.n_targets * tree.trees.count;
+  auto const tile_rows =
+      stream.IsGpu() ? RoundUp(n_values / kGpuTeams + 1, 256) : 2 * kDefaultGrain;
+  ForEachTeamInEachTree(stream, DivRoundUp(n_rows, tile_rows) * tree.nodes.n_targets,
+                        SumRootTile{tree, n_rows, tile_rows});
 }
 
-void FinishRoot(Stream& stream, TreeView const& tree) { ForEach(stream, 1, SetRootStats{tree}); }
+void FinishRoot(Stream& stream, TreeView const& tree) {
+  ForEachTeamInEachTree(stream, 1, SetRootStats{tree});
+}
 
 void ChooseSplits(Stream& stream, TreeView const& tree, SplitBatch batch, bool then_split) {
-  ForEachTeam(stream, batch.Nodes(), ChooseSplit{tree, batch, then_split}, kNodeGrain);
+  ForEachTeamInEachTree(stream, batch.Nodes(), ChooseSplit{tree, batch, then_split}, kNodeGrain);
 }
 
 void SplitAll(Stream& stream, TreeView const& tree, SplitBatch batch) {
-  ForEachTeam(stream, batch.Nodes(), SplitEach{tree, batch, nullptr}, kNodeGrain);
+  ForEachTeamInEachTree(stream, batch.Nodes(), SplitEach{tree, batch, nullptr}, kNodeGrain);
 }
 
 void SplitSome(Stream& stream, TreeView const& tree, std::span<SplitTask const> tasks) {
-  ForEachTeam(stream, tasks.size(), SplitEach{tree, {}, tasks.data()}, kNodeGrain);
+  ForEachTeamInEachTree(stream, tasks.size(), SplitEach{tree, {}, tasks.data()}, kNodeGrain);
 }
 
 }  // namespace shardwood

@@ -3,7 +3,7 @@
 //
 // A step runs `PartitionRows` and `BuildHistograms`, which have a version for each, and adds up the
 // histograms of all devices. Then come `SampleColumns`, `SearchFeatures` and `ChooseSplits`.
-// `SplitAll` or `SplitSome` makes the nodes of the next step.
+// `SplitAll` or `SplitSome` makes the nodes of the next step. Each serves all trees of the view.
 #pragma once
 
 #include <cstddef>
@@ -15,9 +15,9 @@
 
 namespace shardwood {
 
-/// Chooses the fixed-point scales and makes the root. `counts` is the result of `CountMagnitudes`,
-/// summed over all devices.
-void StartTree(Stream& stream, TreeView const& tree, std::int64_t const* counts);
+/// Chooses the fixed-point scales and makes the root. `tree.magnitudes` must hold the counts of all
+/// devices.
+void StartTree(Stream& stream, TreeView const& tree);
 
 /// Adds the device's `n_rows` rows to the totals in the root's histogram.
 void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows);
@@ -27,8 +27,9 @@ void FinishRoot(Stream& stream, TreeView const& tree);
 
 /// Draws the columns of the nodes that `batch` made, into `tree.column_keys`.
 void SampleColumns(Stream& stream, TreeView const& tree, SplitBatch batch);
-/// The key of a column that a node may not use.
-constexpr std::uint64_t kColumnLeftOut = UINT64_MAX;
+/// The key of a column that a node may not use, and the higher one if no node of the tree may.
+constexpr std::uint64_t kColumnLeftOut = UINT64_MAX - 1;
+constexpr std::uint64_t kColumnLeftOutOfTree = UINT64_MAX;
 
 /// Gets the histograms of the `kDerived` nodes by subtraction, and finds each feature's best split
 /// at each node of `batch`.

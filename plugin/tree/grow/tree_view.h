@@ -3,15 +3,18 @@
 //
 // Every device holds the same nodes, but only its own rows. Histograms are stored in numbered
 // slots, and each node that needs one knows its slot.
+//
+// Several trees may grow together. The view is then that of the first, and `OfTree` gives the
+// others'. One launch serves them all, with the tree as a dimension of its grid.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "data/bins/bins.h"
-#include "runtime/random.h"
 #include "tree/gradient_slice.h"
 #include "tree/grow/node_table.h"
+#include "tree/tree_batch.h"
 
 namespace shardwood {
 
@@ -74,17 +77,21 @@ SHARDWOOD_HD inline std::uint32_t OccupancyBit(std::uint32_t bin) {
   return 1U << bin % kBinsPerWord;
 }
 
+/// With 256 bins, this gives each thread of a warp one split of a tree with vector leaves.
+constexpr std::uint32_t kVectorSearchParts = 8;
+
 struct TreeView {
   SplitParams params;
   bool has_monotone;  ///< Whether some feature has a monotone constraint.
   bool is_sampled;    ///< Whether rows are sampled. Those left out are kept off the row lists.
-  RandomKey key;
+  TreeBatch trees;
 
   BinFormat format;
   std::uint32_t n_features;
-  std::uint32_t n_bins;          ///< Of all features together.
-  std::uint32_t table_features;  ///< From `FeaturesPerTable`.
-  std::uint32_t n_sorted;        ///< The bins of all `kPartition` features.
+  std::uint32_t n_bins;    ///< Of all features together.
+  std::uint32_t n_sorted;  ///< The room that all `kPartition` features take in `sorted`.
+  std::uint32_t n_tables;
+  std::uint32_t const* table_starts;  ///< From `TableStarts`.
   Feature const* features;
   float const* feature_weights;  ///< Null if all alike.
   /// [feature][word]: a bit for each interaction set that has the feature. Null without interaction
@@ -103,28 +110,71 @@ struct TreeView {
   std::uint32_t* positions;  ///< [row]: its node, and the bit `kUnsampled`.
   std::uint32_t* row_lists;  ///< For each shard, the rows of the built nodes. See `RowRange`.
 
-  FixedPointScale* scales;  ///< [target]
+  std::int64_t* magnitudes;  ///< [target][class]: the counts of `CountMagnitudes`.
+  FixedPointScale* scales;   ///< [target]
   NodeTable nodes;
   PartitionRule* partition_rules;  ///< [node]
   RowRange* ranges;                ///< [node][shard]
-  /// [slot][target][bin], with one more cell after each target's bins for the root's total.
-  /// Searching a node replaces each feature's bins by their prefix sums, unless there are occupancy
-  /// bitmaps. Histogram subtraction works on prefix sums just as it does on bins.
+  /// [slot][tree][target][bin], with one more cell after each target's bins for the root's total.
+  /// Searching a node replaces a feature's bins by their prefix sums, unless it is `kPartition` or
+  /// there are occupancy bitmaps. Histogram subtraction works on prefix sums as it does on bins.
   GradientSum* histograms;
   std::uint32_t* occupancy;  ///< [slot][word]: the bitmaps of occupancy.h, or null.
 
   // Scratch for the search. Here nodes count from the first of the current step.
-  SplitCandidate* candidates;  ///< [node][feature]
+  SplitCandidate* candidates;  ///< [node][feature][part]
   std::uint64_t* column_keys;  ///< [node][feature]. Null without column sampling.
-  SortedCategory* sorted;      ///< [node][sorted bin]
-  GradientSum* sorted_sums;    ///< [node][target][sorted bin]
+  SortedCategory* sorted;      ///< [node][place]: see category_ends.h.
+  GradientSum* sorted_sums;    ///< [node][target][place]
+
+  // What each tree of the batch takes of the arrays above.
+  std::size_t row_pitch;     ///< Rows.
+  std::uint32_t node_pitch;  ///< Nodes.
+  std::uint32_t step_pitch;  ///< Nodes of the current step.
+  std::size_t slot_pitch;    ///< The cells of one slot, in all trees together.
+
+  /// Which of the batch's sets of gradients a tree uses. Without sampling, a group's share one.
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t GradientSetOf(std::uint32_t tree) const {
+    return is_sampled ? tree : trees.Part(tree, 1).group - trees.group;
+  }
+  /// The view of one tree of the batch.
+  [[nodiscard]] SHARDWOOD_HD TreeView OfTree(std::uint32_t tree) const {
+    auto own = *this;
+    own.trees = trees.Part(tree, 1);
+    std::size_t const first_plane = GradientSetOf(tree) * nodes.n_targets;
+    own.gradients.pairs += first_plane * gradients.pitch;
+    own.magnitudes += first_plane * kClassesPerTarget;
+    own.positions += tree * row_pitch;
+    own.row_lists += tree * row_pitch;
+    own.scales += std::size_t{tree} * nodes.n_targets;
+    own.nodes = nodes.OfTree(tree);
+    own.partition_rules += std::size_t{tree} * node_pitch;
+    own.ranges += std::size_t{tree} * node_pitch * range_pitch;
+    own.histograms += tree * SlotSize();
+    auto const first_node = std::size_t{tree} * step_pitch;
+    own.candidates += first_node * n_features * SearchParts();
+    if (column_keys != nullptr) own.column_keys += first_node * n_features;
+    own.sorted += first_node * n_sorted;
+    own.sorted_sums += first_node * n_sorted * nodes.n_targets;
+    return own;
+  }
+
+  /// How many teams share the splits of one feature at one node. Each leaves a candidate.
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t SearchParts() const {
+    return params.vector_leaves ? kVectorSearchParts : 1;
+  }
+  /// Those candidates. `index` counts the node within its step.
+  [[nodiscard]] SHARDWOOD_HD SplitCandidate* Candidates(std::uint32_t index,
+                                                        std::uint32_t feature) const {
+    return candidates + (std::size_t{index} * n_features + feature) * SearchParts();
+  }
 
   /// The cells of one target's histogram.
   [[nodiscard]] SHARDWOOD_HD std::size_t TargetSize() const { return std::size_t{n_bins} + 1; }
   [[nodiscard]] SHARDWOOD_HD std::size_t SlotSize() const { return TargetSize() * nodes.n_targets; }
   [[nodiscard]] SHARDWOOD_HD GradientSum* Histogram(std::uint32_t slot,
                                                     std::uint32_t target = 0) const {
-    return histograms + slot * SlotSize() + target * TargetSize();
+    return histograms + slot * slot_pitch + target * TargetSize();
   }
   [[nodiscard]] SHARDWOOD_HD std::size_t OccupancyWords() const {
     return DivRoundUp(SlotSize(), kBinsPerWord);

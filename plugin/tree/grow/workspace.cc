@@ -11,6 +11,7 @@
 #include "tree/histogram/histogram.h"
 #include "tree/histogram/occupancy.h"
 #include "tree/partition/partition.h"
+#include "tree/split/category_ends.h"
 
 namespace shardwood {
 
@@ -20,17 +21,17 @@ Workspace::Key Workspace::Key::For(BinnedMatrix const& bins, TreeParams const& p
                              Set<&Key::group>(&bins.Rows()->Devices()),
                              Set<&Key::is_distributed>(is_distributed), Set<&Key::tuning>(tuning),
                              Set<&Key::constraints>(params.constraints),
-                             Set<&Key::max_cat_to_onehot>(params.split.max_cat_to_onehot));
+                             Set<&Key::max_cat_to_onehot>(params.split.max_cat_to_onehot),
+                             Set<&Key::max_cat_threshold>(params.split.max_cat_threshold));
 }
 
 Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key)
     : stream_{stream},
       key_{std::move(key)},
       positions_{stream, bins.Rows()->RowsOn(rank), Contents::kRows},
-      row_lists_{stream, stream.IsSpill() ? 0 : Rows()} {
+      row_lists_{stream, stream.IsSpill() ? 0 : positions_.Size()} {
   view.format = bins.Format();
-  view.positions = positions_.Data();
-  view.row_lists = row_lists_.Data();
+  view.row_pitch = positions_.Size();
   DescribeFeatures(bins.Summary());
   DescribeInteractions();
 
@@ -50,15 +51,18 @@ Workspace::Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key
   }
 }
 
+std::size_t Workspace::BytesPerSlot(std::size_t n_targets) const {
+  auto const n_parts = n_targets > 1 ? kVectorSearchParts : 1;
+  return view.TargetSize() * n_targets * sizeof(GradientSum) +
+         view.n_features * (n_parts * sizeof(SplitCandidate) + sizeof(std::uint64_t)) +
+         view.n_sorted * (sizeof(SortedCategory) + n_targets * sizeof(GradientSum));
+}
+
 void Workspace::PreparePages(std::size_t n_slots) {
   if (!stream_.IsSpill() || shards_.empty()) return;
   auto const n_targets = view.nodes.n_targets;
-  // A node's histogram, and its part of what `ReserveStep` takes.
-  auto const slot_bytes =
-      view.SlotSize() * sizeof(GradientSum) +
-      view.n_features * (sizeof(SplitCandidate) + sizeof(std::uint64_t)) +
-      view.n_sorted * (sizeof(SortedCategory) + n_targets * sizeof(GradientSum));
-  auto const growth_bytes = 2 * n_slots * slot_bytes;  // This device and its GPU each take that.
+  // This device and its GPU each take as much.
+  auto const growth_bytes = 2 * n_slots * BytesPerSlot(n_targets);
   if (!pages_ || n_targets != paged_targets_ || growth_bytes > paged_growth_bytes_) {
     pages_.reset();
     stream_.Synchronize();  // The pipeline reads the bins' offsets on the host.
@@ -124,7 +128,9 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
     }
     features.push_back({summary.cuts.starts[index], n_bins, view.n_sorted, kind,
                         static_cast<std::int8_t>(std::clamp(monotone[index], -1, 1))});
-    view.n_sorted += kind == FeatureKind::kPartition ? n_bins : 0;
+    if (kind == FeatureKind::kPartition) {
+      view.n_sorted += 2 * RoomPerEnd(n_bins, key_.max_cat_threshold);
+    }
     most_bins_ = std::max(most_bins_, n_bins);
     view.has_monotone = view.has_monotone || monotone[index] != 0;
   }
@@ -134,7 +140,11 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
   view.feature_weights = feature_weights_.Data();
   view.n_features = static_cast<std::uint32_t>(n_features);
   view.n_bins = summary.cuts.starts.back();
-  view.table_features = FeaturesPerTable(summary.cuts);
+  if (view.format == BinFormat::kSparse) return;
+  auto const starts = TableStarts(summary.cuts);
+  table_starts_ = {stream_, std::span{starts}};
+  view.table_starts = table_starts_.Data();
+  view.n_tables = static_cast<std::uint32_t>(starts.size() - 1);
 }
 
 void Workspace::DescribeInteractions() {
@@ -157,35 +167,46 @@ void Workspace::DescribeInteractions() {
 }
 
 void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_sampled,
-                      RandomKey key) {
+                      TreeBatch trees) {
   view.params = params.split;
   if (params.split.rules.one_target_is_scalar && gradients.n_targets == 1) {
     view.params.vector_leaves = false;
   }
   view.gradients = gradients;
   view.is_sampled = is_sampled;
-  view.key = key;
+  view.trees = trees;
   view.nodes.n_targets = gradients.n_targets;
+  view.nodes.pitch = view.nodes.RecordBytes() * trees.count;
+  view.slot_pitch = view.SlotSize() * trees.count;
   view.first_searched = 0;
   view.n_searched = view.n_features;
-  scales_.Reserve(stream_, gradients.n_targets);
+  if (!stream_.IsSpill()) {
+    positions_.Reserve(stream_, Rows() * trees.count);
+    row_lists_.Reserve(stream_, Rows() * trees.count);
+  }
+  auto const n_scales = std::size_t{gradients.n_targets} * trees.count;
+  scales_.Reserve(stream_, n_scales);
+  magnitudes_.Reserve(stream_, n_scales * kClassesPerTarget);
+  magnitudes_.Zero();
+  view.positions = positions_.Data();
+  view.row_lists = row_lists_.Data();
   view.scales = scales_.Data();
-  magnitudes.Reserve(stream_, std::size_t{gradients.n_targets} * kClassesPerTarget);
-  magnitudes.Zero();
+  view.magnitudes = magnitudes_.Data();
 }
 
 void Workspace::ReserveNodes(std::size_t n_nodes) {
   auto const rounded = std::bit_ceil(n_nodes);
-  node_table.Grow(stream_, rounded * view.nodes.Stride());
-  partition_rules_.Grow(stream_, rounded);
-  ranges_.Grow(stream_, rounded * view.n_shards);
+  node_table.Grow(stream_, rounded * view.nodes.pitch);
+  partition_rules_.Grow(stream_, rounded * view.trees.count);
+  ranges_.Grow(stream_, rounded * view.trees.count * view.n_shards);
+  view.node_pitch = static_cast<std::uint32_t>(rounded);
   view.nodes.data = node_table.Data();
   view.partition_rules = partition_rules_.Data();
   view.ranges = ranges_.Data();
 }
 
 void Workspace::ReserveSlots(std::size_t n_slots, std::size_t most_slots) {
-  histograms_.Grow(stream_, std::min(std::bit_ceil(n_slots), most_slots) * view.SlotSize());
+  histograms_.Grow(stream_, std::min(std::bit_ceil(n_slots), most_slots) * view.slot_pitch);
   view.histograms = histograms_.Data();
   auto const n_words =
       WantsOccupancyBitmaps() ? histograms_.Size() / view.SlotSize() * view.OccupancyWords() : 0;
@@ -213,14 +234,16 @@ bool Workspace::WantsOccupancyBitmaps() const {
 
 void Workspace::ClearSlots(std::size_t first, std::size_t count) {
   if (view.occupancy != nullptr) return ClearOccupiedBins(stream_, view, first, count);
-  histograms_.Zero(first * view.SlotSize(), count * view.SlotSize());
+  histograms_.Zero(first * view.slot_pitch, count * view.slot_pitch);
 }
 
 void Workspace::ReserveStep(std::size_t n_nodes) {
   auto const& params = view.params;
   bool const samples_columns =
       params.colsample_bytree < 1 || params.colsample_bylevel < 1 || params.colsample_bynode < 1;
-  candidates_.Reserve(stream_, n_nodes * view.n_features);
+  view.step_pitch = static_cast<std::uint32_t>(n_nodes);
+  n_nodes *= view.trees.count;
+  candidates_.Reserve(stream_, n_nodes * view.n_features * view.SearchParts());
   column_keys_.Reserve(stream_, samples_columns ? n_nodes * view.n_features : 0);
   sorted_.Reserve(stream_, n_nodes * view.n_sorted);
   sorted_sums_.Reserve(stream_, n_nodes * view.n_sorted * view.nodes.n_targets);

@@ -40,6 +40,7 @@ class Workspace {
     Tuning tuning;
     Constraints constraints;
     std::uint32_t max_cat_to_onehot;
+    std::uint32_t max_cat_threshold;
 
     static Key For(BinnedMatrix const& bins, TreeParams const& params, Tuning const& tuning,
                    bool is_distributed);
@@ -51,8 +52,12 @@ class Workspace {
   /// Whether it can grow a tree that has this key.
   [[nodiscard]] bool Fits(Key const& key) const { return key_ == key; }
 
-  /// Sets up `view` for a new tree, with zeros in `magnitudes`.
-  void Begin(TreeParams const& params, GradientView gradients, bool is_sampled, RandomKey key);
+  /// What one tree takes for each node of its widest step: a histogram, and scratch for the search.
+  [[nodiscard]] std::size_t BytesPerSlot(std::size_t n_targets) const;
+
+  /// Sets up `view` for new trees, with zeros in `view.magnitudes`. `gradients` is the first
+  /// tree's.
+  void Begin(TreeParams const& params, GradientView gradients, bool is_sampled, TreeBatch trees);
   /// On a spill device, gives the pages the GPU memory that a tree with `n_slots` histograms leaves
   /// free. It must follow `Begin` on all devices, so that what they hold is known.
   void PreparePages(std::size_t n_slots);
@@ -72,12 +77,11 @@ class Workspace {
   /// if that pays.
   void ForEachShard(std::function<void(ShardView const&)> const& work);
 
-  [[nodiscard]] std::size_t Rows() const { return positions_.Size(); }
+  [[nodiscard]] std::size_t Rows() const { return view.row_pitch; }
   [[nodiscard]] bool HasPages() const { return pages_.has_value(); }
 
   TreeView view{};
-  std::size_t spare_bytes = 0;      ///< The device's free memory before it had any histogram.
-  Buffer<std::int64_t> magnitudes;  ///< The counts of `CountMagnitudes`.
+  std::size_t spare_bytes = 0;  ///< The device's free memory before it had any histogram.
   Buffer<std::byte> node_table;
   Buffer<SplitTask> tasks;
   Buffer<std::int64_t> packets;  ///< What `HistogramExchange` sends when it scatters.
@@ -93,6 +97,7 @@ class Workspace {
   std::uint32_t most_bins_ = 0;  ///< The bins of the feature that has most.
 
   Buffer<Feature> features_;
+  Buffer<std::uint32_t> table_starts_;
   Buffer<float> feature_weights_;
   Buffer<std::uint32_t> feature_interactions_;
   std::vector<ShardView> shards_;
@@ -103,6 +108,7 @@ class Workspace {
   // What `pages_` was made for.
   std::uint32_t paged_targets_ = 0;
   std::size_t paged_growth_bytes_ = 0;
+  Buffer<std::int64_t> magnitudes_;
   Buffer<FixedPointScale> scales_;
   Buffer<PartitionRule> partition_rules_;
   Buffer<RowRange> ranges_;

@@ -42,28 +42,31 @@ struct GatheredNodes {
   SplitBatch batch;
   std::byte* data;
 
-  [[nodiscard]] SHARDWOOD_HD NodeTable From(int rank) const {
+  [[nodiscard]] SHARDWOOD_HD NodeTable From(int rank, std::uint32_t tree = 0) const {
     auto table = nodes;
-    table.data = data + std::size_t{batch.Nodes()} * rank * nodes.Stride();
-    return table;
+    table.data = data + std::size_t{batch.Nodes()} * rank * nodes.pitch;
+    return table.OfTree(tree);
   }
 };
 
+/// An item is one node of one tree.
 struct AdoptBestSplit {
   GatheredNodes gathered;
   int n_ranks;
 
   SHARDWOOD_HD void operator()(std::size_t item) const {
-    auto const index = static_cast<std::uint32_t>(item);
-    auto& own = gathered.nodes[gathered.batch.FirstNode() + index];
+    auto const index = static_cast<std::uint32_t>(item % gathered.batch.Nodes());
+    auto const tree = static_cast<std::uint32_t>(item / gathered.batch.Nodes());
+    auto const version = [&](int rank) -> Node const& { return gathered.From(rank, tree)[index]; };
+    auto& own = gathered.nodes.OfTree(tree)[gathered.batch.FirstNode() + index];
     if (own.role < NodeRole::kBuilt) return;
     // Lower ranks have lower features, so keeping the first of equal gains follows
     // `BetterCandidate`.
     int best = 0;
     for (int rank = 1; rank < n_ranks; ++rank) {
-      if (gathered.From(rank)[index].best.gain > gathered.From(best)[index].best.gain) best = rank;
+      if (version(rank).best.gain > version(best).best.gain) best = rank;
     }
-    memcpy(&own, &gathered.From(best)[index], gathered.nodes.Stride());
+    memcpy(&own, &version(best), gathered.nodes.RecordBytes());
   }
 };
 
@@ -76,7 +79,7 @@ HistogramExchange::HistogramExchange(DeviceGroup const& group, bool is_distribut
       // With halves, a spill device would fetch its rows twice.
       can_divide_{group.Size() > 1 && !group.Spills() && !is_distributed},
       overlap_bytes_{tuning.overlap_bytes} {
-  if (!can_divide_ || workspaces[0]->view.SlotSize() * sizeof(GradientSum) < tuning.scatter_bytes) {
+  if (!can_divide_ || workspaces[0]->view.slot_pitch * sizeof(GradientSum) < tuning.scatter_bytes) {
     return;
   }
   // Each rank gets whole features, with about equal numbers of bins.
@@ -100,7 +103,7 @@ void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass p
   auto const& view = workspace.view;
   auto const n_ranks = self.Group().Size();
   std::size_t const n_slots = step.slots.back() - step.slots.front();
-  auto const bytes = n_slots * view.SlotSize() * sizeof(GradientSum);
+  auto const bytes = n_slots * view.slot_pitch * sizeof(GradientSum);
   // Where each part of the step starts among its splits, and then the end.
   std::vector<std::uint32_t> bounds{0, step.batch.count};
   if (can_divide_ && step.batch.count > 1 && bytes >= overlap_bytes_) {
@@ -113,8 +116,8 @@ void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass p
     return view.Histogram(step.slots[bounds[part]]);
   };
 
-  // A part's packets are laid out [rank][slot][target][cell], and follow the earlier part's.
-  auto const slot_cells = packet_cells_ * view.nodes.n_targets;
+  // A part's packets are laid out [rank][slot][tree][target][cell], and follow the earlier part's.
+  auto const slot_cells = packet_cells_ * view.nodes.n_targets * view.trees.count;
   workspace.packets.Reserve(stream, n_slots * slot_cells * n_ranks * kWordsPerSum);
   auto const block_cells = [&](std::size_t part) { return slots_of(part) * slot_cells; };
   auto const packets = [&](std::size_t part) {
@@ -136,7 +139,7 @@ void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass p
       self.ReduceScatter(packets(part), block_cells(part) * kWordsPerSum);
     } else {
       self.AllReduce(Op::kSum, reinterpret_cast<std::int64_t*>(histograms(part)),
-                     slots_of(part) * view.SlotSize() * kWordsPerSum);
+                     slots_of(part) * view.slot_pitch * kWordsPerSum);
     }
   }
   self.WaitForCollectives();
@@ -169,7 +172,7 @@ void HistogramExchange::ShareBestSplits(GroupRank& self, SplitBatch batch) const
   auto& stream = self.GetStream();
   auto& workspace = *workspaces_[self.Rank()];
   auto const& nodes = workspace.view.nodes;
-  auto const row_bytes = batch.Nodes() * nodes.Stride();
+  auto const row_bytes = batch.Nodes() * nodes.pitch;
   auto const n_words = row_bytes * self.Group().Size() / sizeof(std::int64_t);
   workspace.packets.Reserve(stream, n_words);
   workspace.packets.Zero(0, n_words);
@@ -178,7 +181,8 @@ void HistogramExchange::ShareBestSplits(GroupRank& self, SplitBatch batch) const
   stream.CopyFrom(stream, gathered.From(self.Rank()).data, &nodes[batch.FirstNode()], row_bytes);
   self.AllReduce(Op::kSum, workspace.packets.Data(), n_words);
   self.WaitForCollectives();
-  ForEach(stream, batch.Nodes(), AdoptBestSplit{gathered, self.Group().Size()});
+  ForEach(stream, std::size_t{batch.Nodes()} * workspace.view.trees.count,
+          AdoptBestSplit{gathered, self.Group().Size()});
 }
 
 }  // namespace shardwood

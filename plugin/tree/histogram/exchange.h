@@ -19,7 +19,7 @@ namespace shardwood {
 
 class HistogramExchange {
  public:
-  /// It lives for one tree. Tells each workspace which features it searches.
+  /// It lives for one batch of trees. Tells each workspace which features it searches.
   HistogramExchange(DeviceGroup const& group, bool is_distributed, Tuning const& tuning,
                     Workspaces const& workspaces, Cuts const& cuts);
 

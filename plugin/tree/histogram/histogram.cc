@@ -211,26 +211,7 @@ std::vector<BuildTask> MakeTasks(TreeView const& tree, SplitBatch batch, std::si
   return tasks;
 }
 
-}  // namespace
-
-std::uint32_t FeaturesPerTable(Cuts const& cuts) {
-  auto const fits = [&](std::size_t width) {
-    for (std::size_t first = 0; first < cuts.Features(); first += width) {
-      auto const end = std::min(first + width, cuts.Features());
-      if (cuts.starts[end] - cuts.starts[first] > kTableBins) return false;
-    }
-    return true;
-  };
-  auto width = kTableFeatures;
-  while (width > 0 && !fits(width)) width /= 2;
-  return width;
-}
-
-void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
-#if SHARDWOOD_CUDA
-  if (stream.IsGpu()) return gpu::BuildHistograms(stream, tree, batch);
-#endif
-  stream.BeginCpuLaunch();
+void BuildOnCpu(TreeView const& tree, SplitBatch batch) {
   std::size_t n_partials = 0;
   auto const tasks = MakeTasks(tree, batch, &n_partials);
   thread_local std::vector<GradientSum> storage;
@@ -239,6 +220,40 @@ void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
   ParallelFor(tasks.size(), 1, [&](std::size_t i) { Run(tree, tasks[i], partials); });
   if (n_partials == 0) return;
   ParallelFor(tasks.size(), 1, [&](std::size_t i) { AddPartials(tree, tasks[i], partials); });
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> TableStarts(Cuts const& cuts) {
+  constexpr std::uint32_t kCodesPerLoad = 8;
+  // Commoner categories tend to have lower codes, and atomics on those would collide most.
+  constexpr std::uint32_t kLeastFirstBins = 1024;
+  auto const n_features = static_cast<std::uint32_t>(cuts.Features());
+  auto const end_of_table = [&](std::uint32_t first) {
+    auto const bins_up_to = [&](std::uint32_t end) {
+      return cuts.starts[end] - cuts.starts[first];
+    };
+    auto const most = std::min(n_features, first + kTableFeatures);
+    auto end = first;
+    while (end < most && bins_up_to(end + 1) <= kTableBins) ++end;
+    if (end == most) return end;
+    if (cuts.Bins(end) > kTableBins && bins_up_to(end) + kLeastFirstBins <= kTableBins) {
+      return end + 1;
+    }
+    // No thread should load codes for two tables, where that can be helped.
+    return end - first > kCodesPerLoad ? end / kCodesPerLoad * kCodesPerLoad : end;
+  };
+  std::vector<std::uint32_t> starts{0};
+  while (starts.back() < n_features) starts.push_back(end_of_table(starts.back()));
+  return starts;
+}
+
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
+#if SHARDWOOD_CUDA
+  if (stream.IsGpu()) return gpu::BuildHistograms(stream, tree, batch);
+#endif
+  stream.BeginCpuLaunch();
+  for (std::uint32_t i = 0; i < tree.trees.count; ++i) BuildOnCpu(tree.OfTree(i), batch);
 }
 
 }  // namespace shardwood

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "runtime/stream.h"
 #include "tree/grow/tree_view.h"
@@ -14,9 +15,9 @@ namespace shardwood {
 constexpr std::uint32_t kTableFeatures = 32;
 constexpr std::uint32_t kTableBins = 256 * kTableFeatures;
 
-/// How many consecutive features each table takes: the largest power of two with which none has too
-/// many bins. 0 if one feature alone has.
-std::uint32_t FeaturesPerTable(Cuts const& cuts);
+/// The first feature of each table, and then the number of features. A feature that has more bins
+/// than a table is the last of its table, which holds only its first bins.
+std::vector<std::uint32_t> TableStarts(Cuts const& cuts);
 
 /// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `batch` made.
 void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch);

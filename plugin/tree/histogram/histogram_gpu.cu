@@ -2,8 +2,7 @@
 //
 // For dense bins, a block sums a chunk of rows for a few features in shared memory, and adds the
 // result to the global histogram. histogram_tables.cuh does the summing, and histogram_chunks.cuh
-// shares the rows among the blocks. If the bins are sparse, or any one feature is too large for
-// shared memory, all features go straight to the global histogram.
+// shares the rows among the blocks. Sparse bins go straight to the global histogram.
 #include "runtime/gpu.cuh"
 #include "tree/histogram/histogram.h"
 #include "tree/histogram/histogram_chunks.cuh"
@@ -20,17 +19,18 @@ constexpr std::uint32_t kFlushRows = 512;
 /// A wide gradient is summed as this many digits of `kNarrowBits` bits.
 constexpr int kWideDigits = 3;
 
-/// The grid is (table and target; chunk; shard).
+/// The grid is (table, target and tree; chunk; shard). Blocks that read the same rows, as those of
+/// all roots do, thus run at the same time and find them in the cache.
 template <typename Table>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
-    SharedKernel(__grid_constant__ TreeView const tree, SplitBatch batch) {
+    SharedKernel(__grid_constant__ TreeView const trees, SplitBatch batch) {
   extern __shared__ uint4 cells[];
   AwaitEarlierKernels();
-  auto const n_tables = DivRoundUp(tree.n_features, tree.table_features);
-  auto const target = blockIdx.x / n_tables;
+  auto const tree = trees.OfTree(blockIdx.x / trees.n_tables / trees.nodes.n_targets);
+  auto const target = blockIdx.x / trees.n_tables % trees.nodes.n_targets;
   auto const& shard = tree.shards[blockIdx.z];
   auto const stride = shard.bins.stride;
-  Table const table{tree, stride, blockIdx.x % n_tables * tree.table_features,
+  Table const table{tree, stride, blockIdx.x % tree.n_tables,
                     reinterpret_cast<std::uint32_t*>(cells)};
   auto const rows_at_once = kThreads / table.threads_per_row;
   auto const own_row = threadIdx.x / table.threads_per_row;
@@ -90,8 +90,8 @@ struct Window {
   std::uint32_t count;
 };
 
-/// For sparse bins, and for features with more bins than a table holds. Each warp takes a row and
-/// adds it straight to the global histogram. The grid is (target; chunk; shard).
+/// For sparse bins, whose trees grow one at a time. Each warp takes a row and adds it straight to
+/// the global histogram. The grid is (target; chunk; shard).
 __global__ void __launch_bounds__(kThreads)
     GlobalKernel(__grid_constant__ TreeView const tree, SplitBatch batch, Window window) {
   __shared__ uint4 scratch[64];
@@ -116,29 +116,21 @@ __global__ void __launch_bounds__(kThreads)
             if (occupancy != nullptr) AtomicOr(occupancy + bin / kBinsPerWord, OccupancyBit(bin));
           };
           auto const& bins = shard.bins;
-          if (tree.format == BinFormat::kSparse) {
-            constexpr int kBatch = 4;
-            constexpr int kCells = kWarpSize / 2;
-            auto const last = bins.offsets[row + 1];
-            for (auto at = bins.offsets[row] + lane / 2; at < last; at += kBatch * kCells) {
-              std::uint32_t loaded[kBatch];
+          constexpr int kBatch = 4;
+          constexpr int kCells = kWarpSize / 2;
+          auto const last = bins.offsets[row + 1];
+          for (auto at = bins.offsets[row] + lane / 2; at < last; at += kBatch * kCells) {
+            std::uint32_t loaded[kBatch];
 #pragma unroll
-              for (int k = 0; k < kBatch; ++k) {
-                loaded[k] =
-                    at + k * kCells < last ? __ldcs(bins.entries + at + k * kCells) : kMissingBin;
-              }
-#pragma unroll
-              for (auto const bin : loaded) {
-                // One unsigned comparison tests both ends, and also drops `kMissingBin`.
-                if (bin - window.first < window.count) add(bin);
-              }
+            for (int k = 0; k < kBatch; ++k) {
+              loaded[k] =
+                  at + k * kCells < last ? __ldcs(bins.entries + at + k * kCells) : kMissingBin;
             }
-            continue;
-          }
-          for (auto index = lane / 2; index < tree.n_features; index += kWarpSize / 2) {
-            auto const code =
-                static_cast<std::uint16_t const*>(bins.rows)[row * bins.stride + index];
-            if (code < tree.features[index].n_bins) add(tree.features[index].first_bin + code);
+#pragma unroll
+            for (auto const bin : loaded) {
+              // One unsigned comparison tests both ends, and also drops `kMissingBin`.
+              if (bin - window.first < window.count) add(bin);
+            }
           }
         }
       });
@@ -149,7 +141,6 @@ __global__ void __launch_bounds__(kThreads)
 /// reads all rows again, so more than a few windows do not pay.
 std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
   constexpr std::size_t kMostWindows = 4;
-  if (tree.format != BinFormat::kSparse) return 1;
   int cache_bytes = 0;
   SHARDWOOD_CUDA_CHECK(
       cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, gpu.physical_ordinal));
@@ -161,7 +152,7 @@ std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
 
 void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
   auto const& gpu = PropertiesOf(stream);
-  if (tree.format == BinFormat::kSparse || tree.table_features == 0) {
+  if (tree.format == BinFormat::kSparse) {
     auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
     auto const n_windows = batch.IsRoot() ? WindowsForRoot(gpu, tree) : 1;
     auto const size = DivRoundUp(tree.n_bins, n_windows);
@@ -172,13 +163,17 @@ void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
     return;
   }
   // Take as many chunks as fill the GPU with one wave of blocks. If rounding down leaves more than
-  // an eighth of it idle, take four waves of smaller chunks instead.
-  auto const tables = DivRoundUp(tree.n_features, tree.table_features) * tree.nodes.n_targets;
+  // an eighth of it idle, or if some blocks would have more work than others, take four waves of
+  // smaller chunks instead.
+  bool const is_uneven = (tree.trees.count > 1 && !batch.IsRoot()) ||
+                         (tree.format == BinFormat::kShorts && tree.n_tables > 1);
+  auto const tables = tree.n_tables * tree.nodes.n_targets * tree.trees.count;
   auto const resident = static_cast<std::size_t>(gpu.multiprocessors) *
                         std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kTableBytes);
   auto const per_chunk = std::size_t{tables} * tree.n_shards;
   auto chunks = resident / per_chunk;
-  if (chunks * per_chunk < resident * 7 / 8) chunks = DivRoundUp(4 * resident, per_chunk);
+  if (is_uneven || chunks * per_chunk < resident * 7 / 8)
+    chunks = DivRoundUp(4 * resident, per_chunk);
   LaunchShape const shape{
       {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kTableBytes};
   Launch(stream,

@@ -80,12 +80,12 @@ class ByteTable {
  public:
   using Code = std::uint8_t;
 
-  __device__ ByteTable(TreeView const& tree, std::uint32_t stride, std::uint32_t first_feature,
+  __device__ ByteTable(TreeView const& tree, std::uint32_t stride, std::uint32_t table,
                        std::uint32_t* cells)
-      : threads_per_row{min(stride - first_feature, kTableFeatures) / kCodes},
-        first_code{first_feature + threadIdx.x % threads_per_row * kCodes},
-        features_{tree.features + first_feature},
-        n_features_{tree.n_features - first_feature},
+      : threads_per_row{min(stride - table * kTableFeatures, kTableFeatures) / kCodes},
+        first_code{table * kTableFeatures + threadIdx.x % threads_per_row * kCodes},
+        features_{tree.features + table * kTableFeatures},
+        n_features_{tree.n_features - table * kTableFeatures},
         cells_{cells} {}
 
   __device__ void Add(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
@@ -172,19 +172,27 @@ class ByteTable {
 /// For two-byte codes: as many features as fit, laid out [gradient or hessian][bin] with their bins
 /// end to end. Bank conflicts happen at random here. They cost less than a layout like
 /// `ByteTable`'s would, which needs a pass over the rows for every 256 bins.
+///
+/// The last feature may have more bins than the table has room for. Rows in those bins are added
+/// straight to the global histogram.
 class ShortTable {
  public:
   using Code = std::uint16_t;
 
-  __device__ ShortTable(TreeView const& tree, std::uint32_t /*stride*/, std::uint32_t first_feature,
+  __device__ ShortTable(TreeView const& tree, std::uint32_t /*stride*/, std::uint32_t table,
                         std::uint32_t* cells)
       : cells_{cells} {
-    auto const end_feature = min(first_feature + tree.table_features, tree.n_features);
+    auto const first_feature = tree.table_starts[table];
+    auto const end_feature = tree.table_starts[table + 1];
     auto const last = tree.features[end_feature - 1];
-    threads_per_row = DivRoundUp(end_feature - first_feature, kCodes);
+    threads_per_row = DivRoundUp(end_feature, kCodes) - first_feature / kCodes;
     first_code = (first_feature / kCodes + threadIdx.x % threads_per_row) * kCodes;
     first_bin_ = tree.features[first_feature].first_bin;
-    n_bins_ = last.first_bin + last.n_bins - first_bin_;
+    auto const all_bins = last.first_bin + last.n_bins - first_bin_;
+    n_bins_ = min(all_bins, kTableBins);
+    last_place_ = end_feature - 1 - first_code;
+    last_codes_inside_ = first_bin_ + n_bins_ - last.first_bin;
+    n_bins_outside_ = last_place_ < kCodes ? all_bins - n_bins_ : 0;
     swizzle_ = threadIdx.x / threads_per_row % kCodes;
 #pragma unroll
     for (std::uint32_t j = 0; j < kCodes; ++j) {
@@ -192,11 +200,13 @@ class ShortTable {
       places_[j] = 0;
       if (index < first_feature || index >= end_feature) continue;
       auto const feature = tree.features[index];
-      places_[j] = (feature.first_bin - first_bin_) << 16 | feature.n_bins;
+      auto const first_cell = feature.first_bin - first_bin_;
+      places_[j] = first_cell << 16 | min(feature.n_bins, kTableBins - first_cell);
     }
   }
 
   __device__ void Add(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
+    if (n_bins_outside_ > 0) AddOutside(codes, grad, hess, to);
     std::uint32_t words[4];
     // A word has two codes. The swizzle's two high bits exchange words, and its lowest picks the
     // half of a word below.
@@ -242,10 +252,23 @@ class ShortTable {
  private:
   static constexpr std::uint32_t kCodes = sizeof(uint4) / sizeof(Code);
 
+  __device__ void AddOutside(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
+    std::uint32_t words[4];
+    PermuteWords(codes, last_place_ / 2, words);
+    auto const past_table = ((words[0] >> last_place_ % 2 * 16) & 0xFFFF) - last_codes_inside_;
+    if (past_table >= n_bins_outside_) return;  // The code is inside the table, or missing.
+    to.Add(first_bin_ + kTableBins + past_table, false, grad.value);
+    to.Add(first_bin_ + kTableBins + past_table, true, hess.value);
+  }
+
   std::uint32_t* cells_;
   std::uint32_t first_bin_;
   std::uint32_t n_bins_;
   std::uint32_t swizzle_;
+  // Of the table's last feature. Only the threads that load its code have bins outside.
+  std::uint32_t last_place_;
+  std::uint32_t last_codes_inside_;
+  std::uint32_t n_bins_outside_;
   /// For each iteration: the first cell of its feature in the high 16 bits, and the number of bins
   /// in the low 16. That is 0 for a code that belongs to another table or is padding.
   std::uint32_t places_[kCodes];

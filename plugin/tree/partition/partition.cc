@@ -191,13 +191,7 @@ void PartitionTile(TreeView const& tree, SplitBatch batch, SplitNodes const& spl
   }
 }
 
-}  // namespace
-
-void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first) {
-#if SHARDWOOD_CUDA
-  if (stream.IsGpu()) return gpu::PartitionRows(stream, tree, batch, first);
-#endif
-  stream.BeginCpuLaunch();
+void PartitionOnCpu(TreeView const& tree, SplitBatch batch, bool first) {
   std::size_t const tiles = DivRoundUp(tree.most_rows, kTileRows);
   SplitNodes const split_nodes{tree, batch};
   auto const partition = [&](auto const& mover) {
@@ -211,6 +205,16 @@ void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool 
       return MoveRow<decltype(format)::value>(tree, bins, row, position);
     });
   });
+}
+
+}  // namespace
+
+void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first) {
+#if SHARDWOOD_CUDA
+  if (stream.IsGpu()) return gpu::PartitionRows(stream, tree, batch, first);
+#endif
+  stream.BeginCpuLaunch();
+  for (std::uint32_t i = 0; i < tree.trees.count; ++i) PartitionOnCpu(tree.OfTree(i), batch, first);
 }
 
 }  // namespace shardwood

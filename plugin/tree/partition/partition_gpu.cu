@@ -9,15 +9,16 @@ constexpr int kThreads = 512;
 constexpr int kRowsPerThread = 8;
 constexpr int kTileRows = kThreads * kRowsPerThread;
 
-/// The grid is (tile of rows; shard). A block moves its rows and counts them for each node in
+/// The grid is (tile of rows; shard; tree). A block moves its rows and counts them for each node in
 /// shared memory. It then reserves their places in the row lists, with one global atomic for each
 /// node, and writes them there.
 template <BinFormat kFormat>
 __global__ void __launch_bounds__(kThreads, 2)
-    PartitionKernel(__grid_constant__ TreeView const tree, SplitBatch batch, bool first) {
+    PartitionKernel(__grid_constant__ TreeView const trees, SplitBatch batch, bool first) {
   // For each node, first the block's number of rows, and then where they start in its list.
   __shared__ std::uint32_t next[2 * kMaxSplitsPerStep];
   AwaitEarlierKernels();
+  auto const tree = trees.OfTree(blockIdx.z);
   auto const shard = tree.shards[blockIdx.y];
   if (blockIdx.x * kTileRows >= shard.n_rows) return;
   auto const first_row = blockIdx.x * kTileRows + threadIdx.x;
@@ -39,19 +40,23 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
   __syncthreads();
 
-  constexpr std::uint32_t kUnlisted = ~0U;
-  std::uint32_t place[kRowsPerThread];  // Among the block's rows of the same node.
+  constexpr std::uint32_t kUnlisted = ~0U - 1;
+  constexpr std::uint32_t kUnmoved = ~0U;  // A row in a leaf, or past the end, needs no store.
+  std::uint32_t place[kRowsPerThread];     // Among the block's rows of the same node.
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    auto const move =
-        Descend(tree.nodes, tree.partition_rules[NodeAt(position[k])], code[k], position[k]);
+    auto const rule = tree.partition_rules[NodeAt(position[k])];
+    auto const move = Descend(tree.nodes, rule, code[k], position[k]);
     position[k] = move.position;
-    bool const listed = move.listed != 0 && first_row + k * kThreads < shard.n_rows;
-    place[k] = listed ? atomicAdd(&next[move.position - batch.FirstNode()], 1) : kUnlisted;
+    bool const moves =
+        (first || rule.left_and_flags != 0) && first_row + k * kThreads < shard.n_rows;
+    place[k] = moves ? kUnlisted : kUnmoved;
+    if (moves && move.listed != 0)
+      place[k] = atomicAdd(&next[move.position - batch.FirstNode()], 1);
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    if (first_row + k * kThreads < shard.n_rows) positions[first_row + k * kThreads] = position[k];
+    if (place[k] != kUnmoved) positions[first_row + k * kThreads] = position[k];
   }
   __syncthreads();
 
@@ -62,7 +67,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    if (place[k] == kUnlisted) continue;
+    if (place[k] >= kUnlisted) continue;
     tree.row_lists[shard.offset + next[position[k] - batch.FirstNode()] + place[k]] =
         first_row + k * kThreads;
   }
@@ -71,7 +76,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool first) {
-  LaunchShape const shape{{DivRoundUp(tree.most_rows, kTileRows), tree.n_shards}, kThreads};
+  LaunchShape const shape{{DivRoundUp(tree.most_rows, kTileRows), tree.n_shards, tree.trees.count},
+                          kThreads};
   DispatchFormat(tree.format, [&](auto format) {
     Launch(stream, PartitionKernel<decltype(format)::value>, shape, tree, batch, first);
   });

@@ -3,7 +3,7 @@
 // node repeats all three, which gives the nodes of a tree or a level the same result.
 #include <bit>
 
-#include "runtime/team.h"
+#include "tree/grow/for_each_tree.h"
 #include "tree/grow/steps.h"
 
 namespace shardwood {
@@ -26,27 +26,30 @@ struct DrawColumns {
     return priority << 32 | feature;
   }
 
-  /// Makes one draw among the `n_left` features that remain, and returns how many it keeps.
+  /// Makes one draw among the `n_left` features that remain, and returns how many it keeps. The
+  /// others get the key `left_out`.
   template <typename Team>
   SHARDWOOD_HD std::uint32_t Keep(Team team, std::uint64_t* keys, std::uint32_t n_left, float rate,
-                                  RandomKey draw) const {
+                                  RandomKey draw, std::uint64_t left_out = kColumnLeftOut) const {
     auto const wanted = std::max(1U, static_cast<std::uint32_t>(rate * static_cast<float>(n_left)));
     if (rate == 1 || wanted >= n_left) return n_left;
     auto const for_own = [&](auto const& visit) {
       for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) visit(i);
     };
     for_own(
-        [&](std::uint32_t i) { keys[i] = keys[i] == kColumnLeftOut ? keys[i] : KeyOf(draw, i); });
+        [&](std::uint32_t i) { keys[i] = keys[i] >= kColumnLeftOut ? keys[i] : KeyOf(draw, i); });
     // Finds, bit by bit, a limit with exactly `wanted` keys below it.
     std::uint64_t limit = 0;
     for (auto bit = std::uint64_t{1} << 62; bit != 0; bit /= 2) {
       std::uint32_t below = 0;
       for_own([&](std::uint32_t i) { below += keys[i] < (limit | bit) ? 1 : 0; });
-      below = team.Reduce(below, [](std::uint32_t a, std::uint32_t b) { return a + b; });
+      below = team.Reduce(below, Plus{});
       if (below <= wanted) limit |= bit;
       if (below == wanted) break;
     }
-    for_own([&](std::uint32_t i) { keys[i] = keys[i] < limit ? keys[i] : kColumnLeftOut; });
+    for_own([&](std::uint32_t i) {
+      keys[i] = keys[i] < limit ? keys[i] : std::max(keys[i], left_out);
+    });
     return wanted;
   }
 
@@ -57,10 +60,11 @@ struct DrawColumns {
     auto* const keys = tree.column_keys + index * tree.n_features;
     for (auto i = team.Lane(); i < tree.n_features; i += team.kSize) keys[i] = 0;
     auto const& params = tree.params;
+    auto const key = tree.trees.Key();
     auto n = Keep(team, keys, tree.n_features, params.colsample_bytree,
-                  tree.key.For(Purpose::kTreeColumns));
+                  key.For(Purpose::kTreeColumns), kColumnLeftOutOfTree);
     n = Keep(team, keys, n, params.colsample_bylevel,
-             tree.key.For(Purpose::kLevelColumns).With(node.depth));
+             key.For(Purpose::kLevelColumns).With(node.depth));
     // `node.key.With(0)` and `With(1)` are the children's keys, so the draw needs a key of its own.
     Keep(team, keys, n, params.colsample_bynode, node.key.For(Purpose::kNodeColumns));
   }
@@ -70,7 +74,8 @@ struct DrawColumns {
 
 void SampleColumns(Stream& stream, TreeView const& tree, SplitBatch batch) {
   if (tree.column_keys == nullptr) return;
-  ForEachTeam(stream, batch.Nodes(), DrawColumns{tree, batch}, DivRoundUp(1024U, tree.n_features));
+  ForEachTeamInEachTree(stream, batch.Nodes(), DrawColumns{tree, batch},
+                        DivRoundUp(1024U, tree.n_features));
 }
 
 }  // namespace shardwood

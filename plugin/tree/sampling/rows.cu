@@ -112,13 +112,34 @@ struct ScaleRows {
 
 }  // namespace
 
-void RowSampler::Draw(Communicator& comm, TreeParams const& params, GradientSlice gradients,
-                      Column<float> const& weights, RandomKey key) {
-  if (params.subsample == 1 && params.sampling != RowSampling::kBootstrap) {
+GradientSlice RowSampler::Sample(Communicator& comm, TreeParams const& params, GradientSlice round,
+                                 Column<float> const& weights, TreeBatch trees) {
+  auto const of_group = [&](std::size_t group) {
+    return GradientSlice{round.all, round.first + group * round.count, round.count};
+  };
+  if (!IsNeeded(params)) {
     *this = {};
-    return;
+    return of_group(trees.group);
   }
   NvtxRange const range{"sampling"};
+  sampled_.Reserve(round.all->Rows(), 1, round.count * trees.count);
+  for (std::uint32_t i = 0; i < trees.count; ++i) {
+    auto const tree = trees.Part(i, 1);
+    Draw(comm, params, of_group(tree.group), weights, tree.Key());
+    Apply(of_group(tree.group), i);
+  }
+  return {&sampled_, 0, round.count};
+}
+
+GradientSlice RowSampler::SampleAlike(GradientSlice gradients) {
+  if (!factors_) return gradients;
+  sampled_.Reserve(gradients.all->Rows(), 1, gradients.count);
+  Apply(gradients, 0);
+  return {&sampled_, 0, gradients.count};
+}
+
+void RowSampler::Draw(Communicator& comm, TreeParams const& params, GradientSlice gradients,
+                      Column<float> const& weights, RandomKey key) {
   auto const& layout = gradients.all->Rows();
   factors_.Reserve(layout, 1);
   // The user means 0.7, not the float nearest to it.
@@ -148,16 +169,12 @@ void RowSampler::Draw(Communicator& comm, TreeParams const& params, GradientSlic
   });
 }
 
-GradientSlice RowSampler::Apply(GradientSlice gradients) {
-  if (!IsSampling()) return gradients;
-  NvtxRange const range{"sampling"};
+void RowSampler::Apply(GradientSlice gradients, std::size_t set) {
   auto const& layout = gradients.all->Rows();
-  sampled_.Reserve(layout, 1, gradients.count);
   layout->Devices().Run([&](int rank, Stream& stream) {
-    ForEach(stream, layout->RowsOn(rank),
-            ScaleRows{gradients.On(rank), factors_.On(rank), sampled_.On(rank)});
+    auto* const out = sampled_.On(rank, set * gradients.count);
+    ForEach(stream, layout->RowsOn(rank), ScaleRows{gradients.On(rank), factors_.On(rank), out});
   });
-  return {&sampled_, 0, gradients.count};
 }
 
 }  // namespace shardwood

@@ -1,4 +1,4 @@
-// What both split searches share: which features a node may use, what a split gains, and how the
+// What all split searches share: which features a node may use, what a split gains, and how the
 // features' best splits compete.
 #pragma once
 
@@ -12,15 +12,18 @@
 
 namespace shardwood {
 
+/// The node must be one that `batch` made, and have a histogram.
+SHARDWOOD_HD inline std::uint64_t ColumnKey(TreeView const& tree, SplitBatch batch,
+                                            std::uint32_t node, std::uint32_t feature) {
+  if (tree.column_keys == nullptr) return 0;
+  return tree.column_keys[std::size_t{node - batch.FirstNode()} * tree.n_features + feature];
+}
+
 /// Whether column sampling and interaction constraints let `node` use `feature`. The node must be
 /// one that `batch` made.
 SHARDWOOD_HD inline bool IsAllowed(TreeView const& tree, SplitBatch batch, std::uint32_t node,
                                    std::uint32_t feature) {
-  if (tree.column_keys != nullptr &&
-      tree.column_keys[std::size_t{node - batch.FirstNode()} * tree.n_features + feature] ==
-          kColumnLeftOut) {
-    return false;
-  }
+  if (ColumnKey(tree, batch, node, feature) >= kColumnLeftOut) return false;
   if (tree.feature_interactions == nullptr || node == kRoot) return true;
   // The feature must share an interaction set with the node's whole path, or be on that path.
   auto const words = tree.nodes.interaction_words;
@@ -42,11 +45,11 @@ SHARDWOOD_HD inline SplitCandidate BetterIfFinite(SplitCandidate best, SplitCand
 }
 
 /// Stores a feature's best split at `node`, and lets it compete with those of the other features.
-/// Call it at most once for each node and feature.
+/// Call it at most once for each node, feature and part.
 SHARDWOOD_HD inline void SubmitCandidate(TreeView const& tree, SplitBatch batch, std::uint32_t node,
-                                         SplitCandidate best) {
+                                         SplitCandidate best, std::uint32_t part = 0) {
   if (best.gain == kNoGain) return;
-  tree.candidates[std::size_t{node - batch.FirstNode()} * tree.n_features + best.feature] = best;
+  tree.Candidates(node - batch.FirstNode(), best.feature)[part] = best;
   AtomicMax(&tree.nodes[node].best_gain_key, best.GainKey());
 }
 

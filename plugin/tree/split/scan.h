@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "tree/grow/tree_view.h"
+#include "tree/split/category_ends.h"
 
 namespace shardwood {
 
@@ -15,6 +16,25 @@ namespace shardwood {
 SHARDWOOD_HD inline std::uint32_t MirrorScanIndex(std::uint32_t value, std::uint32_t n_bins) {
   return 2 * n_bins - 1 - value;
 }
+
+/// The `count` scan indices that are worth trying: [0, n_first), and the rest from `n_bins` on.
+struct ScanIndices {
+  std::uint32_t n_bins;
+  std::uint32_t n_first;
+  std::uint32_t count;
+
+  /// A numeric feature with no missing values needs no backward scan: it would repeat the splits.
+  SHARDWOOD_HD ScanIndices(SplitParams const& params, Feature feature, bool has_missing)
+      : n_bins{feature.n_bins},
+        n_first{feature.kind == FeatureKind::kPartition
+                    ? CategoriesPerEnd(n_bins, params.max_cat_threshold)
+                    : n_bins},
+        count{has_missing || feature.kind != FeatureKind::kNumeric ? 2 * n_first : n_first} {}
+
+  SHARDWOOD_HD std::uint32_t operator[](std::uint32_t i) const {
+    return i < n_first ? i : i - n_first + n_bins;
+  }
+};
 
 /// Reads a split's sums from a feature's prefix sums. With n bins, scan index i means:
 ///
@@ -27,17 +47,13 @@ class FeatureScan {
   /// `index` counts the node within its step.
   SHARDWOOD_HD FeatureScan(TreeView const& tree, std::uint32_t node, std::uint32_t index,
                            Feature feature)
-      : feature_{feature}, totals_{tree.nodes.Targets(node)} {
-    if (feature.kind == FeatureKind::kPartition) {
-      pitch_ = tree.n_sorted;
-      sums_ = tree.sorted_sums + pitch_ * tree.nodes.n_targets * index + feature.first_sorted;
-    } else {
-      pitch_ = tree.TargetSize();
-      sums_ = tree.Histogram(tree.nodes[node].slot) + feature.first_bin;
-    }
-  }
+      : feature_{feature},
+        totals_{tree.nodes.Targets(node)},
+        sums_{tree.Histogram(tree.nodes[node].slot) + feature.first_bin},
+        pitch_{tree.TargetSize()},
+        ends_{tree, index, feature} {}
 
-  /// The prefix sums of the bins, or of the sorted categories.
+  /// The prefix sums of the bins. Not for partitions.
   [[nodiscard]] SHARDWOOD_HD GradientSum* Sums(std::uint32_t target) const {
     return sums_ + target * pitch_;
   }
@@ -49,7 +65,9 @@ class FeatureScan {
 
   /// The sum of the rows that have no value for this feature.
   [[nodiscard]] SHARDWOOD_HD GradientSum Missing(std::uint32_t target) const {
-    return totals_[target].sum - First(feature_.n_bins, target);
+    return totals_[target].sum - (feature_.kind == FeatureKind::kPartition
+                                      ? ends_.Total(target)
+                                      : First(feature_.n_bins, target));
   }
 
   /// How many bins, from the first, lie before the split. Not for one-hot splits.
@@ -66,19 +84,28 @@ class FeatureScan {
   /// The sum of the rows that go left. `missing` is `Missing(target)`.
   [[nodiscard]] SHARDWOOD_HD GradientSum Left(std::uint32_t scan_index, std::uint32_t target,
                                               GradientSum missing) const {
-    auto const part = feature_.kind == FeatureKind::kOneHot
-                          ? First(scan_index / 2 + 1, target) - First(scan_index / 2, target)
-                          : First(Boundary(scan_index), target);
-    auto const present =
-        feature_.kind == FeatureKind::kNumeric ? part : totals_[target].sum - missing - part;
+    auto const present = PresentLeft(scan_index, target, totals_[target].sum - missing);
     return DefaultLeft(scan_index) ? present + missing : present;
   }
 
  private:
+  /// The part of `all`, the sum of the rows that have a value, that goes left.
+  [[nodiscard]] SHARDWOOD_HD GradientSum PresentLeft(std::uint32_t scan_index, std::uint32_t target,
+                                                     GradientSum all) const {
+    if (feature_.kind == FeatureKind::kNumeric) return First(Boundary(scan_index), target);
+    if (feature_.kind == FeatureKind::kOneHot) {
+      return all - (First(scan_index / 2 + 1, target) - First(scan_index / 2, target));
+    }
+    auto const cut = CategoryCut::At(scan_index, feature_.n_bins);
+    auto const apart = ends_.Sums(cut.end, target)[cut.last];
+    return cut.end == End::kLow ? all - apart : apart;
+  }
+
   Feature feature_;
   NodeTarget const* totals_;
   GradientSum* sums_;
   std::size_t pitch_;
+  CategoryEnds ends_;
 };
 
 }  // namespace shardwood

@@ -173,6 +173,16 @@ FeatureSummary const* DMatrixSource::DecodedFrom() const {
   return is_exact ? bins : nullptr;
 }
 
+std::vector<float> DMatrixSource::ValueOfEachBin() const {
+  std::vector<float> values;
+  if (auto const* const bins = PermanentSummary()) {
+    for (auto const entry : EntryOfEachBin(bins->cuts, bins->categorical, recoding_)) {
+      values.push_back(entry.value);
+    }
+  }
+  return values;
+}
+
 FeatureSummary const* DMatrixSource::PermanentSummary() const {
   if (!sharded_ || KeptValues() != nullptr) return nullptr;
   if (sharded_->PermanentBins() == nullptr) Fail("This ShardedDMatrix has not been filled.");

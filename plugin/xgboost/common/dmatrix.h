@@ -49,6 +49,7 @@ class DMatrixSource final : public RowSource {
   [[nodiscard]] std::size_t EncodingHash() const override;
   [[nodiscard]] bool Recodes() const override { return !recoding_.Empty(); }
   [[nodiscard]] FeatureSummary const* DecodedFrom() const override;
+  [[nodiscard]] std::vector<float> ValueOfEachBin() const override;
 
   /// The bins of a ShardedDMatrix that keeps no values. Otherwise null.
   [[nodiscard]] FeatureSummary const* PermanentSummary() const;
