@@ -47,17 +47,26 @@ Margins& MarginCache::UpToDate(LockedShards const& shards, RowSource const& sour
   if (is_prefix) {
     margins.values->Reshard(shards.Rows());
   } else {
+    bool const is_repeated = margins.values != nullptr;
+    if (margins.encoding_hash != source.EncodingHash()) margins.leaves = {};
+    margins.encoding_hash = source.EncodingHash();
     margins.values.reset();
     margins.values = std::make_shared<Column<float>>(BaseMargins(fields, base_score));
     first_tree = 0;
+    if (is_repeated && n_trees > 0 && std::cmp_greater_equal(all_weights.size(), n_trees)) {
+      auto const values_per_row = source.Values() / std::max<std::size_t>(source.Rows(), 1);
+      first_tree = margins.leaves.AddTrees(model, all_weights, shards.Matrix()->Raw(source),
+                                           values_per_row, predictor, margins.values.get());
+    }
   }
   if (first_tree < n_trees) {
     predictor.AddTrees(model, {first_tree, n_trees, weights}, shards.Matrix()->Raw(source),
                        margins.values.get());
   }
-  margins = {
-      margins.values,       n_trees, all_weights, std::move(base_score), fields.hashes.base_margins,
-      source.EncodingHash()};
+  margins.tree_weights = all_weights;
+  margins.base_score = std::move(base_score);
+  margins.base_margin_hash = fields.hashes.base_margins;
+  margins.n_trees = n_trees;
   return margins;
 }
 

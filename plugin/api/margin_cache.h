@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "api/leaf_cache.h"
 #include "api/locked_shards.h"
 #include "api/model_view.h"
 #include "api/predictor.h"
@@ -21,6 +22,7 @@ struct Margins {
   std::vector<float> base_score;
   std::size_t base_margin_hash = 0;
   std::size_t encoding_hash = 0;
+  LeafCache leaves;
 };
 
 /// The margins of the matrices that a booster trains on or evaluates. They are only a cache: adding
