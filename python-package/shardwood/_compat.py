@@ -66,6 +66,9 @@ configure_constraints = _find("core", "Booster._configure_constraints")
 configure_metrics = _find("core", "_configure_metrics")
 deprecate_positional_args = _find("core", "_deprecate_positional_args")
 validate_features = _find("core", "Booster._validate_features")
+Folds = _find("training", "_PackedBooster")  # What `xgb.cv` trains.
+stock_evaluate_folds = _find("training", "_PackedBooster.eval")
+stock_update_folds = _find("training", "_PackedBooster.update")
 
 # Estimators.
 get_iteration_range = _find("sklearn", "XGBModel._get_iteration_range")

@@ -19,7 +19,7 @@ from .. import _choice
 from .._child_processes import ACCEL_VARIABLE, pass_on
 from .._compat import check_call
 from .._library import LIBRARY
-from . import _matrices, _report
+from . import _folds, _matrices, _report
 from ._report import report
 
 __all__ = ["install", "report"]
@@ -38,6 +38,7 @@ def _await_cluster_packages() -> None:
 
 def _switch(is_on: bool) -> None:
     _matrices.replace_constructors()
+    _folds.take_over()
     _await_cluster_packages()
     _choice.accelerator_is_on = is_on
     check_call(LIBRARY.ShardwoodSetAccelerator(is_on))
