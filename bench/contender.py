@@ -6,13 +6,14 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 import xgboost as xgb
 
 import rivals
-from timing import stock_parameters, timed
+from timing import stock_parameters, timed, watch_gpu_memory
 from workloads import WORKLOADS, make, matrix_arguments
 
 
@@ -82,6 +83,19 @@ def time_resharding(job: Job, repeats: int) -> dict[str, Any]:
     return {"four_shards_round_ms": four_shards["round_ms"], "reshard_ms": moves}
 
 
+def time_threads(job: Job, repeats: int) -> float:
+    """The rounds a second of eight threads on one matrix, over those of one thread."""
+
+    def train_eight(n_threads: int) -> None:
+        with ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(job.train, [job.rounds] * 8))
+
+    train_eight(8)
+    return statistics.median(
+        timed(train_eight, 1)[0] / timed(train_eight, 8)[0] for _ in range(repeats)
+    )
+
+
 def generate(name: str, args: argparse.Namespace) -> tuple[Any, Any, dict[str, Any]]:
     arrays = importlib.import_module("cupy" if args.device == "cuda" else "numpy")
     return make(name, arrays, args.scale)
@@ -91,29 +105,41 @@ def on_host(array: Any) -> Any:
     return array.get() if hasattr(array, "get") else array
 
 
-def prepare(name: str, args: argparse.Namespace) -> Job:
+def prepare(name: str, args: argparse.Namespace) -> tuple[Job, dict[str, float]]:
+    """Also returns the GPU's peak while the matrices are built and two rounds are trained."""
     on_gpu = args.device == "cuda"
     X, y, params = generate(name, args)
     rows = len(y) - int(WORKLOADS[name].eval_rows * args.scale)
     extra = matrix_arguments(name, rows)
+    # Each side's matrix that holds only bins. Neither makes a difference to the rounds.
     if args.contender == "stock":
         params |= stock_parameters(args.device)
+        matrix = xgb.QuantileDMatrix
     else:
-        importlib.import_module("shardwood")
-        params |= {"tree_method": "shard_hist", "n_gpus": int(on_gpu)}
-        X, y = on_host(X), on_host(y)
-    # A QuantileDMatrix is stock's quickest way in, and makes no difference to its rounds.
-    matrix = xgb.QuantileDMatrix if args.contender == "stock" else xgb.DMatrix
-    dtrain = matrix(X[:rows], y[:rows], **extra)
-    evals = [(xgb.DMatrix(X[rows:], y[rows:]), "test")] if rows < len(y) else []
-    return Job(params, dtrain, evals, min(WORKLOADS[name].rounds, args.rounds))
+        where = {"n_gpus": int(on_gpu)}
+        params |= {"tree_method": "shard_hist"} | where
+        matrix, extra = importlib.import_module("shardwood").ShardedDMatrix, extra | where
+
+    def make_job() -> Job:
+        dtrain = matrix(X[:rows], y[:rows], **extra)
+        evals = [(xgb.DMatrix(X[rows:], y[rows:]), "test")] if rows < len(y) else []
+        return Job(params, dtrain, evals, min(WORKLOADS[name].rounds, args.rounds))
+
+    if not on_gpu:
+        return make_job(), {}
+    with watch_gpu_memory() as taken:
+        job = make_job()
+        job.train(2)
+    return job, {"gpu_mb": float(taken.peak) / 1e6}
 
 
 def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
     if args.contender in rivals.RIVALS:
         return time_rival(name, args)
-    job = prepare(name, args)
-    result = time_rounds(job, args.repeats)
+    job, memory = prepare(name, args)
+    result = time_rounds(job, args.repeats) | memory
+    if name == "medium" and args.contender == "shardwood" and args.device == "cuda":
+        result["thread_gain"] = time_threads(job, args.repeats)
     if name == "higgs" and args.contender == "shardwood" and args.device == "cuda":
         result |= time_resharding(job, args.repeats)
     return {"workload": name, "xgboost": xgb.__version__} | result

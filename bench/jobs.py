@@ -18,7 +18,7 @@ import numpy as np
 import xgboost as xgb
 
 from job_scripts import JOBS, Setting
-from timing import Watch, stock_parameters, timed
+from timing import stock_parameters, timed, watch_gpu_memory
 
 WAYS = ("stock", "import", "accelerator")
 MB = 1e6
@@ -44,12 +44,10 @@ def measure(name: str, way: str, device: str, scale: float) -> Result:
     if device == "cpu":
         result = {"seconds": timed(work)[0], "host_mb": peak_host_bytes() / MB}
     else:
-        arrays.get_default_memory_pool().free_all_blocks()
-        arrays.cuda.Device().synchronize()
-        free_before = arrays.cuda.runtime.memGetInfo()[0]
+        taken = watch_gpu_memory()
         result = {"seconds": timed(work)[0], "host_mb": peak_host_bytes() / MB}
         # Watching the GPU's memory slows the job, so it runs once more for that.
-        with Watch(lambda: free_before - arrays.cuda.runtime.memGetInfo()[0]) as taken:
+        with taken:
             work()
         result["gpu_mb"] = float(taken.peak) / MB
     is_used = "shardwood" in sys.modules and sys.modules["shardwood"].stats()["trees_grown"] > 2

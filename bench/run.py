@@ -37,15 +37,30 @@ def spread(result: dict[str, Any]) -> str:
 
 def report(ours: list[dict[str, Any]], stock: list[dict[str, Any]]) -> None:
     print(f"Stock is XGBoost {stock[0]['xgboost']}.\n")
-    print("| Workload | Stock, ms | Shardwood, ms | Speed-up | Metric | Stock's | Ours |")
-    print("|---" * 7 + "|")
+    titles = [
+        "Stock, ms",
+        "Shardwood, ms",
+        "Speed-up",
+        "Metric",
+        "Stock's",
+        "Ours",
+        "GPU peaks, MB",
+    ]
+    print("|", " | ".join(["Workload", *titles]), "|")
+    print("|---" * 8 + "|")
     for a, b in zip(ours, stock, strict=True):
         cells = [a["workload"], spread(b), spread(a), f"{b['round_ms'] / a['round_ms']:.1f}x"]
-        print("|", " | ".join([*cells, a["metric"], f"{b['score']:.5g}", f"{a['score']:.5g}"]), "|")
+        cells += [a["metric"], f"{b['score']:.5g}", f"{a['score']:.5g}"]
+        cells.append(f"{b['gpu_mb']:.0f}, {a['gpu_mb']:.0f}" if "gpu_mb" in a else "")
+        print("|", " | ".join(cells), "|")
     speed_ups = [b["round_ms"] / a["round_ms"] for a, b in zip(ours, stock, strict=True)]
     if min(speed_ups) > 0:  # In a very short run, noise can make a slope negative.
         print(
             f"\nThe geometric mean of the speed-ups is {statistics.geometric_mean(speed_ups):.2f}."
+        )
+    for a in (result for result in ours if "thread_gain" in result):
+        print(
+            f"\n{a['workload']}: 8 threads finish {a['thread_gain']:.1f} times the rounds of one."
         )
     for a in (result for result in ours if "reshard_ms" in result):
         moves = {name: ms / a["round_ms"] for name, ms in a["reshard_ms"].items()}

@@ -37,6 +37,16 @@ class Watch:
             self.peak = np.maximum(self.peak, self._read())
 
 
+def watch_gpu_memory() -> Watch:
+    """Its `peak` is the most bytes that the GPU had in use beyond those at this call."""
+    import cupy
+
+    cupy.get_default_memory_pool().free_all_blocks()
+    cupy.cuda.Device().synchronize()
+    free_before = cupy.cuda.runtime.memGetInfo()[0]
+    return Watch(lambda: free_before - cupy.cuda.runtime.memGetInfo()[0])
+
+
 def stock_parameters(device: str) -> dict[str, Any]:
     """The baseline's. An XGBoost without CUDA would run on the CPU, with only a warning."""
     if device == "cuda" and not xgboost.build_info()["USE_CUDA"]:
