@@ -86,6 +86,7 @@ class SplitEvaluator {
         upper_bound_{tree.params, tree.scales[0], total_, score_} {}
 
   [[nodiscard]] SHARDWOOD_HD GradientSum Total() const { return total_; }
+  [[nodiscard]] GainUpperBound const& Bounds() const { return upper_bound_; }
   [[nodiscard]] SHARDWOOD_HD float UpperBound(GradientSum left) const {
     return upper_bound_.Of(left);
   }

@@ -33,12 +33,13 @@ class GainUpperBound {
 
   /// The bound for the split that sends `left` to the left.
   [[nodiscard]] SHARDWOOD_HD float Of(GradientSum left) const {
-    auto const right = total_ - left;
-    auto const left_hess = static_cast<float>(left.hess);
-    auto const right_hess = static_cast<float>(right.hess);
-    auto const bound = Side(static_cast<float>(left.grad), left_hess) +
-                       Side(static_cast<float>(right.grad), right_hess);
-    return std::min(left_hess, right_hess) < least_hess_ ? kIllegal : bound;
+    auto const bound = BothSides(left);
+    return LeastHess(left) < least_hess_ ? kIllegal : bound;
+  }
+
+  /// 1 if `Of(left) >= threshold`, and otherwise 0. It has no branch, so a loop can be vectorised.
+  [[nodiscard]] int Reaches(GradientSum left, float threshold) const {
+    return int{LeastHess(left) >= least_hess_} & int{BothSides(left) >= threshold};
   }
 
   /// A split whose bound is below this surely gains less than `gain`. 0 prunes only illegal splits.
@@ -55,7 +56,17 @@ class GainUpperBound {
   static constexpr double kLeastScore = 1e-10;
   static constexpr double kLargestDivisor = 1e20;
 
-  [[nodiscard]] SHARDWOOD_HD float Side(float grad, float hess) const {
+  [[nodiscard]] SHARDWOOD_HD float LeastHess(GradientSum left) const {
+    auto const left_hess = static_cast<float>(left.hess);
+    auto const right_hess = static_cast<float>(total_.hess - left.hess);
+    return right_hess < left_hess ? right_hess : left_hess;
+  }
+  [[nodiscard]] SHARDWOOD_HD float BothSides(GradientSum left) const {
+    return Side(left) + Side(total_ - left);
+  }
+  [[nodiscard]] SHARDWOOD_HD float Side(GradientSum sum) const {
+    auto const grad = static_cast<float>(sum.grad);
+    auto const hess = static_cast<float>(sum.hess);
 #ifdef __CUDA_ARCH__
     return __fdividef(grad * grad, hess + lambda_);
 #else

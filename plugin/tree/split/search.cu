@@ -7,6 +7,7 @@
 #include "tree/split/evaluator.h"
 #include "tree/split/prefix_sums.h"
 #include "tree/split/scan.h"
+#include "tree/split/screen_splits.h"
 #include "tree/split/search_occupied.h"
 #include "tree/split/search_vector.h"
 
@@ -45,6 +46,12 @@ struct SearchFeature {
 
     auto best = SplitCandidate::None();
     auto threshold = evaluator.PruneThreshold(BestGainSoFar(tree, node));
+#ifndef __CUDA_ARCH__
+    if (feature.kind == FeatureKind::kNumeric &&
+        !SomeSplitReaches(evaluator.Bounds(), {scan.Sums(0), feature.n_bins}, missing, threshold)) {
+      return best;
+    }
+#endif
     if constexpr (Team::kSize > 1) {
       // While one thread of a warp computes an exact gain, all the others wait. So they first
       // compute one each, together, for the split with their highest bound. That raises the

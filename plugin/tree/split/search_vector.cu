@@ -62,6 +62,14 @@ struct SearchPart {
     return legal ? static_cast<float>(gain - tree.nodes[node].score) : kNoGain;
   }
 
+  [[nodiscard]] SHARDWOOD_HD bool AreAlike(FeatureScan const& scan, std::uint32_t boundary,
+                                           std::uint32_t other) const {
+    for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
+      if (scan.First(boundary, target) != scan.First(other, target)) return false;
+    }
+    return true;
+  }
+
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t item) const {
     auto const part = static_cast<std::uint32_t>(item % kVectorSearchParts);
@@ -84,6 +92,12 @@ struct SearchPart {
     auto const end = std::min(indices.count, (part + 1) * size);
     auto best = SplitCandidate::None();
     for (auto i = part * size + team.Lane(); i < end; i += team.kSize) {
+      // A split after an empty bin has the gain of the one before, which wins the tie. A warp would
+      // gain nothing by skipping it.
+      if (Team::kSize == 1 && feature.kind == FeatureKind::kNumeric && i % feature.n_bins > 0 &&
+          AreAlike(scan, scan.Boundary(i), scan.Boundary(i - 1))) {
+        continue;
+      }
       best = BetterIfFinite(
           best, {VectorGain(node, scan, feature.monotone, indices[i]), feature_id, indices[i]});
     }
