@@ -32,7 +32,11 @@ def test_device_cuda_gives_the_one_model(name):
 def test_a_plain_matrix_of_gpu_arrays_gives_the_one_model():
     X, y = make_regression(missing=0.2)
     on_gpu = xgb.DMatrix(cupy.asarray(X), cupy.asarray(y))
-    assert model_of(train(ON_CUDA, on_gpu)) == model_of(train(REFERENCE, xgb.DMatrix(X, y)))
+    expected = model_of(train(REFERENCE, xgb.DMatrix(X, y)))
+    assert model_of(train(ON_CUDA, on_gpu)) == expected
+    for where in ({"n_gpus": 0}, {"n_gpus": 3}):
+        on_gpu = xgb.DMatrix(cupy.asarray(X), cupy.asarray(y))
+        assert model_of(train(ON_CUDA | where, on_gpu)) == expected
 
 
 @pytest.mark.parametrize("max_bin", [16, 256, 1000])

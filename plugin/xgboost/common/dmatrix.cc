@@ -6,13 +6,11 @@
 
 #include "data/bins/decode.h"
 #include "data/hash.h"
+#include "data/input/gpu_sparse_rows.h"
 #include "data/input/sparse_rows.h"
 #include "data/kept_values.h"
 #include "runtime/error.h"
 #include "src/data/cat_container.h"
-#include "src/data/ellpack_page.h"
-#include "src/data/gradient_index.h"
-#include "src/tree/param.h"
 #include "xgboost/common/sharded_dmatrix.h"
 
 namespace shardwood::adapter {
@@ -55,49 +53,22 @@ void VisitRaw(xgboost::SparsePage const& page, std::size_t n_columns, Recoding c
   ForEachSortedPage(stored.first_row, stored.Rows(), n_columns, size_of, read, visit);
 }
 
-/// Visits the rows of a page of XGBoost's bins, with the values of `EntryOfEachBin`.
-void VisitBinned(xgboost::GHistIndexMatrix const& page, std::size_t first_row,
-                 std::vector<std::uint8_t> const& categorical, Recoding const& recoding,
-                 Visit const& visit) {
-  auto const of_bin = EntryOfEachBin({page.cut.Ptrs(), page.cut.Values()}, categorical, recoding);
-  auto const size_of = [&](std::size_t row) { return page.row_ptr[row + 1] - page.row_ptr[row]; };
-  auto const read = [&](std::size_t row, std::span<Entry> out) {
-    for (std::size_t i = 0; i < out.size(); ++i) out[i] = of_bin[page.index[page.row_ptr[row] + i]];
-  };
-  ForEachSortedPage(first_row, page.Size(), categorical.size(), size_of, read, visit);
-}
-
-xgboost::BatchParam BinsOfSize(int max_bin) {
-  return {max_bin, xgboost::tree::TrainParam::DftSparseThreshold()};
-}
-
-/// Whether a matrix without raw values has its bins on a GPU, as only a CUDA build's can.
-bool IsBinnedOnGpu(xgboost::DMatrix const& matrix) {
-  return matrix.PageExists<xgboost::EllpackPage>();
-}
-
-/// Copies one page of bins from a GPU. We do not ask the matrix for its own copy in host memory,
-/// for two reasons. That copy would last as long as the matrix. And its cells would have only one
-/// byte, too few for some bins, unless the first caller to ask for it had named `max_bin`.
-xgboost::GHistIndexMatrix CopyToHost(xgboost::Context const* cpu, xgboost::MetaInfo const& info,
-                                     xgboost::EllpackPage const& page) {
-  auto const& starts = page.Cuts().Ptrs();
-  std::uint32_t most_bins = 1;
-  for (std::size_t i = 1; i < starts.size(); ++i) {
-    most_bins = std::max(most_bins, starts[i] - starts[i - 1]);
+/// Visits a matrix that XGBoost has made of GPU arrays where it lies, and returns true. XGBoost
+/// writes such rows in the order of their columns, which it does not promise for any that the host
+/// has had.
+bool VisitOnGpu(xgboost::DMatrix* matrix, std::function<void(Chunk const&)> const& visit) {
+  if (!matrix->Ctx()->IsCUDA() || !matrix->SingleColBlock()) return false;
+  bool has_visited = false;
+  for (auto const& page : matrix->GetBatches<xgboost::SparsePage>()) {
+    if (page.data.HostCanRead() || !page.offset.DeviceCanRead() || VisibleGpus() == 0) continue;
+    VisitSparseRowsOnGpu(
+        page.data.Device().ordinal,
+        {page.Size(), matrix->Info().num_col_, nullptr, page.offset.ConstDevicePointer(),
+         reinterpret_cast<Entry const*>(page.data.ConstDevicePointer())},
+        visit);
+    has_visited = true;
   }
-  // XGBoost can only convert a page that is a whole matrix. So a page of external memory is made
-  // to look like one: it gets a shape of its own, and starts at row 0 until this function returns.
-  xgboost::MetaInfo page_info;
-  page_info.num_row_ = page.Size();
-  page_info.num_nonzero_ = std::min<std::size_t>(info.num_nonzero_, page.Size() * info.num_col_);
-  auto const restore = [first_row = page.BaseRowId()](xgboost::EllpackPage* moved) {
-    moved->SetBaseRowId(first_row);
-  };
-  std::unique_ptr<xgboost::EllpackPage, decltype(restore)> const moved{
-      const_cast<xgboost::EllpackPage*>(&page), restore};
-  moved->SetBaseRowId(0);
-  return {cpu, page_info, page, BinsOfSize(static_cast<int>(most_bins))};
+  return has_visited;
 }
 
 }  // namespace
@@ -147,7 +118,7 @@ api::MatrixView ViewOf(xgboost::MetaInfo const& info) {
 
 DMatrixSource::DMatrixSource(xgboost::Context const* ctx, xgboost::DMatrix* matrix,
                              xgboost::CatContainer const* model_categories)
-    : ctx_{ctx}, matrix_{matrix} {
+    : matrix_{matrix}, bins_{ctx, matrix} {
   if (dynamic_cast<ShardedDMatrix const*>(matrix) != nullptr) sharded_ = ShardsOf(matrix->Info());
   auto const* categories = matrix->Info().Cats();
   // XGBoost would ask `NeedRecode` first, but that reads a member whose offset depends on how
@@ -202,21 +173,15 @@ void DMatrixSource::ForEachPage(Visit const& visit) const {
     }
     return;
   }
-  auto const cpu = CpuContext();
-  auto const categorical = Categorical();
-  if (IsBinnedOnGpu(*matrix_)) {
-    for (auto const& page : matrix_->GetBatches<xgboost::EllpackPage>(matrix_->Ctx(), {})) {
-      VisitBinned(CopyToHost(&cpu, matrix_->Info(), page), page.BaseRowId(), categorical, recoding_,
-                  visit);
-    }
-    return;
-  }
-  for (auto const& page : matrix_->GetBatches<xgboost::GHistIndexMatrix>(&cpu, {})) {
-    VisitBinned(page, page.base_rowid, categorical, recoding_, visit);
-  }
+  bins_.ForEachPage(Categorical(), recoding_, visit);
 }
 
 void DMatrixSource::ForEachChunk(std::function<void(Chunk const&)> const& visit) const {
+  if (Rows() == 0) return;
+  if (!sharded_ && !matrix_->PageExists<xgboost::SparsePage>()) {
+    return bins_.ForEachChunk(Categorical(), recoding_, visit);
+  }
+  if (!sharded_ && !Recodes() && VisitOnGpu(matrix_, visit)) return;
   if (KeptValues() == nullptr) return RowSource::ForEachChunk(visit);
   std::scoped_lock const lock{sharded_->Mutex()};
   if (KeptValues()->Sparse()) return RowSource::ForEachChunk(visit);
@@ -233,21 +198,7 @@ bool DMatrixSource::VisitKeptValues(std::function<void(RawMatrix const&)> const&
 
 Cuts DMatrixSource::ExistingCuts(int max_bin) const {
   if (auto const* bins = PermanentSummary()) return bins->cuts;
-  Cuts cuts;
-  if (matrix_->PageExists<xgboost::SparsePage>()) return cuts;
-  auto const wanted = BinsOfSize(max_bin);
-  // All pages have the same cuts, but an iterator over external memory must run to its end.
-  if (IsBinnedOnGpu(*matrix_)) {
-    for (auto const& page : matrix_->GetBatches<xgboost::EllpackPage>(matrix_->Ctx(), wanted)) {
-      if (cuts.values.empty()) cuts = {page.Cuts().Ptrs(), page.Cuts().Values()};
-    }
-    return cuts;
-  }
-  auto const cpu = CpuContext();
-  for (auto const& page : matrix_->GetBatches<xgboost::GHistIndexMatrix>(&cpu, wanted)) {
-    if (cuts.values.empty()) cuts = {page.cut.Ptrs(), page.cut.Values()};
-  }
-  return cuts;
+  return matrix_->PageExists<xgboost::SparsePage>() ? Cuts{} : bins_.ExistingCuts(max_bin);
 }
 
 std::size_t DMatrixSource::EncodingHash() const {

@@ -13,6 +13,7 @@
 #include "api/matrix_view.h"
 #include "data/input/recoding.h"
 #include "src/encoder/ordinal.h"
+#include "xgboost/common/xgboost_bins.h"
 
 namespace shardwood::adapter {
 
@@ -59,10 +60,8 @@ class DMatrixSource final : public RowSource {
   }
 
  private:
-  [[nodiscard]] xgboost::Context CpuContext() const { return ctx_->MakeCPU(); }
-
-  xgboost::Context const* ctx_;
   xgboost::DMatrix* matrix_;
+  XGBoostBins bins_;  ///< Used only if the matrix is XGBoost's and has no values.
   Recoding recoding_;
   std::shared_ptr<ShardedMatrix> sharded_;  ///< Set only for a ShardedDMatrix.
 };
