@@ -145,6 +145,8 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     (_compat.XGBOOST_LIBRARY, "XGBoosterUpdateOneIter", LIBRARY.ShardwoodUpdateOneIter),
     (_compat.XGBOOST_LIBRARY, "XGBoosterEvalOneIter", LIBRARY.ShardwoodEvalOneIter),
+    # The same call, but it does not save and load a shard_hist booster's trees.
+    (_compat.XGBOOST_LIBRARY, "XGBoosterReset", LIBRARY.ShardwoodBoosterReset),
     # The same call, but it also knows the cuts that Shardwood has found.
     (_compat.XGBOOST_LIBRARY, "XGDMatrixGetQuantileCut", LIBRARY.ShardwoodDMatrixGetQuantileCut),
     # The same call, but it also writes a ShardedDMatrix that keeps its values.

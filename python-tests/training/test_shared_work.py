@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 import xgboost as xgb
 
-from support import REFERENCE, bytes_held, counting, make_frame, model_of, on, switches, train
+import shardwood
+from support import (
+    REFERENCE,
+    bytes_held,
+    counting,
+    make_frame,
+    make_regression,
+    model_of,
+    on,
+    switches,
+    train,
+)
 
 FRAME, Y = make_frame()
 CLASSES = np.digitize(Y, np.quantile(Y, [0.2, 0.5, 0.7]))
@@ -79,3 +90,33 @@ def test_dropout_keeps_the_leaves_and_gives_the_model_of_walking(backend, params
     assert rise["bytes_held"] >= 4 * len(Y) * params.get("num_class", 1)
     # Under a budget nothing is kept, so every tree is walked in every round.
     assert run(on(backend, 2)) == run(REFERENCE | {"max_gpu_memory": 1e9})
+
+
+@pytest.mark.parametrize(
+    ("params", "labels"), [(SOFTMAX, CLASSES), (VECTORS, TARGETS), ({"rate_drop": 0.5}, Y)]
+)
+def test_a_reset_frees_the_memory_and_keeps_the_trees(backend, params, labels):
+    dtrain = matrix(labels)
+    booster = xgb.Booster(on(backend) | params, [dtrain])
+    for iteration in range(4):
+        booster.update(dtrain, iteration)
+    model, predictions, held = model_of(booster), booster.inplace_predict(FRAME), bytes_held()
+    booster.reset()
+    assert bytes_held() < held
+    assert model_of(booster) == model
+    np.testing.assert_array_equal(booster.inplace_predict(FRAME), predictions)
+    booster.update(dtrain, 4)
+    assert model_of(booster) == model_of(train(REFERENCE | params, dtrain, 5))
+
+
+@pytest.mark.parametrize("max_bin", [64, 1000])
+def test_an_evaluation_set_is_read_from_its_bins(backend, max_bin):
+    X, y = make_regression(20_000, 30, missing=0.1)
+    params = on(backend, 2) | {"max_bin": max_bin}
+    dtrain = shardwood.ShardedDMatrix(X[:5000], y[:5000], max_bin=max_bin)
+    where = {name: params[name] for name in ("n_gpus", "n_shards", "max_bin")}
+    dvalid = shardwood.ShardedDMatrix(X, y, ref=dtrain, **where)
+    booster, held = train(params, dtrain, 12), bytes_held()
+    score = booster.eval(dvalid)
+    assert bytes_held() - held < X.size
+    assert score == booster.eval(xgb.DMatrix(X, y))

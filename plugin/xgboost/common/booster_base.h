@@ -49,6 +49,9 @@ class BoosterBase : public xgboost::gbm::GBTree {
 
   [[nodiscard]] api::BoosterState const& State() const { return *state_; }
 
+  /// The model's trees, for a caller that puts others in their places and soon puts them back.
+  [[nodiscard]] std::vector<std::unique_ptr<xgboost::RegTree>>& Trees() { return model_.trees; }
+
   /// Gives the margins of rows in host memory. Only for a booster that runs on Shardwood.
   void PredictTable(Table const& rows, Layer begin, Layer end, std::vector<float>* out) const;
 
