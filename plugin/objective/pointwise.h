@@ -28,6 +28,22 @@ struct PointwiseGradient {
   }
 };
 
+/// Neighbouring outputs in one launch. Their margins and labels share sectors of a GPU's memory,
+/// which a launch for each would fetch again and again.
+template <typename Body>
+struct SeveralOutputs {
+  static constexpr std::size_t kMost = 8;
+  Body bodies[kMost];
+  std::size_t count;
+
+  SHARDWOOD_HD void operator()(std::size_t row) const {
+#pragma unroll
+    for (std::size_t k = 0; k < kMost; ++k) {
+      if (k < count) bodies[k](row);
+    }
+  }
+};
+
 }  // namespace detail
 
 /// Queues computing `rule(margin, label, weight)`, a `GradientPair`, for every row and output.
@@ -40,22 +56,33 @@ void QueuePointwise(Fields const& fields, Column<float> const& margins, RuleOf c
     auto const n_rows = fields.layout->RowsOn(rank);
     if (n_rows == 0) return;
     auto const n_labels = fields.labels.Width();
-    for (std::size_t output = 0; output < margins.Width(); ++output) {
-      auto const queue = [&](auto body) {
-        body = {rule_of(output),
-                margins.On(rank) + output,
-                margins.Width(),
-                fields.labels.On(rank) + output % n_labels,
-                n_labels,
-                fields.weights.On(rank),
-                out->On(rank, output)};
-        ForEach(stream, n_rows, body, 4 * kDefaultGrain);
+    auto const n_outputs = margins.Width();
+    auto const queue = [&]<typename Body>(Body) {
+      auto const body_of = [&](std::size_t output) {
+        return Body{rule_of(output),
+                    margins.On(rank) + output,
+                    n_outputs,
+                    fields.labels.On(rank) + output % n_labels,
+                    n_labels,
+                    fields.weights.On(rank),
+                    out->On(rank, output)};
       };
-      if (fields.weights) {
-        queue(detail::PointwiseGradient<Rule, true>{});
-      } else {
-        queue(detail::PointwiseGradient<Rule, false>{});
+      for (std::size_t first = 0; first < n_outputs;) {
+        if (!stream.IsGpu() || n_outputs == 1) {
+          ForEach(stream, n_rows, body_of(first++), 4 * kDefaultGrain);
+          continue;
+        }
+        detail::SeveralOutputs<Body> several{};
+        while (first < n_outputs && several.count < several.kMost) {
+          several.bodies[several.count++] = body_of(first++);
+        }
+        ForEach(stream, n_rows, several);
       }
+    };
+    if (fields.weights) {
+      queue(detail::PointwiseGradient<Rule, true>{});
+    } else {
+      queue(detail::PointwiseGradient<Rule, false>{});
     }
   });
 }

@@ -103,6 +103,7 @@ void CopyBetween(Stream& target, void* to, Stream& source, void const* from, std
 void AwaitOrTimeOut(Stream const& stream, std::function<bool()> const& done) {
   using Seconds = std::chrono::duration<double>;
   constexpr Seconds kSpin{0.05};
+  constexpr Seconds kPause{1.5e-6};
   auto const timeout = stream.GetContext().Settings().timeout_seconds;
   auto const start = std::chrono::steady_clock::now();
   while (!done()) {
@@ -111,7 +112,12 @@ void AwaitOrTimeOut(Stream const& stream, std::function<bool()> const& done) {
       Fail("Shardwood timed out after ", timeout, " s of waiting for ", stream.Name(),
            ". If the job is only slow, raise shard_timeout.");
     }
-    if (waited < kSpin) continue;
+    if (waited < kSpin) {
+      // Polling takes a lock in CUDA, which other threads need for their launches.
+      for (auto const until = start + waited + kPause; std::chrono::steady_clock::now() < until;) {
+      }
+      continue;
+    }
     stream.GetContext().RunWaitChecks();
     std::this_thread::sleep_for(std::chrono::microseconds{200});
   }

@@ -24,6 +24,11 @@ struct SoloTeam {
   SHARDWOOD_HD static void Sync() {}
   /// Whether `condition` holds for some member.
   SHARDWOOD_HD static bool Any(bool condition) { return condition; }
+  /// The `value` of the member `lane`.
+  template <typename T>
+  SHARDWOOD_HD static T From(T value, unsigned /*lane*/) {
+    return value;
+  }
   /// The last member's `value`.
   template <typename T>
   SHARDWOOD_HD static T Last(T value) {

@@ -12,8 +12,10 @@ namespace {
 
 /// Stored histograms may take one eighth of a budget.
 constexpr std::size_t kHistogramShare = 8;
-/// One piece of rows on its way to a device may take one thirty-second, and so may one page.
+/// One piece of rows on its way to a device may take one thirty-second.
 constexpr std::size_t kPieceShare = 32;
+/// One page may take one sixteenth. Each costs some 20 microseconds in every pass.
+constexpr std::size_t kPageShare = 16;
 
 /// What training takes for each row beside its bins.
 std::size_t RoundBytesPerRow(std::size_t n_outputs) {
@@ -141,7 +143,7 @@ void SpillWhatDoesNotFit(std::size_t n_columns, Footprint const& footprint, std:
     constexpr std::size_t kLargestPage = std::size_t{64} << 20;
     constexpr std::size_t kMostPages = 4096;
     constexpr std::size_t kFewestPageRows = 256;
-    auto const page_bytes = std::min(limit / kPieceShare, kLargestPage);
+    auto const page_bytes = std::min(limit / kPageShare, kLargestPage);
     plan.page_rows = std::max({page_bytes / (row.bins + RoundBytesPerRow(footprint.n_outputs)),
                                DivRoundUp(plan.n_rows, kMostPages), kFewestPageRows});
     // A spilled row need not be fetched for each level if the GPU keeps a copy of its bins and

@@ -14,6 +14,7 @@
 #include "tree/grow/assemble.h"
 #include "tree/grow/strategy.h"
 #include "tree/histogram/magnitudes.h"
+#include "tree/partition/partition.h"
 
 namespace shardwood {
 namespace {
@@ -159,6 +160,8 @@ void Grower::GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
   auto const n_slots = 1U << (depth - 1);
   group.RunTogether(comm, [&](GroupRank& self) {
     auto& workspace = *workspaces_[self.Rank()];
+    workspace.view.has_short_positions =
+        self.GetStream().IsGpu() && 4 * n_slots <= ShortPosition::kMostNodes;
     workspace.ReserveNodes(std::size_t{4} * n_slots);
     workspace.ReserveSlots(n_slots, n_slots);
     workspace.ReserveStep(std::max(2U, n_slots));

@@ -18,7 +18,13 @@ struct AtLeaf {
   Visit visit;
 
   SHARDWOOD_HD void InTree(TreeView const& tree, std::size_t row) const {
-    auto const position = have_moved ? tree.positions[offset + row] : kRoot;
+    auto position = kRoot;
+    if (have_moved) {
+      auto const* const all = tree.positions + offset;
+      position = tree.has_short_positions
+                     ? static_cast<std::uint32_t>(reinterpret_cast<ShortPosition const*>(all)[row])
+                     : all[row];
+    }
     visit(tree, offset + row, NodeAt(MoveRow<kFormat>(tree, bins, row, position).position));
   }
 

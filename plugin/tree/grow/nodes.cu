@@ -17,22 +17,43 @@ SHARDWOOD_HD void SetTarget(TreeView const& tree, std::uint32_t node, std::uint3
                                       bounds, weight, bounds.Clamp(Weight(tree.params, real))};
 }
 
-/// The order of the targets decides the last bit of this sum, so one thread computes all of it.
-SHARDWOOD_HD double NodeScore(TreeView const& tree, std::uint32_t node) {
+SHARDWOOD_HD double TargetScore(TreeView const& tree, std::uint32_t node, std::uint32_t target) {
   auto const& params = tree.params;
-  double score = 0;
-  for (std::uint32_t target = 0; target < tree.nodes.n_targets; ++target) {
-    auto const& own = tree.nodes.Targets(node)[target];
-    auto const real = tree.scales[target].FromUnits(own.sum);
-    if (params.rules.double_scores) {
-      score += tree.has_monotone ? Score(params, real, own.own_weight) : BestScore(params, real);
-    } else if (params.vector_leaves) {
-      score += Score(params, real, own.weight);
-    } else if (real.hess > 0) {
-      score += static_cast<float>(Score(params, real, own.weight));
+  auto const& own = tree.nodes.Targets(node)[target];
+  auto const real = tree.scales[target].FromUnits(own.sum);
+  if (params.rules.double_scores) {
+    return tree.has_monotone ? Score(params, real, own.own_weight) : BestScore(params, real);
+  }
+  if (params.vector_leaves) return Score(params, real, own.weight);
+  return real.hess > 0 ? static_cast<float>(Score(params, real, own.weight)) : 0;
+}
+
+/// What two nodes have in all targets together.
+struct PairScores {
+  double left;
+  double right;
+  double excess_cover;  ///< The left one's, over the right one's.
+};
+
+/// The members compute the targets' terms side by side. Each then adds them all up in the order of
+/// the targets, which decides the last bit.
+template <typename Team>
+SHARDWOOD_HD PairScores NodeScores(Team team, TreeView const& tree, std::uint32_t left,
+                                   std::uint32_t right) {
+  auto const n_targets = tree.nodes.n_targets;
+  PairScores sums{};
+  for (std::uint32_t first = 0; first < n_targets; first += team.kSize) {
+    auto const target = std::min(first + team.Lane(), n_targets - 1);
+    PairScores const own{
+        TargetScore(tree, left, target), TargetScore(tree, right, target),
+        tree.nodes.Targets(left)[target].cover - tree.nodes.Targets(right)[target].cover};
+    for (unsigned lane = 0; lane < team.kSize && first + lane < n_targets; ++lane) {
+      auto const term = team.From(own, lane);
+      sums = {sums.left + term.left, sums.right + term.right,
+              sums.excess_cover + term.excess_cover};
     }
   }
-  return score;
+  return sums;
 }
 
 /// An item is a target, and gets its scale. The first also makes the root.
@@ -91,6 +112,23 @@ struct SumRootTile {
   }
 };
 
+struct SumRootBins {
+  TreeView tree;
+
+  template <typename Team>
+  SHARDWOOD_HD void operator()(Team team, std::size_t target) const {
+    auto* const bins = tree.Histogram(0, static_cast<std::uint32_t>(target));
+    auto const feature = tree.features[tree.complete_feature];
+    GradientSum sum{0, 0};
+#pragma unroll 8
+    for (auto bin = team.Lane(); bin < feature.n_bins; bin += team.kSize) {
+      sum = sum + bins[feature.first_bin + bin];
+    }
+    sum = team.Reduce(sum, Plus{});
+    if (team.Lane() == 0) bins[tree.n_bins] = sum;
+  }
+};
+
 struct SetRootStats {
   TreeView tree;
 
@@ -110,9 +148,10 @@ struct SetRootStats {
     is_wide = team.Any(is_wide);
     is_infinite = team.Any(is_infinite);
     team.Sync();
+    auto const score = NodeScores(team, tree, kRoot, kRoot).left;
     if (team.Lane() != 0) return;
     auto& root = tree.nodes[kRoot];
-    root.score = NodeScore(tree, kRoot);
+    root.score = score;
     root.wide = is_wide;
     root.finite = !is_infinite;
   }
@@ -171,19 +210,14 @@ SHARDWOOD_HD void Split(Team team, TreeView const& tree, SplitTask task) {
                                   word];
   }
   team.Sync();
+  auto const scores = NodeScores(team, tree, left, left + 1);
   if (team.Lane() != 0) return;
 
-  // The child with the larger sum of hessians gets its histogram by subtraction, so that the fewer
-  // rows are read.
-  double excess_on_left = 0;
-  for (std::uint32_t target = 0; target < nodes.n_targets; ++target) {
-    excess_on_left += nodes.Targets(left)[target].cover - nodes.Targets(left + 1)[target].cover;
-  }
   auto flags = (parent.default_left ? PartitionRule::kDefaultLeft : 0) |
                (feature.kind != FeatureKind::kNumeric ? PartitionRule::kCategorical : 0);
   for (std::uint32_t side = 0; side < 2; ++side) {
     Node child{.key = parent.key.With(side),
-               .score = NodeScore(tree, left + side),
+               .score = side == 0 ? scores.left : scores.right,
                .best = SplitCandidate::None(),
                .parent = task.node,
                .slot = task.subtract ? task.slot : task.slot + side,
@@ -191,7 +225,8 @@ SHARDWOOD_HD void Split(Team team, TreeView const& tree, SplitTask task) {
                .role = NodeRole::kBuilt};
     if (child.depth == tree.params.max_depth) {
       child.role = NodeRole::kLeaf;
-    } else if (task.subtract && (side == 0) == (excess_on_left > 0)) {
+    } else if (task.subtract && (side == 0) == (scores.excess_cover > 0)) {
+      // The child with the larger sum of hessians, so that the fewer rows are read.
       child.role = NodeRole::kDerived;
       child.slot = parent.slot;
     } else {
@@ -334,6 +369,10 @@ void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows) {
       stream.IsGpu() ? RoundUp(n_values / kGpuTeams + 1, 256) : 2 * kDefaultGrain;
   ForEachTeamInEachTree(stream, DivRoundUp(n_rows, tile_rows) * tree.nodes.n_targets,
                         SumRootTile{tree, n_rows, tile_rows});
+}
+
+void SumRootFromBins(Stream& stream, TreeView const& tree) {
+  ForEachTeamInEachTree(stream, tree.nodes.n_targets, SumRootBins{tree}, kNodeGrain);
 }
 
 void FinishRoot(Stream& stream, TreeView const& tree) {

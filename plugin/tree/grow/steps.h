@@ -21,6 +21,8 @@ void StartTree(Stream& stream, TreeView const& tree);
 
 /// Adds the device's `n_rows` rows to the totals in the root's histogram.
 void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows);
+/// The same from the bins of `tree.complete_feature`, once that histogram is built.
+void SumRootFromBins(Stream& stream, TreeView const& tree);
 
 /// Gives the root its sums and weights, once those totals are summed over all devices.
 void FinishRoot(Stream& stream, TreeView const& tree);

@@ -41,7 +41,11 @@ bool UsesDevicePlanning(bool stays_on_gpus, Tuning const& tuning, TreeParams con
   constexpr int kDeepest = 12;
   static_assert(1 << (kDeepest - 2) == kMaxSplitsPerStep);
   auto const depth = params.split.max_depth;
-  if (depth == 0 || depth > kDeepest || std::size_t{1} << (depth - 1) > n_slots) return false;
+  // Planning on the host would take half as much again too, while it enlarges the histograms.
+  bool const is_limited = tuning.histogram_bytes > 0 || params.max_histogram_bytes < SIZE_MAX;
+  auto const room = is_limited ? n_slots : std::min(n_slots * 3 / 2, params.max_stored_histograms);
+  if (depth == 0 || depth > kDeepest) return false;
+  if (std::size_t{1} << (depth - 1) > std::max(n_slots, room)) return false;
   if (params.max_leaves > 0 && params.max_leaves < 1 << depth) return false;
   return IsChosen(tuning.device_planning, stays_on_gpus);
 }
@@ -50,15 +54,15 @@ bool UsesDevicePlanning(bool stays_on_gpus, Tuning const& tuning, TreeParams con
 std::size_t TreesThatFit(Communicator const& comm, Tuning const& tuning, BinnedMatrix const& bins,
                          Workspaces const& workspaces, TreeParams const& params,
                          std::size_t n_targets) {
-  // Trees that need more than this keep a GPU busy on their own.
-  constexpr std::size_t kBudget = std::size_t{256} << 20;
+  constexpr std::size_t kLeast = std::size_t{256} << 20;
   constexpr std::size_t kMostTrees = 1024;
   auto const& layout = *bins.Rows();
+  auto const n_devices = comm.IsDistributed() ? comm.Size() : layout.Devices().Size();
   auto budget = tuning.batch_bytes;
   if (budget == 0 && layout.Devices().IsGpu()) {
-    budget = std::min(WithinFreeMemory(kBudget, comm, workspaces), params.max_histogram_bytes);
+    auto const wanted = std::clamp(8 * bins.Summary().n_values / n_devices, kLeast, 4 * kLeast);
+    budget = std::min(WithinFreeMemory(wanted, comm, workspaces), params.max_histogram_bytes);
   }
-  auto const n_devices = comm.IsDistributed() ? comm.Size() : layout.Devices().Size();
   auto const row_bytes = 2 * sizeof(std::uint32_t) +
                          (RowSampler::IsNeeded(params) ? n_targets * sizeof(GradientPair) : 0);
   auto const n_slots = std::size_t{1} << (params.split.max_depth - 1);

@@ -84,12 +84,17 @@ struct TreeView {
   SplitParams params;
   bool has_monotone;  ///< Whether some feature has a monotone constraint.
   bool is_sampled;    ///< Whether rows are sampled. Those left out are kept off the row lists.
+  /// Whether positions take two bytes, and so only the first half of each shard's part of their
+  /// array.
+  bool has_short_positions;
   TreeBatch trees;
 
   BinFormat format;
   std::uint32_t n_features;
   std::uint32_t n_bins;    ///< Of all features together.
   std::uint32_t n_sorted;  ///< The room that all `kPartition` features take in `sorted`.
+  /// A numeric feature that no row lacks, or `n_features`. Its bins add up to a node's total.
+  std::uint32_t complete_feature;
   std::uint32_t n_tables;
   std::uint32_t const* table_starts;  ///< From `TableStarts`.
   Feature const* features;

@@ -79,9 +79,11 @@ void Workspace::PartitionAndBuild(PartitionPass pass, SplitBatch partitioned, Sp
     // The root has values in every bin, and its total in the last cell.
     stream_.Fill(view.occupancy, 0xFF, view.OccupancyWords() * sizeof(std::uint32_t));
   }
+  bool const bins_give_total = view.complete_feature < view.n_features;
   auto const work = [&](TreeView const& tree) {
     if (tree.most_rows == 0) return;
-    if (built.IsRoot()) SumRoot(stream_, tree, pages_ ? tree.most_rows : Rows());
+    if (built.IsRoot() && !bins_give_total)
+      SumRoot(stream_, tree, pages_ ? tree.most_rows : Rows());
     if (pass != PartitionPass::kNone) {
       NvtxRange const range{"partition"};
       PartitionRows(stream_, tree, partitioned, pass == PartitionPass::kFirst);
@@ -94,6 +96,7 @@ void Workspace::PartitionAndBuild(PartitionPass pass, SplitBatch partitioned, Sp
   } else {
     work(view);
   }
+  if (built.IsRoot() && bins_give_total) SumRootFromBins(stream_, view);
 }
 
 void Workspace::ForEachShard(std::function<void(ShardView const&)> const& work) {
@@ -119,6 +122,7 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
   monotone.resize(n_features);
 
   std::vector<Feature> features;
+  view.complete_feature = static_cast<std::uint32_t>(n_features);
   for (std::size_t index = 0; index < n_features; ++index) {
     auto const n_bins = summary.cuts.Bins(index);
     auto kind = FeatureKind::kNumeric;
@@ -130,6 +134,9 @@ void Workspace::DescribeFeatures(FeatureSummary const& summary) {
                         static_cast<std::int8_t>(std::clamp(monotone[index], -1, 1))});
     if (kind == FeatureKind::kPartition) {
       view.n_sorted += 2 * RoomPerEnd(n_bins, key_.max_cat_threshold);
+    }
+    if (kind == FeatureKind::kNumeric && summary.has_missing[index] == 0) {
+      view.complete_feature = static_cast<std::uint32_t>(index);
     }
     most_bins_ = std::max(most_bins_, n_bins);
     view.has_monotone = view.has_monotone || monotone[index] != 0;
@@ -174,6 +181,7 @@ void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_
   }
   view.gradients = gradients;
   view.is_sampled = is_sampled;
+  view.has_short_positions = false;
   view.trees = trees;
   view.nodes.n_targets = gradients.n_targets;
   view.nodes.pitch = view.nodes.RecordBytes() * trees.count;

@@ -148,6 +148,29 @@ std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
   return n_windows <= kMostWindows ? static_cast<std::uint32_t>(n_windows) : 1;
 }
 
+/// Into how many chunks `SharedKernel` cuts the rows, if it has `per_chunk` blocks for each.
+std::size_t CountChunks(GpuProperties const& gpu, TreeView const& tree, SplitBatch batch,
+                        std::size_t per_chunk) {
+  // Take as many as fill the GPU with one wave of blocks. If rounding down leaves more than an
+  // eighth of it idle, or if some blocks would have more work than others, take four waves instead.
+  std::size_t const n_sms = gpu.multiprocessors;
+  auto const wave =
+      n_sms * std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kTableBytes);
+  bool const is_uneven = (tree.trees.count > 1 && !batch.IsRoot()) ||
+                         (tree.format == BinFormat::kShorts && tree.n_tables > 1);
+  auto filling = wave / per_chunk;
+  if (is_uneven || filling * per_chunk < wave * 7 / 8) filling = DivRoundUp(4 * wave, per_chunk);
+
+  // With few rows, that many blocks would spend their time flushing. After the root, about a third
+  // of the rows are listed.
+  auto const worthwhile = tree.most_rows / (batch.IsRoot() ? 1 : 3) / (8 * kFlushRows);
+  if (worthwhile >= filling) return filling;
+  if (worthwhile * per_chunk >= wave) return worthwhile;
+  // About one block for each multiprocessor. A few more would keep all the others waiting.
+  auto const one_each = n_sms / per_chunk;
+  return one_each * per_chunk >= n_sms * 3 / 4 ? one_each : DivRoundUp(n_sms, per_chunk);
+}
+
 }  // namespace
 
 void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
@@ -162,18 +185,8 @@ void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
     }
     return;
   }
-  // Take as many chunks as fill the GPU with one wave of blocks. If rounding down leaves more than
-  // an eighth of it idle, or if some blocks would have more work than others, take four waves of
-  // smaller chunks instead.
-  bool const is_uneven = (tree.trees.count > 1 && !batch.IsRoot()) ||
-                         (tree.format == BinFormat::kShorts && tree.n_tables > 1);
   auto const tables = tree.n_tables * tree.nodes.n_targets * tree.trees.count;
-  auto const resident = static_cast<std::size_t>(gpu.multiprocessors) *
-                        std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kTableBytes);
-  auto const per_chunk = std::size_t{tables} * tree.n_shards;
-  auto chunks = resident / per_chunk;
-  if (is_uneven || chunks * per_chunk < resident * 7 / 8)
-    chunks = DivRoundUp(4 * resident, per_chunk);
+  auto const chunks = CountChunks(gpu, tree, batch, std::size_t{tables} * tree.n_shards);
   LaunchShape const shape{
       {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kTableBytes};
   Launch(stream,

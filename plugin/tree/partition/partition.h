@@ -23,6 +23,19 @@ struct RowMove {
 
 SHARDWOOD_HD inline std::uint32_t NodeAt(std::uint32_t position) { return position & ~kUnsampled; }
 
+/// A position in two bytes, with `kUnsampled` as their top bit. That saves a GPU traffic in trees
+/// that have few enough nodes.
+struct ShortPosition {
+  static constexpr std::uint32_t kMostNodes = 1 << 15;
+  std::uint16_t bits;
+
+  SHARDWOOD_HD explicit ShortPosition(std::uint32_t position)
+      : bits{static_cast<std::uint16_t>(position | position >> 16)} {}
+  SHARDWOOD_HD explicit operator std::uint32_t() const {
+    return bits % kMostNodes | (bits & kMostNodes) << 16;
+  }
+};
+
 /// 1 if `kUnsampled`, the top bit, is clear, and otherwise 0.
 SHARDWOOD_HD inline std::uint32_t IsSampled(std::uint32_t position) {
   return ~position / kUnsampled;

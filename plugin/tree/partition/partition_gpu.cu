@@ -12,7 +12,7 @@ constexpr int kTileRows = kThreads * kRowsPerThread;
 /// The grid is (tile of rows; shard; tree). A block moves its rows and counts them for each node in
 /// shared memory. It then reserves their places in the row lists, with one global atomic for each
 /// node, and writes them there.
-template <BinFormat kFormat>
+template <BinFormat kFormat, typename Position>
 __global__ void __launch_bounds__(kThreads, 2)
     PartitionKernel(__grid_constant__ TreeView const trees, SplitBatch batch, bool first) {
   // For each node, first the block's number of rows, and then where they start in its list.
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   auto const shard = tree.shards[blockIdx.y];
   if (blockIdx.x * kTileRows >= shard.n_rows) return;
   auto const first_row = blockIdx.x * kTileRows + threadIdx.x;
-  auto* const positions = tree.positions + shard.offset;
+  auto* const positions = reinterpret_cast<Position*>(tree.positions + shard.offset);
   for (auto i = threadIdx.x; i < batch.Nodes(); i += kThreads) next[i] = 0;
 
   // A thread loads the positions of all its rows and then all their codes, so that the loads are in
@@ -32,7 +32,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   std::uint32_t code[kRowsPerThread];
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    position[k] = first ? FirstPosition(tree, shard.offset + row_of(k)) : positions[row_of(k)];
+    position[k] = first ? FirstPosition(tree, shard.offset + row_of(k))
+                        : static_cast<std::uint32_t>(positions[row_of(k)]);
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
@@ -56,7 +57,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    if (place[k] != kUnmoved) positions[first_row + k * kThreads] = position[k];
+    if (place[k] != kUnmoved) positions[first_row + k * kThreads] = Position{position[k]};
   }
   __syncthreads();
 
@@ -79,7 +80,11 @@ void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool 
   LaunchShape const shape{{DivRoundUp(tree.most_rows, kTileRows), tree.n_shards, tree.trees.count},
                           kThreads};
   DispatchFormat(tree.format, [&](auto format) {
-    Launch(stream, PartitionKernel<decltype(format)::value>, shape, tree, batch, first);
+    constexpr auto kFormat = decltype(format)::value;
+    Launch(stream,
+           tree.has_short_positions ? PartitionKernel<kFormat, ShortPosition>
+                                    : PartitionKernel<kFormat, std::uint32_t>,
+           shape, tree, batch, first);
   });
 }
 

@@ -117,8 +117,8 @@ struct FindEnd {
     team.Sync();
   }
 
-  void PickOnCpu(std::uint32_t node, Feature feature, NodeBins const& bins,
-                 CategoryEnds const& ends, std::uint32_t n_kept) const {
+  [[maybe_unused]] void PickOnCpu(std::uint32_t node, Feature feature, NodeBins const& bins,
+                                  CategoryEnds const& ends, std::uint32_t n_kept) const {
     EndPicker picker{n_kept};
     for (std::uint32_t category = 0; category < feature.n_bins; ++category) {
       SortedCategory loaded{};

@@ -29,7 +29,8 @@ struct SearchPart {
   SplitBatch batch;
 
   [[nodiscard]] SHARDWOOD_HD float VectorGain(std::uint32_t node, FeatureScan const& scan,
-                                              int monotone, std::uint32_t scan_index) const {
+                                              int monotone, bool has_missing,
+                                              std::uint32_t scan_index) const {
     auto const& params = tree.params;
     auto const n_targets = tree.nodes.n_targets;
     double gain = 0;
@@ -38,7 +39,8 @@ struct SearchPart {
 #pragma unroll 2
     for (std::uint32_t target = 0; target < n_targets; ++target) {
       auto const& parent = tree.nodes.Targets(node)[target];
-      auto const left_units = scan.Left(scan_index, target, scan.Missing(target));
+      auto const left_units =
+          scan.Left(scan_index, target, has_missing ? scan.Missing(target) : GradientSum{0, 0});
       auto const left = tree.scales[target].FromUnits(left_units);
       auto const right = tree.scales[target].FromUnits(parent.sum - left_units);
       left_hess += left.hess;
@@ -87,7 +89,8 @@ struct SearchPart {
     for (auto target = team.Lane(); target < tree.nodes.n_targets; target += team.kSize) {
       has_missing = has_missing || scan.Missing(target) != GradientSum{0, 0};
     }
-    ScanIndices const indices{tree.params, feature, team.Any(has_missing)};
+    has_missing = team.Any(has_missing);
+    ScanIndices const indices{tree.params, feature, has_missing};
     auto const size = RoundUp(DivRoundUp(indices.count, kVectorSearchParts), team.kSize);
     auto const end = std::min(indices.count, (part + 1) * size);
     auto best = SplitCandidate::None();
@@ -98,8 +101,9 @@ struct SearchPart {
           AreAlike(scan, scan.Boundary(i), scan.Boundary(i - 1))) {
         continue;
       }
-      best = BetterIfFinite(
-          best, {VectorGain(node, scan, feature.monotone, indices[i]), feature_id, indices[i]});
+      best =
+          BetterIfFinite(best, {VectorGain(node, scan, feature.monotone, has_missing, indices[i]),
+                                feature_id, indices[i]});
     }
     best = team.Reduce(best, BetterCandidate{});
     if (team.Lane() != 0) return;
