@@ -1,5 +1,5 @@
 /* Prediction from arrays in GPU memory, also when XGBoost itself was built without CUDA, and a
- * short way for arrays in host memory.
+ * short way for plain matrices on either side.
  *
  * Errors are reported as in c_api.h. Arrays are described by the JSON form of the CUDA array
  * interface, as in XGBoosterPredictFromCudaArray.
@@ -33,7 +33,7 @@ XGB_DLL int ShardwoodPredictFromCudaArray(BoosterHandle booster, char const* req
 
 /* NOLINTNEXTLINE(modernize-use-using) */
 typedef struct {
-  void const* data;    /* [row][column], in host memory. */
+  void const* data;    /* [row][column]. */
   bst_ulong cell_size; /* 4 for float, or 8 for double. */
   bst_ulong n_rows;
   bst_ulong n_columns;
@@ -43,11 +43,17 @@ typedef struct {
   int iteration_end;
 } ShardwoodDenseRows;
 
-/* Gives what XGBoosterPredictFromDense gives for a "shard_hist" booster, but parses no JSON and
+/* For rows and `out` in host memory.
+ * Gives what XGBoosterPredictFromDense gives for a "shard_hist" booster, but parses no JSON and
  * makes no proxy matrix, which is most of the time for a few rows. `out` has
  * ShardwoodPredictionWidth values a row. Several threads may call it at once. */
 XGB_DLL int ShardwoodPredictFromDense(BoosterHandle booster, ShardwoodDenseRows const* rows,
                                       float* out);
+
+/* The same for rows and `out` on the GPU with the ordinal `device`. It works after what `stream`,
+ * a cudaStream_t of that GPU, has queued, and returns when the result is complete. */
+XGB_DLL int ShardwoodPredictFromCudaDense(BoosterHandle booster, ShardwoodDenseRows const* rows,
+                                          int device, void* stream, float* out);
 
 /* Between these two calls on the main thread, a SIGINT reaches the program's handler as usual, and
  * also makes that thread's "shard_hist" predictions fail at their next chunk of rows. The second

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/cut_check.h"
+#include "predict/few_rows.h"
 #include "predict/pipeline/shard_rows.h"
 #include "runtime/error.h"
 
@@ -95,20 +96,27 @@ void Predictor::PredictInPlace(ModelView const& model, TreeSelection trees,
   auto const job = forest->Margins(RangeOf(model, trees), fields.n_rows);
   StartMargins(model, fields, out);
   CheckResultSize(job, fields.n_rows, *out);
-  feed(Open(job, fields.n_rows, n_columns, *out));
+  auto const context = contexts_.Borrow(state_->Context());
+  feed(Open(*context, job, fields.n_rows, n_columns, *out));
 }
 
 void Predictor::PredictOnGpu(ModelView const& model, TreeSelection trees,
                              predict::ResidentCall call) const {
-  auto const call_scope = state_->BeginCall();
   CheckColumns(model, call.rows.Columns());
   if (auto const& given = call.base_margins) {
     CheckBaseMargins(model, call.rows.n_rows, given->n_rows, given->Columns());
   }
   call.base_scores = model.BaseScores();
   auto const forest = Read(model);
-  auto const job = forest->Margins(RangeOf(model, trees), call.rows.n_rows);
-  predict::PredictResident(state_->Context(), job, state_->Where(), call);
+  auto const range = RangeOf(model, trees);
+  // This needs no CPU threads, and `BeginCall` asks the system how many there are.
+  state_->Context().Configure(state_->Current().ForExecution());
+  if (predict::PredictFewRows(state_->Context(), *forest, range, state_->Where(), call)) return;
+
+  auto const call_scope = state_->BeginCall();
+  auto const context = contexts_.Borrow(state_->Context());
+  predict::WaitForArrays(context->On(*call.owner), call);
+  predict::PredictResident(*context, forest->Margins(range, call.rows.n_rows), state_->Where(), call);
 }
 
 void Predictor::PredictLeaves(ModelView const& model, int n_trees, RowSource const& rows,
@@ -165,9 +173,9 @@ std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) co
   return copy_ = forest;
 }
 
-predict::HostRowPipeline Predictor::Open(predict::Job const& job, std::size_t n_rows,
+predict::HostRowPipeline Predictor::Open(ExecutionContext& context, predict::Job const& job, std::size_t n_rows,
                                          std::size_t n_columns, std::span<float> out) const {
-  return {job, predict::PlaceHostRows(state_->Context(), state_->Where(), job, n_rows, n_columns),
+  return {job, predict::PlaceHostRows(context, state_->Where(), job, n_rows, n_columns),
           n_columns, out.data()};
 }
 
@@ -175,7 +183,8 @@ void Predictor::Run(predict::Job const& job, RowSource const& rows, std::span<fl
   CheckResultSize(job, rows.Rows(), out);
   if (job.width == 0) return;
   if (rows.VisitKeptValues([&](RawMatrix const& values) { RunOnKept(job, values, out); })) return;
-  auto const pipeline = Open(job, rows.Rows(), rows.Columns(), out);
+  auto const context = contexts_.Borrow(state_->Context());
+  auto const pipeline = Open(*context, job, rows.Rows(), rows.Columns(), out);
   rows.ForEachPage([&](HostPage const& page) { pipeline.Run(page); });
 }
 
@@ -188,7 +197,8 @@ void Predictor::RunOnKept(predict::Job const& job, RawMatrix const& values,
     StreamScope const scope{devices.At(0)};
     return values.On(0);
   }();
-  Open(job, rows.n_rows, rows.n_columns, out).Run([&](auto begin, auto end, float* cells) {
+  auto const context = contexts_.Borrow(state_->Context());
+  Open(*context, job, rows.n_rows, rows.n_columns, out).Run([&](auto begin, auto end, float* cells) {
     std::copy(rows.dense + begin * rows.n_columns, rows.dense + end * rows.n_columns, cells);
   });
 }

@@ -14,6 +14,7 @@
 #include "data/layout/column.h"
 #include "data/raw.h"
 #include "predict/model.h"
+#include "predict/pipeline/context_pool.h"
 #include "predict/pipeline/device_rows.h"
 #include "predict/pipeline/host_rows.h"
 
@@ -44,7 +45,7 @@ class Predictor {
                       std::size_t n_columns,
                       std::function<void(predict::HostRowPipeline const&)> const& feed,
                       std::vector<float>* out) const;
-  /// For arrays on a GPU, where the result goes too.
+  /// For arrays on a GPU, where the result goes too. It waits for their streams.
   void PredictOnGpu(ModelView const& model, TreeSelection trees, predict::ResidentCall call) const;
 
   /// Gives [row][tree] leaf ids for the first `n_trees` trees.
@@ -56,12 +57,14 @@ class Predictor {
 
  private:
   [[nodiscard]] std::shared_ptr<predict::Model const> Read(ModelView const& model) const;
-  [[nodiscard]] predict::HostRowPipeline Open(predict::Job const& job, std::size_t n_rows,
+  [[nodiscard]] predict::HostRowPipeline Open(ExecutionContext& context, predict::Job const& job, std::size_t n_rows,
                                               std::size_t n_columns, std::span<float> out) const;
   void Run(predict::Job const& job, RowSource const& rows, std::span<float> out) const;
   void RunOnKept(predict::Job const& job, RawMatrix const& values, std::span<float> out) const;
 
   std::shared_ptr<BoosterState const> state_;
+  /// Declared before `copy_`, whose memory may be freed on these contexts' streams.
+  mutable predict::ContextPool contexts_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<predict::Model> copy_;
 };

@@ -4,11 +4,20 @@
 #include <bit>
 #include <utility>
 
+#include "predict/knob.h"
 #include "predict/shap/shap.h"
 #include "runtime/error.h"
 #include "runtime/nvtx.h"
 
 namespace shardwood::predict {
+namespace {
+
+bool IsNumeric(Forest const& forest, TreeRange const& range) {
+  return std::ranges::none_of(std::span{forest.shapes}.subspan(range.begin, range.Size()),
+                              &TreeShape::has_categories);
+}
+
+}  // namespace
 
 ForestView Model::On(Stream& stream) const {
   return {trees_.On(stream, forest_.trees),
@@ -19,22 +28,42 @@ ForestView Model::On(Stream& stream) const {
           forest_.n_outputs};
 }
 
-std::shared_ptr<PaddedForest const> Model::Padded(TreeRange const& range,
-                                                  std::size_t n_rows) const {
-  // Making the padded format takes about as long as predicting this many rows without it. So it is
-  // made only once that many have come, in one call or in several.
-  constexpr std::size_t kBreakEvenRows = 2048;
-  // Most boosting rounds add fewer trees than this, and padding those would not pay off.
-  constexpr std::size_t kMinTrees = 8;
-  if (range.Size() < kMinTrees) return nullptr;
-  std::scoped_lock const lock{mutex_};
-  if (padded_.range != range) padded_ = {range};
-  if (padded_.n_rows < kBreakEvenRows && padded_.n_rows + n_rows >= kBreakEvenRows) {
-    NvtxRange const nvtx{"pad trees"};
-    padded_.forest = PaddedForest::Make(forest_, range);
+std::shared_ptr<ReadyTrees const> Model::Ready(Stream& stream, TreeRange const& range,
+                                               std::vector<float> const& base_scores) const {
+  std::scoped_lock const lock{ready_mutex_};
+  auto& ready = ready_[&stream.GetDevice()];
+  // Bits are compared, because a score of -0 gives other bits than one of +0.
+  auto const bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
+  if (ready && ready->range == range && std::ranges::equal(ready->base_scores, base_scores, {}, bits, bits)) {
+    return ready;
   }
-  padded_.n_rows += n_rows;
-  return padded_.forest;
+  auto made = std::make_shared<ReadyTrees>(ReadyTrees{range, base_scores, {stream, std::span{range.weights}}, {stream, std::span{base_scores}}});
+  made->view = {On(stream), range.begin, range.end, made->weights_on_device.Data(), IsNumeric(forest_, range)};
+  made->has_vector_leaves = std::ranges::count(std::span{forest_.trees}.subspan(range.begin, range.Size()), Tree::kAllOutputs, &Tree::output) > 0;
+  stream.Synchronize();
+  return ready = std::move(made);
+}
+
+Model::Formats Model::FormatsFor(TreeRange const& range, std::size_t n_rows) const {
+  // Making a format takes about as long as predicting this many rows without it. So it is made only
+  // once that many have come, in one call or in several.
+  constexpr std::size_t kBreakEvenRows = 2048;
+  // Most boosting rounds add fewer trees than this, and another format would not pay off for those.
+  constexpr std::size_t kMinTrees = 8;
+  if (range.Size() < kMinTrees) return {};
+  std::scoped_lock const lock{mutex_};
+  if (recent_.range != range) recent_ = {range};
+  if (recent_.n_rows < kBreakEvenRows && recent_.n_rows + n_rows >= kBreakEvenRows) {
+    NvtxRange const nvtx{"pad trees"};
+    recent_.formats = {PaddedForest::Make(forest_, range)};
+    if ((!recent_.formats.padded || Knob("SW_BOTH", 0)) && CompactForest::Holds(forest_, range)) {
+      recent_.formats.compact = &compact_;
+    }
+  }
+  // Also for an old range: after `Append`, it must grow before any thread reads it.
+  if (recent_.formats.compact != nullptr) compact_.Extend(forest_);
+  recent_.n_rows += n_rows;
+  return recent_.formats;
 }
 
 ShapPlan const& Model::Plan() const {
@@ -44,10 +73,9 @@ ShapPlan const& Model::Plan() const {
 }
 
 Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const {
-  bool numeric = true;
+  bool const numeric = IsNumeric(forest_, range);
   double steps = 0;  // Roughly, from root to leaf in all trees. Each takes about a nanosecond.
   for (auto const& shape : std::span{forest_.shapes}.subspan(range.begin, range.Size())) {
-    numeric &= !shape.has_categories;
     steps += std::bit_width(shape.n_nodes);
   }
   auto const prepare = [this, range, numeric, work = std::move(work)](Stream& stream) -> Launcher {
@@ -62,9 +90,11 @@ Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work)
 }
 
 Job Model::Margins(TreeRange const& range, std::size_t n_rows) const {
-  auto const add = [padded = Padded(range, n_rows)](Stream& stream, LinkedView const& trees,
+  auto const add = [formats = FormatsFor(range, n_rows)](Stream& stream, LinkedView const& trees,
                                                     RawView const& rows, float* out) {
+    auto const& [padded, compact] = formats;
     if (padded && AddPadded(stream, padded->On(stream), rows, out)) return;
+    if (compact && AddCompact(stream, trees, compact->On(stream), rows, out)) return;
     AddLinked(stream, trees, rows, out);
   };
   auto job = LinkedJob(range, forest_.n_outputs, add);

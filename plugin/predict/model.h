@@ -9,11 +9,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "predict/forest/compact.h"
 #include "predict/forest/forest.h"
 #include "predict/forest/linked.h"
 #include "predict/forest/padded.h"
@@ -23,7 +25,18 @@
 
 namespace shardwood::predict {
 
-/// A forest, and what is derived from it on first need: its padded format, its SHAP plan, and their
+/// A range of trees and its base scores, which have arrived on a device. Any CUDA stream may
+/// therefore read them.
+struct ReadyTrees {
+  TreeRange range;
+  std::vector<float> base_scores;
+  Buffer<float> weights_on_device;
+  Buffer<float> base_scores_on_device;
+  LinkedView view;
+  bool has_vector_leaves;
+};
+
+/// A forest, and what is derived from it on first need: its other formats, its SHAP plan, and their
 /// copies on the GPUs. Any number of threads may predict at once, but none during `Append`. A model
 /// must outlive its jobs.
 class Model {
@@ -33,12 +46,18 @@ class Model {
   [[nodiscard]] Forest const& Trees() const { return forest_; }
   void Append(std::span<SourceNode const> source, std::uint32_t output) {
     forest_.Append(source, output);
+    ready_.clear();
   }
   /// The forest as work on `stream` can read it. Uploads what is missing. `stream` must be current.
   [[nodiscard]] ForestView On(Stream& stream) const;
 
+  /// The trees of `range` on the device of `stream`, which must be current. Only a call that differs
+  /// from the one before uploads anything, and then waits for that.
+  [[nodiscard]] std::shared_ptr<ReadyTrees const> Ready(Stream& stream, TreeRange const& range,
+                                                        std::vector<float> const& base_scores) const;
+
   /// Adds the trees, in order, to margins that are [row][output]. `n_rows` is the number of rows to
-  /// come. It only serves to decide whether making the padded format pays off.
+  /// come. It only serves to decide whether making another format pays off.
   [[nodiscard]] Job Margins(TreeRange const& range, std::size_t n_rows) const;
   /// Writes the id of the leaf that each row reaches in the first `n_trees` trees, as [row][tree].
   [[nodiscard]] Job LeafIds(std::uint32_t n_trees) const;
@@ -52,13 +71,18 @@ class Model {
  private:
   using LinkedWork = std::function<void(Stream&, LinkedView const&, RawView const&, float*)>;
 
+  /// The formats other than the linked one in which a range of trees is at hand.
+  struct Formats {
+    std::shared_ptr<PaddedForest const> padded;
+    CompactForest const* compact;
+  };
+
   /// A job that runs `work` on the trees of `range` in the linked format. It writes `width` values
   /// for each row.
   [[nodiscard]] Job LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work) const;
-  /// The trees of `range` in the padded format. Null if they do not suit it, or if too few rows
-  /// have been predicted with them so far. Only the most recent range is cached.
-  [[nodiscard]] std::shared_ptr<PaddedForest const> Padded(TreeRange const& range,
-                                                           std::size_t n_rows) const;
+  /// Makes the format that suits the trees of `range`, once enough rows have been predicted with
+  /// them. Only the most recent range is cached.
+  [[nodiscard]] Formats FormatsFor(TreeRange const& range, std::size_t n_rows) const;
   /// The SHAP plan, brought up to date with the forest.
   [[nodiscard]] ShapPlan const& Plan() const;
 
@@ -68,13 +92,17 @@ class Model {
   GpuReplicas<std::uint32_t> categories_;
   GpuReplicas<float> leaf_vectors_;
 
-  mutable std::mutex mutex_;  ///< Guards `padded_` and `plan_`.
+  mutable std::mutex mutex_;  ///< Guards `recent_`, `compact_` and `plan_`.
   mutable struct {
     TreeRange range;
     std::size_t n_rows = 0;  ///< How many rows have been predicted with this range.
-    std::shared_ptr<PaddedForest const> forest;
-  } padded_;
+    Formats formats;
+  } recent_;
+  mutable CompactForest compact_;
   mutable ShapPlan plan_;
+
+  mutable std::mutex ready_mutex_;  ///< Its own, so that a few rows never wait for a format.
+  mutable std::map<Device const*, std::shared_ptr<ReadyTrees const>> ready_;
 };
 
 }  // namespace shardwood::predict

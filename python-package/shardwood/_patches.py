@@ -18,7 +18,7 @@ from . import (
     _custom_objective,
     _estimator_matrices,
     _inplace,
-    _numpy_rows,
+    _plain_rows,
     _portable,
     _stored_settings,
 )
@@ -62,14 +62,20 @@ def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any)
 
 @_compat.deprecate_positional_args
 @functools.wraps(_stock_inplace_predict)
-def _inplace_predict(self: Booster, data: Any, **options: Any) -> Any:
-    if type(data) is np.ndarray:
-        result = _numpy_rows.predict_if_plain(self, data, **options)
-    else:
-        if is_tensor(data) and configured_info(self)["predicts"]:
-            data = unwrap(data)
-        result = _inplace.predict_if_on_gpu(self, data, options)
+def _inplace_predict_any(self: Booster, data: Any, **options: Any) -> Any:
+    if is_tensor(data) and configured_info(self)["predicts"]:
+        data = unwrap(data)
+    result = _inplace.predict_if_on_gpu(self, data, options)
     return _stock_inplace_predict(self, data, **options) if result is None else result
+
+
+@functools.wraps(_stock_inplace_predict)
+def _inplace_predict(self: Booster, data: Any, *arguments: Any, **options: Any) -> Any:
+    if not arguments and _plain_rows.has_plain_type(data):
+        result = _plain_rows.predict_if_plain(self, data, **options)
+        if result is not None:
+            return result
+    return _inplace_predict_any(self, data, *arguments, **options)
 
 
 @functools.wraps(_compat.stock_assign_features)

@@ -55,7 +55,7 @@ TEST_P(Predict, EachFormatGivesTheBitsOfAPlainWalk) {
       RandomForest forest{recipe, seed};
       EXPECT_EQ(PaddedForest::Make(forest.model.Trees(), forest.range) != nullptr,
                 recipes == &kPadded);
-      // A GPU uses another kernel for chunks of 4096 rows or more.
+      // A GPU uses other kernels for chunks of 4096 rows or more.
       for (std::size_t const n_rows : {1, 37, GetParam().n_shards == 1 ? 4300 : 2100}) {
         ExpectPlainMargins(forest, n_rows);
       }

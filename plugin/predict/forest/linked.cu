@@ -48,12 +48,7 @@ bool HasNoMissingValues(RawView const& rows, std::size_t n_trees) {
 void AddToDenseRowsOnCpu(LinkedView const& trees, RawView const& rows, float* margins) {
   ParallelRanges(rows.n_rows, 2048, [&](std::size_t begin, std::size_t end) {
     RawView const block{end - begin, rows.n_columns, rows.dense + begin * rows.n_columns};
-    auto* add = AddToBlock<Splits::kAny>;
-    if (trees.numeric) {
-      add = HasNoMissingValues(block, trees.end - trees.begin)
-                ? AddToBlock<Splits::kNumericAndPresent>
-                : AddToBlock<Splits::kNumeric>;
-    }
+    auto* const add = DispatchSplits(trees, block, [](auto splits) { return &AddToBlock<decltype(splits)::value>; });
     add(trees, block, margins + begin * trees.forest.n_outputs);
   });
 }
@@ -81,23 +76,17 @@ struct AddStoredLeaves {
   float* margins;
 
   SHARDWOOD_HD void operator()(std::size_t i) const {
-    auto const& forest = trees.forest;
-    auto const k = i % forest.n_outputs;
-    auto const* row_leaves = leaves + i / forest.n_outputs * (trees.end - trees.begin);
-    float margin = margins[i];
-#pragma unroll 8
-    for (auto tree = trees.begin; tree < trees.end; ++tree) {
-      auto const output = forest.trees[tree].output;
-      float value = row_leaves[tree - trees.begin];
-      if (output == Tree::kAllOutputs) value = LeafVector(forest, value)[k];
-      value *= trees.Weight(tree);
-      if (output == k || output == Tree::kAllOutputs) margin += value;
-    }
-    margins[i] = margin;
+    auto const n_outputs = trees.forest.n_outputs;
+    margins[i] = trees.SumLeaves(trees.begin, trees.end, leaves + i / n_outputs * (trees.end - trees.begin), i % n_outputs, margins[i]);
   }
 };
 
 }  // namespace
+
+Splits SplitsOf(LinkedView const& trees, RawView const& rows) {
+  if (!trees.numeric) return Splits::kAny;
+  return HasNoMissingValues(rows, trees.end - trees.begin) ? Splits::kNumericAndPresent : Splits::kNumeric;
+}
 
 void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins) {
   bool const dense = IsDenseWithAllFeatures(rows, trees.forest);

@@ -26,22 +26,33 @@ struct LinkedView {
     return weights != nullptr ? weights[tree - begin] : 1.0F;
   }
 
-  /// Adds the `kWalks` trees from `first` on to a row's `margins`, which are `kStride` floats
-  /// apart.
-  template <int kWalks, Splits kSplits, std::uint32_t kStride, typename Row>
-  SHARDWOOD_HD void AddInterleaved(std::uint32_t first, Row const& row, float* margins) const {
-    auto const leaves = FindLeafValues<kWalks, kSplits>(forest, first, row);
-    for (int walk = 0; walk < kWalks; ++walk) {
-      auto const output = forest.trees[first + walk].output;
-      auto const weight = Weight(first + walk);
-      if (output != Tree::kAllOutputs) {
-        margins[output * kStride] += weight * leaves[walk];
-        continue;
-      }
-      auto const* values = LeafVector(forest, leaves[walk]);
-      for (std::uint32_t k = 0; k < forest.n_outputs; ++k)
-        margins[k * kStride] += weight * values[k];
+  /// Adds the leaf of `tree` whose `Node::value` is `leaf` to a row's `margins`, which are
+  /// `kStride` floats apart.
+  template <std::uint32_t kStride = 1>
+  SHARDWOOD_HD void AddLeaf(std::uint32_t tree, float leaf, float* margins) const {
+    auto const output = forest.trees[tree].output;
+    auto const weight = Weight(tree);
+    if (output != Tree::kAllOutputs) {
+      margins[output * kStride] += weight * leaf;
+      return;
     }
+    auto const* values = LeafVector(forest, leaf);
+    for (std::uint32_t k = 0; k < forest.n_outputs; ++k) margins[k * kStride] += weight * values[k];
+  }
+
+  /// Returns `margin` plus what trees [first, last) add to output `k`, given their `leaves`.
+  [[nodiscard]] SHARDWOOD_HD float SumLeaves(std::uint32_t first, std::uint32_t last,
+                                             float const* leaves, std::uint32_t k,
+                                             float margin) const {
+#pragma unroll 8
+    for (auto tree = first; tree < last; ++tree) {
+      auto const output = forest.trees[tree].output;
+      float value = leaves[tree - first];
+      if (output == Tree::kAllOutputs) value = LeafVector(forest, value)[k];
+      value *= Weight(tree);
+      if (output == k || output == Tree::kAllOutputs) margin += value;
+    }
+    return margin;
   }
 
   /// Adds trees [first, last) in order, `kWalks` at a time. The trees left over are taken half as
@@ -50,11 +61,24 @@ struct LinkedView {
   SHARDWOOD_HD void Add(std::uint32_t first, std::uint32_t last, Row const& row,
                         float* margins) const {
     for (; first + kWalks <= last; first += kWalks) {
-      AddInterleaved<kWalks, kSplits, kStride>(first, row, margins);
+      auto const leaves = FindLeafValues<kWalks, kSplits>(forest, first, row);
+      for (int walk = 0; walk < kWalks; ++walk) AddLeaf<kStride>(first + walk, leaves[walk], margins);
     }
     if constexpr (kWalks > 1) Add<kWalks / 2, kSplits, kStride>(first, last, row, margins);
   }
 };
+
+/// The most that holds of these trees and of these dense rows in host memory.
+Splits SplitsOf(LinkedView const& trees, RawView const& rows);
+
+/// Calls `work` with `SplitsOf` as a `SplitsConstant`.
+template <typename Work>
+auto DispatchSplits(LinkedView const& trees, RawView const& rows, Work const& work) {
+  auto const splits = SplitsOf(trees, rows);
+  if (splits == Splits::kAny) return work(SplitsConstant<Splits::kAny>{});
+  if (splits == Splits::kNumeric) return work(SplitsConstant<Splits::kNumeric>{});
+  return work(SplitsConstant<Splits::kNumericAndPresent>{});
+}
 
 /// Adds the trees to `margins`, which is [row][output]. Chooses the kernel that suits the device
 /// and the input.

@@ -15,7 +15,6 @@ namespace {
 constexpr std::uint32_t kFeatureBytes = kTileRows * sizeof(std::uint32_t);
 /// A split has 16 bits for a byte offset into a tile.
 constexpr std::size_t kMaxFeatures = (1 << 16) / kFeatureBytes;
-constexpr std::uint32_t kMaxDepth = 10;
 /// Above this many words for each real node, the trees would be mostly padding.
 constexpr std::size_t kMaxWordsPerNode = 32;
 /// The split that pads a tree. It passes every row on to its left child.
@@ -48,7 +47,7 @@ std::unique_ptr<PaddedForest> PaddedForest::Make(Forest const& forest, TreeRange
   for (auto tree = range.begin; tree < range.end; ++tree) {
     auto const& shape = forest.shapes[tree];
     auto const output = forest.trees[tree].output;
-    if (shape.depth > kMaxDepth || (output == Tree::kAllOutputs) != has_vectors) return {};
+    if (shape.depth > kMaxPaddedDepth || (output == Tree::kAllOutputs) != has_vectors) return {};
     padded->depth_ = std::max(padded->depth_, shape.depth);
     n_nodes += shape.n_nodes;
     by_output[has_vectors ? 0 : output].push_back(tree);

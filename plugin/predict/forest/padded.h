@@ -30,6 +30,7 @@
 
 namespace shardwood::predict {
 
+constexpr std::uint32_t kMaxPaddedDepth = 10;
 /// The bins of this many rows are stored together, as a tile. On a GPU it is [used feature][row]
 /// words.
 constexpr std::uint32_t kTileRows = 32;

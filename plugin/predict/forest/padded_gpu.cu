@@ -1,58 +1,52 @@
 // The GPU kernel for trees in the padded format.
-#include <cuda_pipeline_primitives.h>
-
 #include <algorithm>
 
 #include "predict/forest/padded.h"
-#include "runtime/gpu.cuh"
+#include "predict/forest/tiles.cuh"
+#include "predict/knob.h"
 
 namespace shardwood::predict::gpu {
 namespace {
 
 static_assert(kTileRows == kWarpSize, "Each lane must own a bank of its warp's tile.");
-constexpr int kMaxThreads = 512;
+constexpr int kMaxThreads = 1024;
 
 /// What a row takes in its tile.
 SHARDWOOD_HD std::uint32_t WordsPerRow(PaddedView const& trees) {
   return trees.n_used + (trees.leaf_vectors != nullptr ? trees.n_outputs : 0);
 }
 
-/// The whole block starts an asynchronous copy to shared memory. `n_words` is a multiple of 4.
-__device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
-                           std::uint32_t n_words) {
-  for (auto i = 4 * threadIdx.x; i < n_words; i += 4 * blockDim.x) {
-    __pipeline_memcpy_async(stage + i, words + i, 4 * sizeof(std::uint32_t));
-  }
-  __pipeline_commit();
-}
-
 /// One thread for each row. The trees pass through shared memory in stages of `stage_bundles`
 /// bundles, with double buffering: the block walks one stage while the next is being copied. The
 /// two buffers come first in shared memory, followed by one tile for each warp. A tile holds the
 /// bins, and with vector leaves then the margins, as [output][row].
-template <bool kSets, bool kVectors>
+/// `kDepth` is the trees' depth, or 0 if that is known only at run time.
+template <bool kSets, bool kVectors, std::uint32_t kDepth = 0>
 __global__ void __launch_bounds__(kMaxThreads)
-    AddPaddedKernel(PaddedView const trees, RawView const rows, std::uint32_t stage_bundles,
+    AddPaddedKernel(PaddedView trees, RawView const rows, std::uint32_t stage_bundles,
                     float* margins) {
   extern __shared__ __align__(16) std::uint32_t shared[];
   AwaitEarlierKernels();
+  // These change nothing, but let the compiler unroll the walks and work out their offsets.
+  if (kDepth > 0) trees.depth = kDepth;
+  if (!kSets) trees.sets = nullptr;
   auto const stage_words = stage_bundles * trees.BundleWords();
   auto const start_stage = [&](std::uint32_t first_bundle, std::uint32_t buffer) {
-    StartStage(shared + buffer * stage_words,
+    StartCopy(shared + buffer * stage_words,
                trees.words + std::size_t{first_bundle} * trees.BundleWords(),
                min(stage_bundles, trees.n_bundles - first_bundle) * trees.BundleWords());
+    __pipeline_commit();
   };
   start_stage(0, 0);
 
-  auto const row = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  auto const row = RowOfThread();
   bool const has_row = row < rows.n_rows;  // A thread without a row still helps to copy.
-  auto* const bins = shared + 2 * stage_words +
-                     threadIdx.x / kTileRows * kTileRows * WordsPerRow(trees) +
-                     threadIdx.x % kTileRows;
-  for (std::uint32_t index = 0; has_row && index < trees.n_used; ++index) {
-    auto const used = trees.features[index];
-    float const value = rows.At(row, used.feature);
-    trees.FindBins<1>(used, &value, bins + index * kTileRows);
+  // The tile first gets the values, and then their bins in their place.
+  auto* const bins = CellsOfThread(shared + 2 * stage_words, WordsPerRow(trees));
+  LoadTile(rows, trees.n_used, [&](std::uint32_t index) { return trees.features[index].feature; }, bins);
+  for (std::uint32_t index = 0; index < trees.n_used; ++index) {
+    auto const value = std::bit_cast<float>(bins[index * kTileRows]);
+    trees.FindBins<1>(trees.features[index], &value, bins + index * kTileRows);
   }
 
   // The bundles are sorted by output, so a margin stays in a register until the output changes.
@@ -91,33 +85,32 @@ __global__ void __launch_bounds__(kMaxThreads)
   }
 }
 
+/// The commonest kind of forest has a kernel for each depth.
+template <std::uint32_t kDepth = kMaxPaddedDepth>
+auto* PlainKernelFor(std::uint32_t depth) {
+  if constexpr (kDepth > 1) {
+    if (depth < kDepth) return PlainKernelFor<kDepth - 1>(depth);
+  }
+  return &AddPaddedKernel<false, false, kDepth>;
+}
+
 }  // namespace
 
 bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins) {
-  constexpr std::uint32_t kStageWords = 2048;
-  constexpr std::size_t kMinThreads = 128;
+  std::uint32_t const kStageWords = Knob("SW_STAGE", 2048);
+  if (Knob("SW_PADDED", 1) == 0) return false;
   constexpr std::size_t kMinRows = 256;  // For fewer, `AddLinkedByTree` is quicker.
   if (rows.n_rows < kMinRows) return false;
   auto const& gpu = PropertiesOf(stream);
   auto const stage_bundles = std::max(1U, kStageWords / trees.BundleWords());
-  auto const bytes = [&](std::size_t threads) {
-    auto const n_words = 2 * stage_bundles * trees.BundleWords() + threads * WordsPerRow(trees);
-    return static_cast<std::int64_t>(n_words * sizeof(std::uint32_t));
-  };
-  // Shrink the blocks until they fit in shared memory and every multiprocessor gets a block.
-  std::size_t threads = kMaxThreads;
-  while (threads > kMinThreads && (bytes(threads) > gpu.shared_bytes_per_block ||
-                                   threads * gpu.multiprocessors > rows.n_rows)) {
-    threads /= 2;
-  }
-  if (bytes(threads) > gpu.shared_bytes_per_block) return false;
-  auto* const kernel = trees.Dispatch([](auto sets, auto vectors) {
+  auto const shape = ShapeForRows(gpu, rows.n_rows, Knob("SW_PAD_THREADS", 512), 2 * stage_bundles * trees.BundleWords() * sizeof(std::uint32_t), WordsPerRow(trees) * sizeof(std::uint32_t), gpu.shared_bytes_per_block);
+  if (shape.threads == 0) return false;
+  auto* const kernel = trees.Dispatch([&](auto sets, auto vectors) {
+    if (!sets && !vectors && Knob("SW_DEPTH", 1)) return PlainKernelFor(trees.depth);
     return &AddPaddedKernel<decltype(sets)::value, decltype(vectors)::value>;
   });
   Launch(stream, kernel,
-         {static_cast<unsigned>(DivRoundUp(rows.n_rows, threads)), static_cast<int>(threads),
-          static_cast<int>(bytes(threads))},
-         trees, rows, stage_bundles, margins);
+         shape,         trees, rows, stage_bundles, margins);
   return true;
 }
 

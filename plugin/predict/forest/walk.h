@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "data/raw.h"
 #include "predict/forest/forest.h"
@@ -40,6 +41,9 @@ enum class Splits : std::uint8_t {
   kNumeric,            ///< No split is categorical.
   kNumericAndPresent,  ///< No split is categorical, and no value is missing.
 };
+
+template <Splits kSplits>
+using SplitsConstant = std::integral_constant<Splits, kSplits>;
 
 /// 1 if `value` goes to the right child of the split `node`, and 0 if it goes to the left. `node`
 /// may also be a leaf: the result then means nothing, but no memory is read out of bounds.

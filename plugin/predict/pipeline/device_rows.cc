@@ -127,6 +127,16 @@ std::size_t RowsPerChunk(Layout const& layout, Stream& owner, Table const& rows,
 
 }  // namespace
 
+void WaitForArrays(Stream& stream, ResidentCall const& call) {
+  auto first_cell = DenseBlock(call.out, std::min<std::size_t>(call.rows.n_rows, 1), 1);
+  first_cell.cuda_stream = call.out_cuda_stream;
+  Table const out{"The result", {first_cell}};
+  std::vector<Table const*> tables{&call.rows};
+  if (call.base_margins) tables.push_back(&*call.base_margins);
+  tables.push_back(&out);
+  WaitForTables(stream, tables);
+}
+
 void PredictResident(ExecutionContext& context, Job const& margins, Placement placement,
                      ResidentCall const& call) {
   NvtxRange const nvtx{"predict device rows"};

@@ -51,6 +51,8 @@ class BoosterBase : public xgboost::gbm::GBTree {
 
   /// Gives the margins of rows in host memory. Only for a booster that runs on Shardwood.
   void PredictTable(Table const& rows, Layer begin, Layer end, std::vector<float>* out) const;
+  /// The same for rows on a GPU, where the result goes too.
+  void PredictOnGpu(predict::ResidentCall call, Layer begin, Layer end) const;
 
  protected:
   /// Reads our parameters, and calls `configure_gbtree` with the rest, as XGBoost knows them.

@@ -1,5 +1,6 @@
 // The booster's predictions: turns XGBoost's rounds, matrices and vectors into those of `api/`.
 #include <algorithm>
+#include <utility>
 
 #include "runtime/error.h"
 #include "xgboost/common/booster_base.h"
@@ -24,11 +25,9 @@ void BoosterBase::PredictMargins(DMatrix* matrix, Floats* out, bool training, La
 
 void BoosterBase::PredictInPlace(DMatrix const& proxy, float missing, Floats* out, Layer begin,
                                  Layer end) const {
-  auto const trees = TreesOf(begin, end);
-  auto const& predictor = booster_->GetPredictor();
   if (auto const* const arrays = dynamic_cast<GpuArrays const*>(&proxy)) {
-    predictor.PredictOnGpu(TreeModelView{model_}, trees, arrays->RecodedFor(model_));
-  } else if (!PredictHostArray(predictor, model_, trees, proxy, missing, &out->HostVector())) {
+    PredictOnGpu(arrays->RecodedFor(model_), begin, end);
+  } else if (!PredictHostArray(booster_->GetPredictor(), model_, TreesOf(begin, end), proxy, missing, &out->HostVector())) {
     Fail("Shardwood cannot read this kind of input in place. Put it in a DMatrix.");
   }
 }
@@ -38,6 +37,10 @@ void BoosterBase::PredictTable(Table const& rows, Layer begin, Layer end,
   auto const feed = [&](predict::HostRowPipeline const& pipeline) { pipeline.Run(rows); };
   booster_->GetPredictor().PredictInPlace(TreeModelView{model_}, TreesOf(begin, end), {rows.n_rows},
                                           rows.Columns(), feed, out);
+}
+
+void BoosterBase::PredictOnGpu(predict::ResidentCall call, Layer begin, Layer end) const {
+  booster_->GetPredictor().PredictOnGpu(TreeModelView{model_}, TreesOf(begin, end), std::move(call));
 }
 
 int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer end,

@@ -4,7 +4,6 @@
 #include <xgboost/learner.h>
 
 #include <memory>
-#include <vector>
 
 #include "runtime/error.h"
 #include "shardwood/predict.h"
@@ -26,8 +25,7 @@ using xgboost::Json;
 std::int64_t Integer(Json const& value) { return get<xgboost::Integer const>(value); }
 
 void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
-  auto const state = ActiveState(learner.Ctx());
-  if (!state) {
+  if (!ActiveState(learner.Ctx())) {
     Fail("ShardwoodPredictFromCudaArray needs a booster with tree_method=shard_hist.");
   }
   auto const type = Integer(Required(request, "type"));
@@ -48,11 +46,7 @@ void PredictFromCudaArray(xgboost::Learner& learner, Json const& request) {
   auto const out = ParseTable(Required(request, "out"), "The result");
   call.out = WritableCells(out, call.rows.n_rows, PredictionWidth(call.link, learner.Groups()));
   call.owner = &Device::Gpu(static_cast<int>(Integer(Required(request, "device"))));
-  std::vector<Table const*> tables{&call.rows};
-  if (call.base_margins) tables.push_back(&*call.base_margins);
-  tables.push_back(&out);
-  // The booster's predictor reads and writes them on this same stream.
-  WaitForTables(state->Context().On(*call.owner), tables);
+  if (!out.blocks.empty()) call.out_cuda_stream = out.blocks.front().cuda_stream;
 
   // Going through the learner lets XGBoost check the call and pick the trees, as for any other.
   arrays->Info().num_row_ = call.rows.n_rows;

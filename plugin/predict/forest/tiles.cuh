@@ -1,0 +1,114 @@
+// What the GPU kernels with one thread for each row share: how rows and trees reach shared memory.
+//
+// Each warp keeps its 32 rows in a tile, stored as [column][lane]. Each lane then reads only its
+// own bank, so there is no bank conflict whichever features the walks ask for.
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "data/raw.h"
+#include "predict/forest/forest.h"
+#include "runtime/gpu.cuh"
+
+namespace shardwood::predict::gpu {
+
+/// The row of this thread. In the last block it may lie beyond the end.
+__device__ inline std::size_t RowOfThread() {
+  return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+/// This thread's first cell among `tiles`, in which a row has `row_words` cells.
+template <typename Word>
+__device__ Word* CellsOfThread(Word* tiles, std::uint32_t row_words) {
+  return tiles + threadIdx.x / kWarpSize * kWarpSize * row_words + threadIdx.x % kWarpSize;
+}
+
+/// The whole warp fills the first `n_columns` of its tile with the bits of floats. Column i gets the feature
+/// `feature_of(i)`. A thread without a row gets the last one.
+template <typename FeatureOf, typename Word>
+__device__ void LoadTile(RawView const& rows, std::uint32_t n_columns, FeatureOf const& feature_of,
+                         Word* cells) {
+  auto const lane = threadIdx.x % kWarpSize;
+  auto* const tile = cells - lane;
+  auto const first_row = RowOfThread() - lane;
+  // The lanes read along one row at a time, which takes far fewer memory transactions than a row
+  // for each lane. To avoid bank conflicts they write column i rotated by i places.
+  for (auto column = lane; column < n_columns; column += kWarpSize) {
+    auto const feature = feature_of(column);
+#pragma unroll 8
+    for (std::uint32_t i = 0; i < kWarpSize; ++i) {
+      auto const row = first_row + i < rows.n_rows ? first_row + i : rows.n_rows - 1;
+      tile[column * kWarpSize + (i + column) % kWarpSize] = std::bit_cast<Word>(rows.At(row, feature));
+    }
+  }
+  __syncwarp();
+  for (std::uint32_t column = 0; column < n_columns; ++column) {
+    auto const value = tile[column * kWarpSize + (lane + column) % kWarpSize];
+    __syncwarp();
+    cells[column * kWarpSize] = value;
+  }
+}
+
+/// The whole block starts an asynchronous copy to shared memory, which `__pipeline_commit` must
+/// follow. Both addresses and the size are multiples of 16 bytes.
+template <typename T>
+__device__ void StartCopy(T* to, T const* from, std::uint32_t count) {
+  constexpr std::uint32_t kBytes = 16;
+  constexpr std::uint32_t kItems = kBytes / sizeof(T);
+  for (auto i = kItems * threadIdx.x; i < count; i += kItems * blockDim.x) {
+    __pipeline_memcpy_async(to + i, from + i, kBytes);
+  }
+}
+
+/// A tile that holds a row's values and then its margins, as floats.
+class RowAndMargins {
+ public:
+  /// The whole warp loads its tile.
+  __device__ RowAndMargins(float* tiles, ForestView const& forest, RawView const& rows,
+                           float* all_margins)
+      : values{CellsOfThread(tiles, forest.n_features + forest.n_outputs)},
+        margins{values + forest.n_features * kWarpSize},
+        home_{all_margins + RowOfThread() * forest.n_outputs},
+        n_outputs_{RowOfThread() < rows.n_rows ? forest.n_outputs : 0} {
+    LoadTile(rows, forest.n_features, [](std::uint32_t column) { return column; }, values);
+    for (std::uint32_t k = 0; k < n_outputs_; ++k) margins[k * kWarpSize] = home_[k];
+  }
+
+  static std::size_t RowBytes(ForestView const& forest) {
+ return (std::size_t{forest.n_features} + forest.n_outputs) * sizeof(float); }
+
+  [[nodiscard]] __device__ bool HasRow() const { return n_outputs_ > 0; }
+  __device__ void StoreMargins() const {
+    for (std::uint32_t k = 0; k < n_outputs_; ++k) home_[k] = margins[k * kWarpSize];
+  }
+
+  float* const values;
+  float* const margins;
+
+ private:
+  float* home_;
+  std::uint32_t n_outputs_;  ///< 0 for a thread without a row.
+};
+
+/// The largest block, from `most` threads down to 128, that needs at most `budget` bytes of shared
+/// memory and leaves no multiprocessor without a block. It has 0 threads if none fits.
+inline LaunchShape ShapeForRows(GpuProperties const& gpu, std::size_t n_rows, std::size_t most,
+                                std::size_t fixed_bytes, std::size_t row_bytes,
+                                std::size_t budget) {
+  constexpr std::size_t kMinThreads = 128;
+  auto const bytes = [&](std::size_t threads) { return fixed_bytes + threads * row_bytes; };
+  auto threads = most;
+  while (threads > kMinThreads &&
+         (bytes(threads) > budget || threads * gpu.multiprocessors > n_rows)) {
+    threads /= 2;
+  }
+  if (bytes(threads) > budget) return {{}, 0};
+  return {static_cast<unsigned>(DivRoundUp(n_rows, threads)), static_cast<int>(threads),
+          static_cast<int>(bytes(threads))};
+}
+
+}  // namespace shardwood::predict::gpu
