@@ -135,7 +135,11 @@ struct PaddedView {
     // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
     auto sign = split - (bin << 16);
     if constexpr (kSets) sign |= sets[(tree + (2U << depth))[node] + bin / 32] << bin % 32;
+#ifdef __CUDA_ARCH__
+    return __funnelshift_l(sign, node, 1);  // The same in one instruction.
+#else
     return 2 * node + (sign >> 31);
+#endif
   }
 
   /// The leaves that one row reaches in the trees at `bundle`.

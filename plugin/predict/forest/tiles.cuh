@@ -37,14 +37,18 @@ __device__ void LoadTile(RawView const& rows, std::uint32_t n_columns, FeatureOf
   auto const first_row = RowOfThread() - lane;
   // The lanes read along one row at a time, which takes far fewer memory transactions than a row
   // for each lane. To avoid bank conflicts they write column i rotated by i places.
-  for (auto column = lane; column < n_columns; column += kWarpSize) {
-    auto const feature = feature_of(column);
+  auto const load = [&](RawView const& from) {
+    for (auto column = lane; column < n_columns; column += kWarpSize) {
+      auto const feature = feature_of(column);
 #pragma unroll 8
-    for (std::uint32_t i = 0; i < kWarpSize; ++i) {
-      auto const row = first_row + i < rows.n_rows ? first_row + i : rows.n_rows - 1;
-      tile[column * kWarpSize + (i + column) % kWarpSize] = std::bit_cast<Word>(rows.At(row, feature));
+      for (std::uint32_t i = 0; i < kWarpSize; ++i) {
+        auto const row = first_row + i < from.n_rows ? first_row + i : from.n_rows - 1;
+        tile[column * kWarpSize + (i + column) % kWarpSize] = std::bit_cast<Word>(from.At(row, feature));
+      }
     }
-  }
+  };
+  // The loop for dense rows is compiled apart. It then has no branches, and its loads overlap.
+  rows.offsets == nullptr ? load({rows.n_rows, rows.n_columns, rows.dense}) : load(rows);
   __syncwarp();
   for (std::uint32_t column = 0; column < n_columns; ++column) {
     auto const value = tile[column * kWarpSize + (lane + column) % kWarpSize];
