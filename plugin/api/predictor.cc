@@ -116,7 +116,8 @@ void Predictor::PredictOnGpu(ModelView const& model, TreeSelection trees,
   auto const call_scope = state_->BeginCall();
   auto const context = contexts_.Borrow(state_->Context());
   predict::WaitForArrays(context->On(*call.owner), call);
-  predict::PredictResident(*context, forest->Margins(range, call.rows.n_rows), state_->Where(), call);
+  predict::PredictResident(*context, forest->Margins(range, call.rows.n_rows), state_->Where(),
+                           call);
 }
 
 void Predictor::PredictLeaves(ModelView const& model, int n_trees, RowSource const& rows,
@@ -173,10 +174,11 @@ std::shared_ptr<predict::Model const> Predictor::Read(ModelView const& model) co
   return copy_ = forest;
 }
 
-predict::HostRowPipeline Predictor::Open(ExecutionContext& context, predict::Job const& job, std::size_t n_rows,
-                                         std::size_t n_columns, std::span<float> out) const {
-  return {job, predict::PlaceHostRows(context, state_->Where(), job, n_rows, n_columns),
-          n_columns, out.data()};
+predict::HostRowPipeline Predictor::Open(ExecutionContext& context, predict::Job const& job,
+                                         std::size_t n_rows, std::size_t n_columns,
+                                         std::span<float> out) const {
+  return {job, predict::PlaceHostRows(context, state_->Where(), job, n_rows, n_columns), n_columns,
+          out.data()};
 }
 
 void Predictor::Run(predict::Job const& job, RowSource const& rows, std::span<float> out) const {
@@ -198,9 +200,10 @@ void Predictor::RunOnKept(predict::Job const& job, RawMatrix const& values,
     return values.On(0);
   }();
   auto const context = contexts_.Borrow(state_->Context());
-  Open(*context, job, rows.n_rows, rows.n_columns, out).Run([&](auto begin, auto end, float* cells) {
-    std::copy(rows.dense + begin * rows.n_columns, rows.dense + end * rows.n_columns, cells);
-  });
+  Open(*context, job, rows.n_rows, rows.n_columns, out)
+      .Run([&](auto begin, auto end, float* cells) {
+        std::copy(rows.dense + begin * rows.n_columns, rows.dense + end * rows.n_columns, cells);
+      });
 }
 
 }  // namespace shardwood::api

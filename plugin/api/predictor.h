@@ -57,8 +57,9 @@ class Predictor {
 
  private:
   [[nodiscard]] std::shared_ptr<predict::Model const> Read(ModelView const& model) const;
-  [[nodiscard]] predict::HostRowPipeline Open(ExecutionContext& context, predict::Job const& job, std::size_t n_rows,
-                                              std::size_t n_columns, std::span<float> out) const;
+  [[nodiscard]] predict::HostRowPipeline Open(ExecutionContext& context, predict::Job const& job,
+                                              std::size_t n_rows, std::size_t n_columns,
+                                              std::span<float> out) const;
   void Run(predict::Job const& job, RowSource const& rows, std::span<float> out) const;
   void RunOnKept(predict::Job const& job, RawMatrix const& values, std::span<float> out) const;
 

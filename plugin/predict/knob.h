@@ -5,4 +5,4 @@ inline int Knob(char const* name, int otherwise) {
   auto const* text = std::getenv(name);
   return text != nullptr ? std::atoi(text) : otherwise;
 }
-}
+}  // namespace shardwood::predict

@@ -34,12 +34,17 @@ std::shared_ptr<ReadyTrees const> Model::Ready(Stream& stream, TreeRange const& 
   auto& ready = ready_[&stream.GetDevice()];
   // Bits are compared, because a score of -0 gives other bits than one of +0.
   auto const bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
-  if (ready && ready->range == range && std::ranges::equal(ready->base_scores, base_scores, {}, bits, bits)) {
+  if (ready && ready->range == range &&
+      std::ranges::equal(ready->base_scores, base_scores, {}, bits, bits)) {
     return ready;
   }
-  auto made = std::make_shared<ReadyTrees>(ReadyTrees{range, base_scores, {stream, std::span{range.weights}}, {stream, std::span{base_scores}}});
-  made->view = {On(stream), range.begin, range.end, made->weights_on_device.Data(), IsNumeric(forest_, range)};
-  made->has_vector_leaves = std::ranges::count(std::span{forest_.trees}.subspan(range.begin, range.Size()), Tree::kAllOutputs, &Tree::output) > 0;
+  auto made = std::make_shared<ReadyTrees>(ReadyTrees{
+      range, base_scores, {stream, std::span{range.weights}}, {stream, std::span{base_scores}}});
+  made->view = {On(stream), range.begin, range.end, made->weights_on_device.Data(),
+                IsNumeric(forest_, range)};
+  made->has_vector_leaves =
+      std::ranges::count(std::span{forest_.trees}.subspan(range.begin, range.Size()),
+                         Tree::kAllOutputs, &Tree::output) > 0;
   stream.Synchronize();
   return ready = std::move(made);
 }
@@ -91,7 +96,7 @@ Job Model::LinkedJob(TreeRange const& range, std::size_t width, LinkedWork work)
 
 Job Model::Margins(TreeRange const& range, std::size_t n_rows) const {
   auto const add = [formats = FormatsFor(range, n_rows)](Stream& stream, LinkedView const& trees,
-                                                    RawView const& rows, float* out) {
+                                                         RawView const& rows, float* out) {
     auto const& [padded, compact] = formats;
     if (padded && AddPadded(stream, padded->On(stream), rows, out)) return;
     if (compact && AddCompact(stream, trees, compact->On(stream), rows, out)) return;

@@ -51,10 +51,10 @@ class Model {
   /// The forest as work on `stream` can read it. Uploads what is missing. `stream` must be current.
   [[nodiscard]] ForestView On(Stream& stream) const;
 
-  /// The trees of `range` on the device of `stream`, which must be current. Only a call that differs
-  /// from the one before uploads anything, and then waits for that.
-  [[nodiscard]] std::shared_ptr<ReadyTrees const> Ready(Stream& stream, TreeRange const& range,
-                                                        std::vector<float> const& base_scores) const;
+  /// The trees of `range` on the device of `stream`, which must be current. Only a call that
+  /// differs from the one before uploads anything, and then waits for that.
+  [[nodiscard]] std::shared_ptr<ReadyTrees const> Ready(
+      Stream& stream, TreeRange const& range, std::vector<float> const& base_scores) const;
 
   /// Adds the trees, in order, to margins that are [row][output]. `n_rows` is the number of rows to
   /// come. It only serves to decide whether making another format pays off.

@@ -130,6 +130,21 @@ def test_the_short_way_for_numpy_gives_what_the_long_one_does(backend, kind, opt
         np.testing.assert_array_equal(result, expected[: len(rows)], strict=True)
 
 
+def test_the_short_way_leaves_odd_calls_to_xgboost():
+    stock, X = case("regression")
+    booster = sharded(stock)
+    with pytest.warns(FutureWarning, match="iteration_range"):
+        actual = by_plugin(booster.inplace_predict, X, (1, 3))
+    assert_same(actual, stock.inplace_predict(X, iteration_range=(1, 3)))
+    assert_same(booster.inplace_predict(data=X), stock.inplace_predict(X))
+    shifted = np.frombuffer(bytes(1) + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+    assert_same(by_plugin(booster.inplace_predict, shifted), stock.inplace_predict(X))
+    with pytest.raises(ValueError, match="expected: 5, got 4"):
+        booster.inplace_predict(X[:, :4].copy())
+    with pytest.raises(xgb.core.XGBoostError, match="the data has 4, and the model 5"):
+        booster.inplace_predict(X[:, :4].copy(), validate_features=False)
+
+
 def test_every_kind_of_dmatrix_is_predicted(backend, tmp_path):
     stock, X = case("regression")
     for matrix in (

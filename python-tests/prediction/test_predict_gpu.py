@@ -10,7 +10,7 @@ import xgboost as xgb
 
 from cudf_stand_in import DataFrame
 from predict_support import KINDS, ROWS, assert_same, by_plugin, case, sharded
-from support import counting, on
+from support import counting, on, set_switch, switches
 
 pytestmark = pytest.mark.gpu
 cp = pytest.importorskip("cupy")
@@ -63,6 +63,49 @@ def test_many_rows(kind):
     assert_same(actual, np.concatenate([stock.inplace_predict(X)] * 81))
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "categories"])
+def test_a_few_plain_rows_take_one_launch(kind):
+    stock, X = case(kind)
+    reference, booster = sharded(stock), sharded(stock, "gpu")
+    X = np.where(X > 1, 1, X)
+    for options in ({}, {"predict_type": "margin", "iteration_range": (2, 9), "missing": 1.0}):
+        for rows in (X[:1], X[:1000].astype(np.float64)):
+            data = cp.asarray(rows)
+            actual = from_gpu(booster, data, backend="gpu", **options)
+            assert_same(actual, reference.inplace_predict(rows, **options))
+            with switches(fail_after=100):  # Each allocation, copy and launch counts it down.
+                booster.inplace_predict(data, **options)
+                assert set_switch("fail_after", 0) == 99
+
+
+def test_a_few_rows_follow_a_model_that_changes():
+    _, X = case("regression")
+    dtrain, data = xgb.DMatrix(X, np.nan_to_num(X[:, 0])), cp.asarray(X[:5])
+    booster = xgb.train(on("gpu"), dtrain, 1)
+    for index in range(1, 6):
+        booster.update(dtrain, index)
+        assert_same(from_gpu(booster, data), booster.inplace_predict(X[:5]))
+    booster.load_model(case("binary")[0].save_raw())
+    assert_same(from_gpu(booster, data), booster.inplace_predict(X[:5]))
+
+
+def test_plain_rows_are_refused_as_any_others():
+    stock, X = case("regression")
+    booster = sharded(stock, "gpu")
+    for columns, options, error, words in (
+        (4, {}, ValueError, "expected: 5, got 4"),
+        (4, {"validate_features": False}, xgb.core.XGBoostError, "the data has 4, and the model 5"),
+        (5, {"iteration_range": (0, 35)}, xgb.core.XGBoostError, "the model has 34 rounds"),
+        (5, {"iteration_range": (-1, 3)}, xgb.core.XGBoostError, "the model has 34 rounds"),
+    ):
+        for order in "CF":
+            with pytest.raises(error, match=words):
+                booster.inplace_predict(cp.asarray(X[:9, :columns], order=order), **options)
+    shifted = cp.ndarray((2, 5), cp.float32, cp.zeros(11, cp.float32).data + 2)
+    with pytest.raises(xgb.core.XGBoostError, match="not aligned"):
+        booster.inplace_predict(shifted)
+
+
 def test_base_margin_may_lie_on_either_side():
     stock, X = case("softmax")
     booster, data = sharded(stock, "gpu", 2), cp.asarray(X)
@@ -93,9 +136,10 @@ def test_a_sliced_frame_has_its_own_nulls():
     assert_same(actual, stock.inplace_predict(X[3:]))
 
 
-def test_cupys_stream_is_awaited():
+@pytest.mark.parametrize("order", ["C", "F"])  # The short way, and the general one.
+def test_cupys_stream_is_awaited(order):
     stock, X = case("regression")
-    booster, source = sharded(stock, "gpu"), cp.asarray(X)
+    booster, source = sharded(stock, "gpu"), cp.asarray(X, order=order)
     booster.inplace_predict(source)  # The first call's set-up would outlast the delay.
     delay = cp.RawKernel(
         'extern "C" __global__ void delay() {'
@@ -145,6 +189,27 @@ def test_threads_share_a_booster():
         results = list(pool.map(lambda i: booster.inplace_predict(data[i:]).get(), range(16)))
     for i, result in enumerate(results):
         assert_same(result, stock.inplace_predict(X[i:]))
+
+
+@pytest.mark.parametrize("kind", ["regression", "deep"])
+def test_threads_with_their_own_streams_mix_all_kinds_of_call(kind):
+    stock, X = case(kind)
+    booster, X = sharded(stock, "gpu"), np.tile(X, (8, 1))
+    booster.num_boosted_rounds()
+
+    def arguments(i):
+        return X[: (9, len(X))[i % 2]], (0, 30 + i % 5)
+
+    def predict(i):
+        rows, rounds = arguments(i)
+        with cp.cuda.Stream(non_blocking=True):
+            data = cp.asarray(rows) if i % 3 else rows
+            return cp.asnumpy(booster.inplace_predict(data, iteration_range=rounds))
+
+    with ThreadPoolExecutor(4) as pool:
+        for i, result in enumerate(list(pool.map(predict, range(60)))):
+            rows, rounds = arguments(i)
+            assert_same(result, stock.inplace_predict(rows, iteration_range=rounds))
 
 
 def test_zero_rows_and_bad_input():

@@ -48,9 +48,14 @@ TEST(CompactOrder, TheChildrenOfTheLargerCoverComeFirst) {
   auto& cpu = Context().On(Device::Cpu());
   for (float const right_cover : {9.0F, 1.0F, kMissing}) {
     predict::Forest forest{1, 1};
-    forest.Append(std::vector<SourceNode>{{1, 2}, {.left = 3, .right = 4, .cover = 1},
+    forest.Append(std::vector<SourceNode>{{1, 2},
+                                          {.left = 3, .right = 4, .cover = 1},
                                           {.left = 5, .right = 6, .cover = right_cover},
-                                          leaf(0), leaf(1), leaf(2), leaf(3)}, 0);
+                                          leaf(0),
+                                          leaf(1),
+                                          leaf(2),
+                                          leaf(3)},
+                  0);
     CompactForest compact;
     compact.Extend(forest);
     EXPECT_EQ(compact.On(cpu).nodes[4].value, right_cover > 1 ? 3 : 1);

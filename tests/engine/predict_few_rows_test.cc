@@ -41,7 +41,8 @@ class FewRows : public OnEachPlacement {
 
   static void ExpectPlainMargins(RandomForest& forest, std::size_t n_rows, float start = kStart) {
     auto const rows = forest.Rows(n_rows);
-    auto const expected = forest.Margins(rows, std::vector(n_rows * forest.recipe.n_outputs, start));
+    auto const expected =
+        forest.Margins(rows, std::vector(n_rows * forest.recipe.n_outputs, start));
     EXPECT_TRUE(SameBits(Predict<float>(forest, rows, Link::kIdentity, start), expected));
     EXPECT_TRUE(SameBits(Predict<double>(forest, rows, Link::kIdentity, start), expected));
   }
@@ -113,11 +114,10 @@ TEST_P(FewRows, ASecondCallOnlyLaunchesAndOtherCallsAreLeftAlone) {
   auto const cells = Buffer<float>::Zeros(Owner(), 12);
   Buffer<float> const out{Owner(), 2};
   Owner().Synchronize();
-  predict::ResidentCall const plain{
-      .owner = &Owner().GetDevice(),
-      .rows = Table{"The data", {DenseBlock(cells.Address(), 2, 6)}},
-      .base_scores = {0},
-      .out = out.Address()};
+  predict::ResidentCall const plain{.owner = &Owner().GetDevice(),
+                                    .rows = Table{"The data", {DenseBlock(cells.Address(), 2, 6)}},
+                                    .base_scores = {0},
+                                    .out = out.Address()};
   auto const takes = [&](predict::ResidentCall const& call, Placement const& placement) {
     return PredictFewRows(Context(), forest.model, forest.range, placement, call);
   };

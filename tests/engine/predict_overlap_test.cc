@@ -63,7 +63,9 @@ TEST_P(Overlap, EveryDeviceHasAChunkBeforeAnyResultIsCollected) {
     };
   };
   predict::HostRowPipeline{job, layout, kColumns, out.data()}.Run(
-      [](std::size_t begin, std::size_t end, float* to) { std::fill_n(to, (end - begin) * kColumns, 1); });
+      [](std::size_t begin, std::size_t end, float* to) {
+        std::fill_n(to, (end - begin) * kColumns, 1);
+      });
   EXPECT_NE(out.front(), 0);
   EXPECT_EQ(busy.size(), layout->Devices().Size());
 }

@@ -53,7 +53,7 @@ void Compact(Forest const& forest, std::uint32_t tree, CompactNode* out) {
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     auto const& node = nodes[i];
     if (node.IsLeaf()) {
-      out[indices[i]] = {node.value, CompactNode::kNoChild << CompactNode::kLeftShift};
+      out[indices[i]] = {node.value, CompactNode::kLeafFields};
       continue;
     }
     auto const left = indices[node.left - forest.trees[tree].root];

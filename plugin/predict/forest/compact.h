@@ -29,6 +29,7 @@ struct alignas(8) CompactNode {
   /// A leaf has this in place of a child. It is above every index, so one comparison tells whether
   /// a node has children among a tree's first nodes.
   static constexpr std::uint32_t kNoChild = UINT32_MAX >> kLeftShift;
+  static constexpr std::uint32_t kLeafFields = kNoChild << kLeftShift;
 
   /// As `Node::value`. A categorical split stores here, as the bits of an integer, the offset of
   /// its set.
@@ -42,14 +43,18 @@ struct alignas(8) CompactNode {
   [[nodiscard]] SHARDWOOD_HD bool HasChildrenBelow(std::uint32_t end) const {
     return fields < end << kLeftShift;
   }
-  [[nodiscard]] SHARDWOOD_HD bool IsSplit() const { return HasChildrenBelow(kNoChild); }
+  [[nodiscard]] SHARDWOOD_HD bool IsSplit() const { return fields < kLeafFields; }
+
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t Feature() const {
+    return fields >> Node::kFlagBits & ((1 << kFeatureBits) - 1);
+  }
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t Left() const { return fields >> kLeftShift; }
 
   /// The index of the child that `row` goes to. For a leaf it means nothing.
   template <Splits kSplits, typename Row>
   [[nodiscard]] SHARDWOOD_HD std::uint32_t Child(ForestView const& forest, Row const& row) const {
     constexpr std::uint32_t kFlagMask = (1 << Node::kFlagBits) - 1;
-    Node const split{value, fields >> Node::kFlagBits & ((1 << kFeatureBits) - 1),
-                     fields >> kLeftShift,
+    Node const split{value, Feature(), Left(),
                      (fields & kFlagMask) | std::bit_cast<std::uint32_t>(value) << Node::kFlagBits};
     return split.left + GoesRight<kSplits>(forest, split, row(split.feature));
   }

@@ -29,7 +29,8 @@ __device__ void Descend(ForestView const& forest, DenseRow<kWarpSize> row,
   };
   while (any_goes_on()) {
     std::uint32_t children[kWalks];
-    for (int walk = 0; walk < kWalks; ++walk) children[walk] = nodes[walk].template Child<kSplits>(forest, row);
+    for (int walk = 0; walk < kWalks; ++walk)
+      children[walk] = nodes[walk].template Child<kSplits>(forest, row);
     for (int walk = 0; walk < kWalks; ++walk) {
       if (nodes[walk].HasChildrenBelow(end)) nodes[walk] = trees[walk][children[walk]];
     }
@@ -100,7 +101,8 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     if (kSplits == Splits::kAny || has_missing) {
       AddTrees<kWalks, kSplits, kStaged>(trees, compact, first, last, staged, stage.nodes, tile);
     } else {
-      AddTrees<kWalks, Splits::kNumericAndPresent, kStaged>(trees, compact, first, last, staged, stage.nodes, tile);
+      AddTrees<kWalks, Splits::kNumericAndPresent, kStaged>(trees, compact, first, last, staged,
+                                                            stage.nodes, tile);
     }
   }
   tile.StoreMargins();
@@ -125,7 +127,8 @@ bool AddCompact(Stream& stream, LinkedView const& trees, CompactView const& comp
   auto const row_bytes = RowAndMargins::RowBytes(trees.forest);
   auto const walks = Knob("SW_WALKS", 2);
   Stage const stage{static_cast<std::uint32_t>(Knob("SW_TREES", walks)),
-                    std::min<std::uint32_t>(compact.largest, Knob("SW_HOT", 2048)), Knob("SW_NAN", 0) != 0};
+                    std::min<std::uint32_t>(compact.largest, Knob("SW_HOT", 2048)),
+                    Knob("SW_NAN", 0) != 0};
   auto const shape = ShapeForRows(gpu, rows.n_rows, Knob("SW_THREADS", kMaxThreads),
                                   2 * stage.trees * stage.nodes * sizeof(CompactNode), row_bytes,
                                   gpu.shared_bytes_per_block);

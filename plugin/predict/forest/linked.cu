@@ -48,7 +48,8 @@ bool HasNoMissingValues(RawView const& rows, std::size_t n_trees) {
 void AddToDenseRowsOnCpu(LinkedView const& trees, RawView const& rows, float* margins) {
   ParallelRanges(rows.n_rows, 2048, [&](std::size_t begin, std::size_t end) {
     RawView const block{end - begin, rows.n_columns, rows.dense + begin * rows.n_columns};
-    auto* const add = DispatchSplits(trees, block, [](auto splits) { return &AddToBlock<decltype(splits)::value>; });
+    auto* const add = DispatchSplits(
+        trees, block, [](auto splits) { return &AddToBlock<decltype(splits)::value>; });
     add(trees, block, margins + begin * trees.forest.n_outputs);
   });
 }
@@ -77,7 +78,9 @@ struct AddStoredLeaves {
 
   SHARDWOOD_HD void operator()(std::size_t i) const {
     auto const n_outputs = trees.forest.n_outputs;
-    margins[i] = trees.SumLeaves(trees.begin, trees.end, leaves + i / n_outputs * (trees.end - trees.begin), i % n_outputs, margins[i]);
+    margins[i] =
+        trees.SumLeaves(trees.begin, trees.end, leaves + i / n_outputs * (trees.end - trees.begin),
+                        i % n_outputs, margins[i]);
   }
 };
 
@@ -85,7 +88,8 @@ struct AddStoredLeaves {
 
 Splits SplitsOf(LinkedView const& trees, RawView const& rows) {
   if (!trees.numeric) return Splits::kAny;
-  return HasNoMissingValues(rows, trees.end - trees.begin) ? Splits::kNumericAndPresent : Splits::kNumeric;
+  return HasNoMissingValues(rows, trees.end - trees.begin) ? Splits::kNumericAndPresent
+                                                           : Splits::kNumeric;
 }
 
 void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins) {

@@ -62,7 +62,8 @@ struct LinkedView {
                         float* margins) const {
     for (; first + kWalks <= last; first += kWalks) {
       auto const leaves = FindLeafValues<kWalks, kSplits>(forest, first, row);
-      for (int walk = 0; walk < kWalks; ++walk) AddLeaf<kStride>(first + walk, leaves[walk], margins);
+      for (int walk = 0; walk < kWalks; ++walk)
+        AddLeaf<kStride>(first + walk, leaves[walk], margins);
     }
     if constexpr (kWalks > 1) Add<kWalks / 2, kSplits, kStride>(first, last, row, margins);
   }

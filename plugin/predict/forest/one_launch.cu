@@ -33,8 +33,9 @@ BlockShape ShapeOf(OneLaunch const& call, std::uint32_t n_blocks) {
   auto const& forest = call.trees.forest;
   auto const value_stride = forest.n_features | 1;
   auto const fixed = value_stride + forest.n_outputs;
-  auto const rows = std::min({static_cast<std::uint32_t>(Knob("SW_ROWS", DivRoundUp(call.n_rows, n_blocks))), kMaxBlockRows,
-                              kSharedFloats / (fixed + kMinPassTrees + 1)});
+  auto const rows =
+      std::min({static_cast<std::uint32_t>(Knob("SW_ROWS", DivRoundUp(call.n_rows, n_blocks))),
+                kMaxBlockRows, kSharedFloats / (fixed + kMinPassTrees + 1)});
   auto const pass_trees =
       std::min(call.trees.end - call.trees.begin, kSharedFloats / rows - fixed - 1);
   return {rows, pass_trees, value_stride, pass_trees | 1, rows * (fixed + (pass_trees | 1))};
@@ -139,9 +140,9 @@ void Dispatch(LinkedView const& trees, Work const& work) {
                   : work(walks, SplitsConstant<Splits::kAny>{});
   };
   auto const walks = Knob("SW_FEW_WALKS", 4);
-  trees.end - trees.begin >= 4 && walks == 4 ? with(std::integral_constant<int, 4>{})
+  trees.end - trees.begin >= 4 && walks == 4   ? with(std::integral_constant<int, 4>{})
   : trees.end - trees.begin >= 4 && walks == 2 ? with(std::integral_constant<int, 2>{})
-                               : with(std::integral_constant<int, 1>{});
+                                               : with(std::integral_constant<int, 1>{});
 }
 
 #if SHARDWOOD_CUDA
@@ -161,7 +162,8 @@ void RunOnGpu(Stream& stream, std::int64_t cuda_stream, OneLaunch const& call) {
     auto const n_groups = shape.rows * DivRoundUp(shape.pass_trees, walks());
     cudaLaunchConfig_t const config{
         .gridDim = dim3(DivRoundUp(call.n_rows, shape.rows)),
-        .blockDim = dim3(std::clamp<std::uint32_t>(RoundUp(n_groups, kWarpSize), 128, Knob("SW_FEW_THREADS", kMaxThreads))),
+        .blockDim = dim3(std::clamp<std::uint32_t>(RoundUp(n_groups, kWarpSize), 128,
+                                                   Knob("SW_FEW_THREADS", kMaxThreads))),
         .dynamicSmemBytes = shape.n_floats * sizeof(float),
         .stream = users};
     auto* const kernel = OneLaunchKernel<decltype(walks)::value, decltype(splits)::value>;

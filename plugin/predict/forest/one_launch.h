@@ -25,7 +25,7 @@ struct OneLaunch {
   std::uint32_t n_rows;
   Link link;
   std::size_t width;  ///< `PredictionWidth`
-  float* out;  ///< [row][width]
+  float* out;         ///< [row][width]
 };
 
 /// Whether a job is small enough for this kernel to be the quickest, and a row fits in a block.

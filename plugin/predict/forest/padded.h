@@ -46,6 +46,17 @@ constexpr std::uint32_t kMissingCategoryBin = 0;
 constexpr std::uint32_t kOtherCategoryBin = 1;
 constexpr std::uint32_t kFirstCategoryBin = 32;
 
+/// `2 * bits + (a < b)`. Compilers need four instructions for it on x86, where two are enough.
+template <typename Bits>
+Bits AppendIsLess(Bits bits, std::uint16_t a, std::uint16_t b) {
+#ifdef __x86_64__
+  asm("cmpw %2, %1\n\tadc %0, %0" : "+r"(bits) : "rm"(a), "r"(b) : "cc");
+  return bits;
+#else
+  return 2 * bits + (a < b);
+#endif
+}
+
 /// A feature that the trees split on. One with both kinds of split counts as two.
 struct UsedFeature {
   std::uint32_t feature;
@@ -113,7 +124,8 @@ struct PaddedView {
     // comparison, and so ends in bin 0.
     for (auto size = used.n_thresholds; size > 1; size -= size / 2) {
       for (std::size_t i = 0; i < kCount; ++i) {
-        bins[i] += MaskOf(sorted[bins[i] + size / 2 - 1] <= values[i]) & size / 2;
+        auto const further = bins[i] + size / 2;
+        bins[i] = sorted[std::size_t{further} - 1] <= values[i] ? further : bins[i];
       }
     }
     for (std::size_t i = 0; i < kCount; ++i) {
@@ -124,10 +136,18 @@ struct PaddedView {
 
   /// The child of the split `node` of `tree` that a row goes to. `bins` points to the row's first
   /// word in its tile. `kSets` says whether the forest has `sets`.
-  template <bool kSets>
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t Child(std::uint32_t const* tree, std::uint32_t node,
-                                                 void const* bins) const {
+  template <bool kSets, typename Index>
+  [[nodiscard]] SHARDWOOD_HD Index Child(std::uint32_t const* tree, Index node,
+                                         void const* bins) const {
     using HalfWord [[gnu::may_alias]] = std::uint16_t;
+#ifndef __CUDA_ARCH__
+    if constexpr (!kSets) {
+      // A CPU loads the two halves of the split more quickly than it takes them apart.
+      auto const* const halves = reinterpret_cast<HalfWord const*>(tree);
+      auto const* const bin = static_cast<char const*>(bins) + halves[2 * node];
+      return AppendIsLess(node, (halves + 1)[2 * node], *reinterpret_cast<HalfWord const*>(bin));
+    }
+#endif
     auto const split = tree[node];
     std::uint32_t const bin =
         *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + (split & 0xFFFF));

@@ -70,7 +70,7 @@ template <bool kSets, bool kVectors>
 [[gnu::always_inline]] inline void FinishWalks(PaddedView const& trees, std::uint32_t const* tree,
                                                std::uint32_t n_levels, std::uint16_t const* bins,
                                                std::uint16_t const* nodes, float* margins) {
-  std::uint32_t at[kWalks];
+  std::size_t at[kWalks];
   for (std::size_t i = 0; i < kWalks; ++i) at[i] = nodes[i];
   for (; n_levels > 0; --n_levels) {
     for (std::size_t i = 0; i < kWalks; ++i) {
@@ -154,24 +154,25 @@ TileLoop* LoopFor([[maybe_unused]] int vector_bytes) {
 /// Returns the tiles of rows [begin, end). Rows beyond the end have valid bins of no meaning.
 /// They last until the thread's next call. Aligned memory that is freed each time fragments the
 /// heap.
-FeatureBins const* FindTiles(PaddedView const& trees, RawView const& rows, std::size_t begin,
+FeatureBins const* FindTiles(PaddedView const trees, RawView const rows, std::size_t begin,
                              std::size_t end) {
   thread_local std::vector<FeatureBins> storage;
-  storage.assign(DivRoundUp(end - begin, kTileRows) * trees.n_used, {});
+  storage.resize(DivRoundUp(end - begin, kTileRows) * trees.n_used);
   auto* const tiles = storage.data();
   for (std::uint32_t index = 0; index < trees.n_used; ++index) {
     auto const used = trees.features[index];
-    for (std::size_t first = 0; first < end - begin; first += kWalks) {
-      float values[kWalks];
-      for (std::size_t i = 0; i < kWalks; ++i) {
-        values[i] = rows.At(std::min(begin + first + i, end - 1), used.feature);
-      }
-      std::uint32_t words[kWalks];
-      trees.FindBins<kWalks>(used, values, words);
+    for (std::size_t first = 0; first < end - begin; first += kTileRows) {
+      auto const n_rows = std::min<std::size_t>(kTileRows, end - begin - first);
+      float values[kTileRows] = {};
+      for (std::size_t i = 0; i < n_rows; ++i) values[i] = rows.At(begin + first + i, used.feature);
+      std::uint32_t words[kTileRows] = {};
+      // Searching for a whole tile's bins would be most of the time for a single row.
+      n_rows <= kWalks ? trees.FindBins<kWalks>(used, values, words)
+                       : trees.FindBins<kTileRows>(used, values, words);
       auto& bins = tiles[first / kTileRows * trees.n_used + index];
-      for (std::size_t i = 0; i < kWalks; ++i) {
-        bins.low[first % kTileRows + i] = static_cast<std::uint16_t>(words[i]);
-        bins.high[first % kTileRows + i] = static_cast<std::uint16_t>(words[i] >> 16);
+      for (std::size_t i = 0; i < kTileRows; ++i) {
+        bins.low[i] = static_cast<std::uint16_t>(words[i]);
+        bins.high[i] = static_cast<std::uint16_t>(words[i] >> 16);
       }
     }
   }
@@ -205,9 +206,8 @@ void AddToBlock(PaddedView const trees, std::uint32_t first, std::uint32_t last,
 
 template <bool kSets, bool kVectors>
 void AddToRows(PaddedView const& trees, RawView const& rows, float* margins, int vector_bytes) {
-  // So many rows pass through one bundle before the next, which keeps both in the cache. Sets and
-  // vectors make a bundle much larger, so more rows must share the cost of fetching it.
-  constexpr std::size_t kBlockRows = (kSets || kVectors ? 32 : 4) * kTileRows;
+  // So many rows pass through one bundle before the next, and share the cost of fetching it.
+  constexpr std::size_t kBlockRows = 32 * kTileRows;
   auto const width = RowWidth<kVectors>(trees);
   ParallelRanges(rows.n_rows, kBlockRows, [&](std::size_t begin, std::size_t end) {
     auto const* const tiles = FindTiles(trees, rows, begin, end);

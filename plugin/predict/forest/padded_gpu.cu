@@ -33,8 +33,8 @@ __global__ void __launch_bounds__(kMaxThreads)
   auto const stage_words = stage_bundles * trees.BundleWords();
   auto const start_stage = [&](std::uint32_t first_bundle, std::uint32_t buffer) {
     StartCopy(shared + buffer * stage_words,
-               trees.words + std::size_t{first_bundle} * trees.BundleWords(),
-               min(stage_bundles, trees.n_bundles - first_bundle) * trees.BundleWords());
+              trees.words + std::size_t{first_bundle} * trees.BundleWords(),
+              min(stage_bundles, trees.n_bundles - first_bundle) * trees.BundleWords());
     __pipeline_commit();
   };
   start_stage(0, 0);
@@ -43,7 +43,8 @@ __global__ void __launch_bounds__(kMaxThreads)
   bool const has_row = row < rows.n_rows;  // A thread without a row still helps to copy.
   // The tile first gets the values, and then their bins in their place.
   auto* const bins = CellsOfThread(shared + 2 * stage_words, WordsPerRow(trees));
-  LoadTile(rows, trees.n_used, [&](std::uint32_t index) { return trees.features[index].feature; }, bins);
+  LoadTile(
+      rows, trees.n_used, [&](std::uint32_t index) { return trees.features[index].feature; }, bins);
   for (std::uint32_t index = 0; index < trees.n_used; ++index) {
     auto const value = std::bit_cast<float>(bins[index * kTileRows]);
     trees.FindBins<1>(trees.features[index], &value, bins + index * kTileRows);
@@ -103,14 +104,16 @@ bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, flo
   if (rows.n_rows < kMinRows) return false;
   auto const& gpu = PropertiesOf(stream);
   auto const stage_bundles = std::max(1U, kStageWords / trees.BundleWords());
-  auto const shape = ShapeForRows(gpu, rows.n_rows, Knob("SW_PAD_THREADS", 512), 2 * stage_bundles * trees.BundleWords() * sizeof(std::uint32_t), WordsPerRow(trees) * sizeof(std::uint32_t), gpu.shared_bytes_per_block);
+  auto const shape =
+      ShapeForRows(gpu, rows.n_rows, Knob("SW_PAD_THREADS", 512),
+                   2 * stage_bundles * trees.BundleWords() * sizeof(std::uint32_t),
+                   WordsPerRow(trees) * sizeof(std::uint32_t), gpu.shared_bytes_per_block);
   if (shape.threads == 0) return false;
   auto* const kernel = trees.Dispatch([&](auto sets, auto vectors) {
     if (!sets && !vectors && Knob("SW_DEPTH", 1)) return PlainKernelFor(trees.depth);
     return &AddPaddedKernel<decltype(sets)::value, decltype(vectors)::value>;
   });
-  Launch(stream, kernel,
-         shape,         trees, rows, stage_bundles, margins);
+  Launch(stream, kernel, shape, trees, rows, stage_bundles, margins);
   return true;
 }
 

@@ -27,8 +27,8 @@ __device__ Word* CellsOfThread(Word* tiles, std::uint32_t row_words) {
   return tiles + threadIdx.x / kWarpSize * kWarpSize * row_words + threadIdx.x % kWarpSize;
 }
 
-/// The whole warp fills the first `n_columns` of its tile with the bits of floats. Column i gets the feature
-/// `feature_of(i)`. A thread without a row gets the last one.
+/// The whole warp fills the first `n_columns` of its tile with the bits of floats. Column i gets
+/// the feature `feature_of(i)`. A thread without a row gets the last one.
 template <typename FeatureOf, typename Word>
 __device__ void LoadTile(RawView const& rows, std::uint32_t n_columns, FeatureOf const& feature_of,
                          Word* cells) {
@@ -43,7 +43,8 @@ __device__ void LoadTile(RawView const& rows, std::uint32_t n_columns, FeatureOf
 #pragma unroll 8
       for (std::uint32_t i = 0; i < kWarpSize; ++i) {
         auto const row = first_row + i < from.n_rows ? first_row + i : from.n_rows - 1;
-        tile[column * kWarpSize + (i + column) % kWarpSize] = std::bit_cast<Word>(from.At(row, feature));
+        tile[column * kWarpSize + (i + column) % kWarpSize] =
+            std::bit_cast<Word>(from.At(row, feature));
       }
     }
   };
@@ -83,7 +84,8 @@ class RowAndMargins {
   }
 
   static std::size_t RowBytes(ForestView const& forest) {
- return (std::size_t{forest.n_features} + forest.n_outputs) * sizeof(float); }
+    return (std::size_t{forest.n_features} + forest.n_outputs) * sizeof(float);
+  }
 
   [[nodiscard]] __device__ bool HasRow() const { return n_outputs_ > 0; }
   __device__ void StoreMargins() const {

@@ -19,9 +19,9 @@ struct ResidentCall {
   Device* owner = nullptr;  ///< The GPU that holds `rows`, `base_margins` and `out`.
   Table rows;
   std::optional<Table> base_margins;
-  std::vector<float> base_scores;  ///< One for each output. Used if there are no `base_margins`.
-  Link link = Link::kIdentity;     ///< Turns the margins into predictions.
-  float* out = nullptr;            ///< [row][`PredictionWidth`]
+  std::vector<float> base_scores;    ///< One for each output. Used if there are no `base_margins`.
+  Link link = Link::kIdentity;       ///< Turns the margins into predictions.
+  float* out = nullptr;              ///< [row][`PredictionWidth`]
   std::int64_t out_cuda_stream = 0;  ///< As `ArrayBlock::cuda_stream`.
 };
 

@@ -27,7 +27,8 @@ void BoosterBase::PredictInPlace(DMatrix const& proxy, float missing, Floats* ou
                                  Layer end) const {
   if (auto const* const arrays = dynamic_cast<GpuArrays const*>(&proxy)) {
     PredictOnGpu(arrays->RecodedFor(model_), begin, end);
-  } else if (!PredictHostArray(booster_->GetPredictor(), model_, TreesOf(begin, end), proxy, missing, &out->HostVector())) {
+  } else if (!PredictHostArray(booster_->GetPredictor(), model_, TreesOf(begin, end), proxy,
+                               missing, &out->HostVector())) {
     Fail("Shardwood cannot read this kind of input in place. Put it in a DMatrix.");
   }
 }
@@ -40,7 +41,8 @@ void BoosterBase::PredictTable(Table const& rows, Layer begin, Layer end,
 }
 
 void BoosterBase::PredictOnGpu(predict::ResidentCall call, Layer begin, Layer end) const {
-  booster_->GetPredictor().PredictOnGpu(TreeModelView{model_}, TreesOf(begin, end), std::move(call));
+  booster_->GetPredictor().PredictOnGpu(TreeModelView{model_}, TreesOf(begin, end),
+                                        std::move(call));
 }
 
 int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer end,
