@@ -3,7 +3,7 @@
 // A prediction has two halves. `Model` gives a `Job`, which says what to compute. Then
 // `HostRowPipeline` (for rows in host memory) or `PredictResident` (for rows on a GPU) brings the
 // rows to the devices and runs the job there. A job can also run directly on the shards of a
-// matrix.
+// matrix. A few rows on a GPU skip all that: see few_rows.h.
 #pragma once
 
 #include <cstddef>
