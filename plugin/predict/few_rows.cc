@@ -51,18 +51,18 @@ bool PredictFewRows(ExecutionContext& context, Model const& model, TreeRange con
   }
 #endif
   auto const trees = model.Ready(stream, range, call.base_scores);
-  RunOneLaunch(
-      stream, cuda_stream,
-      {.trees = trees->view,
-       .is_plain_sum = forest.n_outputs == 1 && range.weights.empty() && !trees->has_vector_leaves,
-       .base_scores = trees->base_scores_on_device.Address(),
-       .cells = cells.first.data,
-       .has_doubles = cells.first.type == ValueType::kFloat64,
-       .missing = call.rows.missing,
-       .n_rows = static_cast<std::uint32_t>(cells.n_rows),
-       .link = call.link,
-       .width = PredictionWidth(call.link, forest.n_outputs),
-       .out = call.out});
+  RunOneLaunch(stream, cuda_stream,
+               {.trees = trees->view,
+                .compact = trees->compact,
+                .has_vector_leaves = trees->has_vector_leaves,
+                .base_scores = trees->base_scores_on_device.Address(),
+                .cells = cells.first.data,
+                .has_doubles = cells.first.type == ValueType::kFloat64,
+                .missing = call.rows.missing,
+                .n_rows = static_cast<std::uint32_t>(cells.n_rows),
+                .link = call.link,
+                .width = PredictionWidth(call.link, forest.n_outputs),
+                .out = call.out});
   CountRows(stream, cells.n_rows);
   return true;
 }

@@ -42,6 +42,11 @@ std::shared_ptr<ReadyTrees const> Model::Ready(Stream& stream, TreeRange const& 
       range, base_scores, {stream, std::span{range.weights}}, {stream, std::span{base_scores}}});
   made->view = {On(stream), range.begin, range.end, made->weights_on_device.Data(),
                 IsNumeric(forest_, range)};
+  if (CompactForest::Holds(forest_, range) && !Knob("SW_LINKED", 0)) {
+    std::scoped_lock const formats_lock{mutex_};
+    compact_.Extend(forest_);
+    made->compact = compact_.On(stream);
+  }
   made->has_vector_leaves =
       std::ranges::count(std::span{forest_.trees}.subspan(range.begin, range.Size()),
                          Tree::kAllOutputs, &Tree::output) > 0;
@@ -61,7 +66,7 @@ Model::Formats Model::FormatsFor(TreeRange const& range, std::size_t n_rows) con
   if (recent_.n_rows < kBreakEvenRows && recent_.n_rows + n_rows >= kBreakEvenRows) {
     NvtxRange const nvtx{"pad trees"};
     recent_.formats = {PaddedForest::Make(forest_, range)};
-    if ((!recent_.formats.padded || Knob("SW_BOTH", 0)) && CompactForest::Holds(forest_, range)) {
+    if (!recent_.formats.padded && CompactForest::Holds(forest_, range)) {
       recent_.formats.compact = &compact_;
     }
   }

@@ -33,6 +33,7 @@ struct ReadyTrees {
   Buffer<float> weights_on_device;
   Buffer<float> base_scores_on_device;
   LinkedView view;
+  CompactView compact;  ///< Null pointers if that format cannot hold the trees.
   bool has_vector_leaves;
 };
 

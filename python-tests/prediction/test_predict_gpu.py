@@ -75,7 +75,7 @@ def test_a_few_plain_rows_take_one_launch(kind):
             assert_same(actual, reference.inplace_predict(rows, **options))
             with switches(fail_after=100):  # Each allocation, copy and launch counts it down.
                 booster.inplace_predict(data, **options)
-                assert set_switch("fail_after", 0) == 99
+                assert set_switch("fail_after", 0) == 98  # The launch, and its pinned flags.
 
 
 def test_a_few_rows_follow_a_model_that_changes():

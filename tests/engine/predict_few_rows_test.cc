@@ -59,7 +59,7 @@ TEST_P(FewRows, EachKindOfForestGivesTheBitsOfAPlainWalk) {
            {.n_outputs = 3, .n_trees = 43, .categories = true, .weights = true},
            {.n_outputs = 3, .vectors = true, .weights = true},
            {.n_outputs = 50, .n_trees = 45},
-           {.n_features = 5000, .n_trees = 9}}) {
+           {.n_features = 5000, .n_outputs = 2, .n_trees = 9, .categories = true}}) {
     SCOPED_TRACE(++seed);
     RandomForest forest{recipe, seed};
     for (std::size_t const n_rows : {1, 37, 401}) ExpectPlainMargins(forest, n_rows);
@@ -67,8 +67,8 @@ TEST_P(FewRows, EachKindOfForestGivesTheBitsOfAPlainWalk) {
 }
 
 TEST_P(FewRows, TreesBeyondSharedMemoryAreTakenInPasses) {
-  // A block with one row has room for 6,771 leaves, so a second pass gets from 1 to 4 trees.
-  RandomForest wide{{.n_features = 5002, .n_trees = 6771, .depth = 1}, 1};
+  // A block with one row has room for 3,385 leaves, so a second pass gets from 1 to 4 trees.
+  RandomForest wide{{.n_features = 5002, .n_trees = 3385, .depth = 1}, 1};
   for (int tree = 0; tree < 4; ++tree) {
     wide.Grow();
     ExpectPlainMargins(wide, 2);
@@ -123,10 +123,10 @@ TEST_P(FewRows, ASecondCallOnlyLaunchesAndOtherCallsAreLeftAlone) {
   };
   EXPECT_TRUE(takes(plain, GetParam()));
   {
-    // Each allocation, copy and launch counts this down.
+    // Each allocation, copy and launch counts this down. A GPU also borrows pinned memory.
     Switched const countdown{Switch::kFailAfter, 100};
     EXPECT_TRUE(takes(plain, {}));
-    EXPECT_EQ(GetSwitch(Switch::kFailAfter), 99);
+    EXPECT_EQ(GetSwitch(Switch::kFailAfter), Owner().IsGpu() ? 98 : 99);
   }
 
   std::vector others(7, plain);

@@ -81,7 +81,6 @@ void CompactForest::Extend(Forest const& forest) {
   for (auto tree = n_old; tree < forest.trees.size(); ++tree) {
     added.push_back({n_nodes, Fits(forest, tree) ? kCompactRoot + forest.shapes[tree].n_nodes : 0});
     n_nodes += added.back().size;
-    largest_ = std::max(largest_, added.back().size);
   }
   nodes_.values.resize(n_nodes);
   ParallelFor(added.size(), 4, [&](std::size_t i) {

@@ -1,11 +1,12 @@
 // The compact format: for many rows, and trees too deep or too lopsided to be padded.
 //
 // A node takes 8 bytes, half as many as in the linked format. Siblings are neighbours. A tree
-// begins with its hot nodes, which most rows pass, in the order of their covers. So however little
-// of a tree fits in a cache or in a GPU's shared memory, its first nodes are the best choice. The
-// other nodes follow in depth-first order.
+// begins with its hot nodes, which most rows pass, in the order of their covers. They thus share
+// few cache lines, however lopsided the tree is. The other nodes follow in depth-first order.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -26,8 +27,7 @@ constexpr std::uint32_t kHotNodes = 8192;
 struct alignas(8) CompactNode {
   static constexpr int kFeatureBits = 9;
   static constexpr int kLeftShift = Node::kFlagBits + kFeatureBits;
-  /// A leaf has this in place of a child. It is above every index, so one comparison tells whether
-  /// a node has children among a tree's first nodes.
+  /// A leaf has this in place of a child.
   static constexpr std::uint32_t kNoChild = UINT32_MAX >> kLeftShift;
   static constexpr std::uint32_t kLeafFields = kNoChild << kLeftShift;
 
@@ -38,11 +38,6 @@ struct alignas(8) CompactNode {
   /// A leaf has no flags, and feature 0.
   std::uint32_t fields;
 
-  /// Whether this is a split whose children have indices below `end`. An `end` within the tree
-  /// must be even, so that it does not part two siblings.
-  [[nodiscard]] SHARDWOOD_HD bool HasChildrenBelow(std::uint32_t end) const {
-    return fields < end << kLeftShift;
-  }
   [[nodiscard]] SHARDWOOD_HD bool IsSplit() const { return fields < kLeafFields; }
 
   [[nodiscard]] SHARDWOOD_HD std::uint32_t Feature() const {
@@ -60,7 +55,7 @@ struct alignas(8) CompactNode {
   }
 };
 
-/// Where a tree's nodes are. Both numbers are even.
+/// Where a tree's nodes are.
 struct alignas(8) CompactTree {
   std::uint32_t first;
   std::uint32_t size;
@@ -71,7 +66,38 @@ struct alignas(8) CompactTree {
 struct CompactView {
   CompactTree const* trees;
   CompactNode const* nodes;
-  std::uint32_t largest;  ///< The size of the largest tree.
+
+  /// The values of the leaves that `row` reaches in the `kWalks` trees from `first` on. The walks
+  /// are interleaved, so that their loads overlap. Those for trees from `last` on repeat the one
+  /// before it.
+  template <int kWalks, Splits kSplits, typename Row>
+  [[nodiscard]] SHARDWOOD_HD std::array<float, kWalks> FindLeafValues(ForestView const& forest,
+                                                                      std::uint32_t first,
+                                                                      std::uint32_t last,
+                                                                      Row const& row) const {
+    std::array<CompactNode const*, kWalks> starts;
+    std::array<CompactNode, kWalks> at;
+    for (int walk = 0; walk < kWalks; ++walk) {
+      starts[walk] = nodes + trees[std::min(first + walk, last - 1)].first;
+      at[walk] = starts[walk][kCompactRoot];
+    }
+    auto const any_is_split = [&] {
+      bool found = false;
+      for (auto const& node : at) found |= node.IsSplit();
+      return found;
+    };
+    while (any_is_split()) {
+      std::array<std::uint32_t, kWalks> children;
+      for (int walk = 0; walk < kWalks; ++walk)
+        children[walk] = at[walk].template Child<kSplits>(forest, row);
+      for (int walk = 0; walk < kWalks; ++walk) {
+        if (at[walk].IsSplit()) at[walk] = starts[walk][children[walk]];
+      }
+    }
+    std::array<float, kWalks> values;
+    for (int walk = 0; walk < kWalks; ++walk) values[walk] = at[walk].value;
+    return values;
+  }
 };
 
 /// A forest's trees in the compact format. Like the forest, it only grows.
@@ -84,13 +110,12 @@ class CompactForest {
   void Extend(Forest const& forest);
   /// `stream` must be current.
   [[nodiscard]] CompactView On(Stream& stream) const {
-    return {trees_.On(stream), nodes_.On(stream), largest_};
+    return {trees_.On(stream), nodes_.On(stream)};
   }
 
  private:
   ReplicatedVector<CompactTree> trees_;
   ReplicatedVector<CompactNode> nodes_;
-  std::uint32_t largest_ = 0;
 };
 
 /// Queues adding `trees`, which `compact` must hold, to `margins`, which is [row][output]. `stream`

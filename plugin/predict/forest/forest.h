@@ -1,6 +1,6 @@
 // A model's trees in the linked format, in which each split holds the index of its children. This
-// format holds any forest. The padded format (padded.h), the compact format (compact.h) and the SHAP
-// plan are made from it.
+// format holds any forest. The padded format (padded.h), the compact format (compact.h) and the
+// SHAP plan are made from it.
 #pragma once
 
 #include <cstddef>

@@ -101,11 +101,10 @@ void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, flo
   }
 #if SHARDWOOD_CUDA
   constexpr std::size_t kManyTrees = 8;
-  constexpr std::size_t kFewRows = 4096;
   constexpr std::size_t kMaxLeafBytes = std::size_t{64} << 20;
   if (auto const n_trees = trees.end - trees.begin; stream.IsGpu() && n_trees >= kManyTrees) {
     auto const leaf_bytes = rows.n_rows * n_trees * sizeof(float);
-    if (rows.n_rows < kFewRows && leaf_bytes <= kMaxLeafBytes &&
+    if (rows.n_rows < kManyGpuRows && leaf_bytes <= kMaxLeafBytes &&
         ScratchBytes(stream.GetDevice(), leaf_bytes) == leaf_bytes) {
       return AddLinkedByTree(stream, trees, rows, margins);
     }

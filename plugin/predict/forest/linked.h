@@ -5,6 +5,7 @@
 // on the order, so this is what makes all of them give the same bits.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "data/raw.h"
@@ -84,6 +85,9 @@ auto DispatchSplits(LinkedView const& trees, RawView const& rows, Work const& wo
 /// Adds the trees to `margins`, which is [row][output]. Chooses the kernel that suits the device
 /// and the input.
 void AddLinked(Stream& stream, LinkedView const& trees, RawView const& rows, float* margins);
+
+/// From so many rows on, one thread for each keeps a GPU busy enough.
+constexpr std::size_t kManyGpuRows = 4096;
 
 /// One of the kernels of `AddLinked`, for rows that are too few to fill a GPU. It has one thread
 /// for each pair of a row and a tree, and adds up their leaves in a second launch.

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "objective/transform.h"
+#include "predict/forest/compact.h"
 #include "predict/forest/linked.h"
 
 namespace shardwood::predict {
@@ -16,8 +17,8 @@ namespace shardwood::predict {
 /// The arguments of the kernel. All pointers are into one device's memory.
 struct OneLaunch {
   LinkedView trees;
-  /// Whether a margin is just the sum of all leaves: one output, scalar leaves, and no weights.
-  bool is_plain_sum;
+  CompactView compact;  ///< Null pointers if that format cannot hold the trees.
+  bool has_vector_leaves;
   float const* base_scores;  ///< One for each output.
   void const* cells;         ///< [row][feature]
   bool has_doubles;          ///< Otherwise the cells are floats.

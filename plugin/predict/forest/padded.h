@@ -69,6 +69,8 @@ struct UsedFeature {
 
 /// Pointers to the arrays of a `PaddedForest` in one device's memory, and the steps of a walk.
 struct PaddedView {
+  using HalfWord [[gnu::may_alias]] = std::uint16_t;
+
   /// [tree][TreeWords()]. A tree is one unused word, then its splits, then its leaves. With `sets`,
   /// there follow one more unused word and each split's offset into those.
   /// - A split has its threshold's position in the high 16 bits. The low 16 bits are the byte
@@ -139,7 +141,6 @@ struct PaddedView {
   template <bool kSets, typename Index>
   [[nodiscard]] SHARDWOOD_HD Index Child(std::uint32_t const* tree, Index node,
                                          void const* bins) const {
-    using HalfWord [[gnu::may_alias]] = std::uint16_t;
 #ifndef __CUDA_ARCH__
     if constexpr (!kSets) {
       // A CPU loads the two halves of the split more quickly than it takes them apart.
@@ -148,7 +149,13 @@ struct PaddedView {
       return AppendIsLess(node, (halves + 1)[2 * node], *reinterpret_cast<HalfWord const*>(bin));
     }
 #endif
-    auto const split = tree[node];
+    return ChildOf<kSets>(tree[node], tree, node, bins);
+  }
+
+  /// The same, given the node's word.
+  template <bool kSets, typename Index>
+  [[nodiscard]] SHARDWOOD_HD Index ChildOf(std::uint32_t split, std::uint32_t const* tree,
+                                           Index node, void const* bins) const {
     std::uint32_t const bin =
         *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + (split & 0xFFFF));
     // The difference is negative exactly if the bin is greater than the threshold's position,
@@ -163,13 +170,30 @@ struct PaddedView {
   }
 
   /// The leaves that one row reaches in the trees at `bundle`.
-  template <bool kSets>
+  template <bool kSets, int kTop = 0>
   [[nodiscard]] SHARDWOOD_HD std::array<std::uint32_t, kBundleTrees> FindLeaves(
       std::uint32_t const* bundle, void const* bins) const {
     auto const tree_words = (kSets ? 3U : 2U) << depth;
     std::array<std::uint32_t, kBundleTrees> at;
     for (auto& node : at) node = 1;
-    for (std::uint32_t level = 0; level < depth; ++level) {
+#ifdef __CUDA_ARCH__
+    if constexpr (kTop == 1) {
+      for (std::uint32_t walk = 0; walk < kBundleTrees; walk += 2) {
+        auto const roots = *reinterpret_cast<uint2 const*>(bundle + walk * tree_words);
+        at[walk] = ChildOf<kSets>(roots.y, bundle + walk * tree_words, 1U, bins);
+        at[walk + 1] = ChildOf<kSets>(roots.x, bundle + (walk + 1) * tree_words, 1U, bins);
+      }
+    }
+    if constexpr (kTop == 2) {
+      for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
+        auto const* const tree = bundle + walk * tree_words;
+        auto const top = *reinterpret_cast<uint4 const*>(tree);
+        auto const child = ChildOf<kSets>(top.y, tree, 1U, bins);
+        at[walk] = ChildOf<kSets>(child == 2 ? top.z : top.w, tree, child, bins);
+      }
+    }
+#endif
+    for (std::uint32_t level = kTop; level < depth; ++level) {
       for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
         at[walk] = Child<kSets>(bundle + walk * tree_words, at[walk], bins);
       }

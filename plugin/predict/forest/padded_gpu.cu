@@ -1,4 +1,6 @@
 // The GPU kernel for trees in the padded format.
+#include <cuda_pipeline_primitives.h>
+
 #include <algorithm>
 
 #include "predict/forest/padded.h"
@@ -16,12 +18,21 @@ SHARDWOOD_HD std::uint32_t WordsPerRow(PaddedView const& trees) {
   return trees.n_used + (trees.leaf_vectors != nullptr ? trees.n_outputs : 0);
 }
 
+/// The whole block starts an asynchronous copy to shared memory. `n_words` is a multiple of 4.
+__device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
+                           std::uint32_t n_words) {
+  for (auto i = 4 * threadIdx.x; i < n_words; i += 4 * blockDim.x) {
+    __pipeline_memcpy_async(stage + i, words + i, 4 * sizeof(std::uint32_t));
+  }
+  __pipeline_commit();
+}
+
 /// One thread for each row. The trees pass through shared memory in stages of `stage_bundles`
 /// bundles, with double buffering: the block walks one stage while the next is being copied. The
 /// two buffers come first in shared memory, followed by one tile for each warp. A tile holds the
 /// bins, and with vector leaves then the margins, as [output][row].
 /// `kDepth` is the trees' depth, or 0 if that is known only at run time.
-template <bool kSets, bool kVectors, std::uint32_t kDepth = 0>
+template <bool kSets, bool kVectors, std::uint32_t kDepth = 0, int kTop = 0>
 __global__ void __launch_bounds__(kMaxThreads)
     AddPaddedKernel(PaddedView trees, RawView const rows, std::uint32_t stage_bundles,
                     float* margins) {
@@ -32,10 +43,9 @@ __global__ void __launch_bounds__(kMaxThreads)
   if (!kSets) trees.sets = nullptr;
   auto const stage_words = stage_bundles * trees.BundleWords();
   auto const start_stage = [&](std::uint32_t first_bundle, std::uint32_t buffer) {
-    StartCopy(shared + buffer * stage_words,
-              trees.words + std::size_t{first_bundle} * trees.BundleWords(),
-              min(stage_bundles, trees.n_bundles - first_bundle) * trees.BundleWords());
-    __pipeline_commit();
+    StartStage(shared + buffer * stage_words,
+               trees.words + std::size_t{first_bundle} * trees.BundleWords(),
+               min(stage_bundles, trees.n_bundles - first_bundle) * trees.BundleWords());
   };
   start_stage(0, 0);
 
@@ -73,7 +83,7 @@ __global__ void __launch_bounds__(kMaxThreads)
         output = trees.bundle_outputs[bundle];
         margin = row_margins[output];
       }
-      for (auto const leaf : trees.FindLeaves<kSets>(words, bins)) {
+      for (auto const leaf : trees.FindLeaves<kSets, kTop>(words, bins)) {
         trees.AddLeaf<kVectors, kTileRows>(leaf, kVectors ? sums : &margin);
       }
     }
@@ -92,25 +102,45 @@ auto* PlainKernelFor(std::uint32_t depth) {
   if constexpr (kDepth > 1) {
     if (depth < kDepth) return PlainKernelFor<kDepth - 1>(depth);
   }
+  if constexpr (kDepth == 8 || kDepth == 10) {
+    if (Knob("SW_TOP", 0) == 1) return &AddPaddedKernel<false, false, kDepth, 1>;
+    if (Knob("SW_TOP", 0) == 2) return &AddPaddedKernel<false, false, kDepth, 2>;
+  }
   return &AddPaddedKernel<false, false, kDepth>;
+}
+
+/// The size of block with which a multiprocessor holds the most threads. Among equals it is the
+/// largest, in which more rows share the copying of each stage.
+std::size_t FullestBlock(GpuProperties const& gpu, std::size_t fixed_bytes, std::size_t row_bytes) {
+  constexpr std::size_t kMostResident = 2048;
+  constexpr std::size_t kReservedBytes = 1024;  // CUDA takes these for each block.
+  auto const resident = [&](std::size_t threads) {
+    auto const bytes = kReservedBytes + fixed_bytes + threads * row_bytes;
+    return threads * std::min(kMostResident / threads, gpu.shared_bytes_per_multiprocessor / bytes);
+  };
+  auto best = kThreadStep;
+  for (auto threads = best; threads <= kMaxThreads; threads += kThreadStep) {
+    if (resident(threads) >= resident(best)) best = threads;
+  }
+  return best;
 }
 
 }  // namespace
 
 bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins) {
   std::uint32_t const kStageWords = Knob("SW_STAGE", 2048);
-  if (Knob("SW_PADDED", 1) == 0) return false;
   constexpr std::size_t kMinRows = 256;  // For fewer, `AddLinkedByTree` is quicker.
   if (rows.n_rows < kMinRows) return false;
   auto const& gpu = PropertiesOf(stream);
   auto const stage_bundles = std::max(1U, kStageWords / trees.BundleWords());
-  auto const shape =
-      ShapeForRows(gpu, rows.n_rows, Knob("SW_PAD_THREADS", 512),
-                   2 * stage_bundles * trees.BundleWords() * sizeof(std::uint32_t),
-                   WordsPerRow(trees) * sizeof(std::uint32_t), gpu.shared_bytes_per_block);
+  auto const stage_bytes = 2 * sizeof(std::uint32_t) * stage_bundles * trees.BundleWords();
+  auto const row_bytes = WordsPerRow(trees) * sizeof(std::uint32_t);
+  auto const shape = ShapeForRows(gpu, rows.n_rows,
+                                  Knob("SW_PAD_THREADS", FullestBlock(gpu, stage_bytes, row_bytes)),
+                                  stage_bytes, row_bytes, gpu.shared_bytes_per_block);
   if (shape.threads == 0) return false;
   auto* const kernel = trees.Dispatch([&](auto sets, auto vectors) {
-    if (!sets && !vectors && Knob("SW_DEPTH", 1)) return PlainKernelFor(trees.depth);
+    if (!sets && !vectors) return PlainKernelFor(trees.depth);
     return &AddPaddedKernel<decltype(sets)::value, decltype(vectors)::value>;
   });
   Launch(stream, kernel, shape, trees, rows, stage_bundles, margins);

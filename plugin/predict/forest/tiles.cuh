@@ -1,10 +1,8 @@
-// What the GPU kernels with one thread for each row share: how rows and trees reach shared memory.
+// What the GPU kernels with one thread for each row share: how the rows reach shared memory.
 //
 // Each warp keeps its 32 rows in a tile, stored as [column][lane]. Each lane then reads only its
 // own bank, so there is no bank conflict whichever features the walks ask for.
 #pragma once
-
-#include <cuda_pipeline_primitives.h>
 
 #include <bit>
 #include <cstddef>
@@ -58,17 +56,6 @@ __device__ void LoadTile(RawView const& rows, std::uint32_t n_columns, FeatureOf
   }
 }
 
-/// The whole block starts an asynchronous copy to shared memory, which `__pipeline_commit` must
-/// follow. Both addresses and the size are multiples of 16 bytes.
-template <typename T>
-__device__ void StartCopy(T* to, T const* from, std::uint32_t count) {
-  constexpr std::uint32_t kBytes = 16;
-  constexpr std::uint32_t kItems = kBytes / sizeof(T);
-  for (auto i = kItems * threadIdx.x; i < count; i += kItems * blockDim.x) {
-    __pipeline_memcpy_async(to + i, from + i, kBytes);
-  }
-}
-
 /// A tile that holds a row's values and then its margins, as floats.
 class RowAndMargins {
  public:
@@ -100,17 +87,19 @@ class RowAndMargins {
   std::uint32_t n_outputs_;  ///< 0 for a thread without a row.
 };
 
-/// The largest block, from `most` threads down to 128, that needs at most `budget` bytes of shared
+/// The size of a block is a multiple of this.
+constexpr std::size_t kThreadStep = 128;
+
+/// The largest block, of up to `most` threads, that needs at most `budget` bytes of shared
 /// memory and leaves no multiprocessor without a block. It has 0 threads if none fits.
 inline LaunchShape ShapeForRows(GpuProperties const& gpu, std::size_t n_rows, std::size_t most,
                                 std::size_t fixed_bytes, std::size_t row_bytes,
                                 std::size_t budget) {
-  constexpr std::size_t kMinThreads = 128;
   auto const bytes = [&](std::size_t threads) { return fixed_bytes + threads * row_bytes; };
   auto threads = most;
-  while (threads > kMinThreads &&
+  while (threads > kThreadStep &&
          (bytes(threads) > budget || threads * gpu.multiprocessors > n_rows)) {
-    threads /= 2;
+    threads -= kThreadStep;
   }
   if (bytes(threads) > budget) return {{}, 0};
   return {static_cast<unsigned>(DivRoundUp(n_rows, threads)), static_cast<int>(threads),
