@@ -1,6 +1,6 @@
 """Times Shardwood's predictor beside stock XGBoost's, on the same models, rows and device.
 
-Each runs in its own process, and stock's does not import Shardwood.
+Each runs in its own process, and stock's does not import Shardwood. Only --in-turns differs.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -120,6 +121,10 @@ def make_call(booster: Any, X: np.ndarray, call: str) -> Callable[[], Any]:
     return predict
 
 
+def rows_of(case: Case, X: np.ndarray, scale: float) -> np.ndarray:
+    return X[: case.rows if case.rows <= 1000 else max(1, round(case.rows * scale))]
+
+
 def contend(folder: Path, args: argparse.Namespace) -> None:
     params: dict[str, Any] = {}
     if args.contender == "stock":
@@ -144,7 +149,7 @@ def contend(folder: Path, args: argparse.Namespace) -> None:
         if case.call != "cupy" and args.rival == "nvforest":
             continue
         booster, X = load(case.model)
-        X = X[: case.rows if case.rows <= 1000 else max(1, round(case.rows * args.scale))]
+        X = rows_of(case, X, args.scale)
         times, result = measure(make_call(booster, X, case.call), args.repeats)
         timings[name] = {"rows": len(X), "ms": statistics.median(times), "least_ms": min(times)}
         results[name] = result.get() if case.call == "cupy" else result
@@ -178,6 +183,33 @@ def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def compare_in_turns(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+    """Alternate the two in this process, so that a busy machine slows both alike."""
+    report = {}
+    for name, case in CASES.items():
+        if case.call == "cupy":
+            continue
+        X = rows_of(case, np.load(folder / f"{case.model}.npy"), args.scale)
+        calls = []
+        for params in ({"tree_method": "shard_hist", "n_gpus": 0}, stock_parameters("cpu")):
+            booster = xgb.Booster(model_file=folder / f"{case.model}.ubj")
+            booster.set_param({**params, "verbosity": 0})
+            calls.append(make_call(booster, X, case.call))
+        results = [call() for call in calls]
+        turns = [
+            [timeit.timeit(call, timer=time.process_time, number=1) for call in calls]
+            for _ in range(args.repeats)
+        ]
+        ours, theirs = 1e3 * np.median(turns, axis=0)
+        report[name] = {
+            "shardwood": {"rows": len(X), "ms": ours},
+            "rival": {"rows": len(X), "ms": theirs},
+            "speed_up": theirs / ours,
+            "difference": difference(*results),
+        }
+    return report
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
@@ -187,15 +219,20 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--stock-pythonpath", help="a folder with another XGBoost for the baseline")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument(
+        "--in-turns", action="store_true", help="one process, CPU time; for --device cpu"
+    )
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    if args.in_turns and (args.device != "cpu" or args.rival != "stock" or args.stock_pythonpath):
+        parser.error("--in-turns needs --device cpu, and this XGBoost as the rival")
     if args.contender:
         contend(args.folder, args)
         return
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder), args)
-        report = compare(Path(folder), args)
+        report = (compare_in_turns if args.in_turns else compare)(Path(folder), args)
     if args.json:
         args.json.write_text(json.dumps(report, indent=2))
     print(f"| Case | Rows | {args.rival}, ms | Shardwood, ms | Speed-up | Largest difference |")
