@@ -136,38 +136,46 @@ struct PaddedView {
     }
   }
 
+  [[nodiscard]] SHARDWOOD_HD static std::uint16_t BinAt(void const* bins,
+                                                        std::uint32_t byte_offset) {
+    return *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + byte_offset);
+  }
+
+  /// A word whose top bit says whether `bin` is in the set of the split `node`.
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t SetBits(std::uint32_t const* tree, std::size_t node,
+                                                   std::uint32_t bin) const {
+    return sets[(tree + (2U << depth))[node] + bin / 32] << bin % 32;
+  }
+
   /// The child of the split `node` of `tree` that a row goes to. `bins` points to the row's first
   /// word in its tile. `kSets` says whether the forest has `sets`.
   template <bool kSets, typename Index>
   [[nodiscard]] SHARDWOOD_HD Index Child(std::uint32_t const* tree, Index node,
                                          void const* bins) const {
-#ifndef __CUDA_ARCH__
-    if constexpr (!kSets) {
-      // A CPU loads the two halves of the split more quickly than it takes them apart.
-      auto const* const halves = reinterpret_cast<HalfWord const*>(tree);
-      auto const* const bin = static_cast<char const*>(bins) + halves[2 * node];
-      return AppendIsLess(node, (halves + 1)[2 * node], *reinterpret_cast<HalfWord const*>(bin));
-    }
-#endif
+#ifdef __CUDA_ARCH__
     return ChildOf<kSets>(tree[node], tree, node, bins);
+#else
+    // A CPU loads the two halves of the split more quickly than it takes them apart.
+    auto const* const halves = reinterpret_cast<HalfWord const*>(tree);
+    auto const bin = BinAt(bins, halves[2 * node]);
+    auto const in_set = kSets ? SetBits(tree, node, bin) >> 31 : 0;
+    return AppendIsLess(node, (halves + 1)[2 * node], bin) + in_set;
+#endif
   }
 
-  /// The same, given the node's word.
-  template <bool kSets, typename Index>
-  [[nodiscard]] SHARDWOOD_HD Index ChildOf(std::uint32_t split, std::uint32_t const* tree,
-                                           Index node, void const* bins) const {
-    std::uint32_t const bin =
-        *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + (split & 0xFFFF));
+#ifdef __CUDACC__
+  /// The same on a GPU, given the node's word.
+  template <bool kSets>
+  [[nodiscard]] __device__ std::uint32_t ChildOf(std::uint32_t split, std::uint32_t const* tree,
+                                                 std::uint32_t node, void const* bins) const {
+    std::uint32_t const bin = BinAt(bins, split & 0xFFFF);
     // The difference is negative exactly if the bin is greater than the threshold's position,
     // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
     auto sign = split - (bin << 16);
-    if constexpr (kSets) sign |= sets[(tree + (2U << depth))[node] + bin / 32] << bin % 32;
-#ifdef __CUDA_ARCH__
-    return __funnelshift_l(sign, node, 1);  // The same in one instruction.
-#else
-    return 2 * node + (sign >> 31);
-#endif
+    if constexpr (kSets) sign |= SetBits(tree, node, bin);
+    return __funnelshift_l(sign, node, 1);  // 2 * node + (sign >> 31)
   }
+#endif
 
   /// The leaves that one row reaches in the trees at `bundle`.
   template <bool kSets, int kTop = 0>
