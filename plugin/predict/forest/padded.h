@@ -30,6 +30,7 @@
 
 namespace shardwood::predict {
 
+constexpr std::uint32_t kMaxPaddedDepth = 10;
 /// The bins of this many rows are stored together, as a tile. On a GPU it is [used feature][row]
 /// words.
 constexpr std::uint32_t kTileRows = 32;
@@ -45,6 +46,17 @@ constexpr std::uint32_t kMissingCategoryBin = 0;
 constexpr std::uint32_t kOtherCategoryBin = 1;
 constexpr std::uint32_t kFirstCategoryBin = 32;
 
+/// `2 * bits + (a < b)`. Compilers need four instructions for it on x86, where two are enough.
+template <typename Bits>
+Bits AppendIsLess(Bits bits, std::uint16_t a, std::uint16_t b) {
+#ifdef __x86_64__
+  asm("cmpw %2, %1\n\tadc %0, %0" : "+r"(bits) : "rm"(a), "r"(b) : "cc");
+  return bits;
+#else
+  return 2 * bits + (a < b);
+#endif
+}
+
 /// A feature that the trees split on. One with both kinds of split counts as two.
 struct UsedFeature {
   std::uint32_t feature;
@@ -57,6 +69,8 @@ struct UsedFeature {
 
 /// Pointers to the arrays of a `PaddedForest` in one device's memory, and the steps of a walk.
 struct PaddedView {
+  using HalfWord [[gnu::may_alias]] = std::uint16_t;
+
   /// [tree][TreeWords()]. A tree is one unused word, then its splits, then its leaves. With `sets`,
   /// there follow one more unused word and each split's offset into those.
   /// - A split has its threshold's position in the high 16 bits. The low 16 bits are the byte
@@ -112,7 +126,8 @@ struct PaddedView {
     // comparison, and so ends in bin 0.
     for (auto size = used.n_thresholds; size > 1; size -= size / 2) {
       for (std::size_t i = 0; i < kCount; ++i) {
-        bins[i] += MaskOf(sorted[bins[i] + size / 2 - 1] <= values[i]) & size / 2;
+        auto const further = bins[i] + size / 2;
+        bins[i] = sorted[std::size_t{further} - 1] <= values[i] ? further : bins[i];
       }
     }
     for (std::size_t i = 0; i < kCount; ++i) {
@@ -121,30 +136,72 @@ struct PaddedView {
     }
   }
 
+  [[nodiscard]] SHARDWOOD_HD static std::uint16_t BinAt(void const* bins,
+                                                        std::uint32_t byte_offset) {
+    return *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + byte_offset);
+  }
+
+  /// A word whose top bit says whether `bin` is in the set of the split `node`.
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t SetBits(std::uint32_t const* tree, std::size_t node,
+                                                   std::uint32_t bin) const {
+    return sets[(tree + (2U << depth))[node] + bin / 32] << bin % 32;
+  }
+
   /// The child of the split `node` of `tree` that a row goes to. `bins` points to the row's first
   /// word in its tile. `kSets` says whether the forest has `sets`.
+  template <bool kSets, typename Index>
+  [[nodiscard]] SHARDWOOD_HD Index Child(std::uint32_t const* tree, Index node,
+                                         void const* bins) const {
+#ifdef __CUDA_ARCH__
+    return ChildOf<kSets>(tree[node], tree, node, bins);
+#else
+    // A CPU loads the two halves of the split more quickly than it takes them apart.
+    auto const* const halves = reinterpret_cast<HalfWord const*>(tree);
+    auto const bin = BinAt(bins, halves[2 * node]);
+    auto const in_set = kSets ? SetBits(tree, node, bin) >> 31 : 0;
+    return AppendIsLess(node, (halves + 1)[2 * node], bin) + in_set;
+#endif
+  }
+
+#ifdef __CUDACC__
+  /// The same on a GPU, given the node's word.
   template <bool kSets>
-  [[nodiscard]] SHARDWOOD_HD std::uint32_t Child(std::uint32_t const* tree, std::uint32_t node,
-                                                 void const* bins) const {
-    using HalfWord [[gnu::may_alias]] = std::uint16_t;
-    auto const split = tree[node];
-    std::uint32_t const bin =
-        *reinterpret_cast<HalfWord const*>(static_cast<char const*>(bins) + (split & 0xFFFF));
+  [[nodiscard]] __device__ std::uint32_t ChildOf(std::uint32_t split, std::uint32_t const* tree,
+                                                 std::uint32_t node, void const* bins) const {
+    std::uint32_t const bin = BinAt(bins, split & 0xFFFF);
     // The difference is negative exactly if the bin is greater than the threshold's position,
     // whatever the low half of `split` holds. Its sign bit therefore selects the right child.
     auto sign = split - (bin << 16);
-    if constexpr (kSets) sign |= sets[(tree + (2U << depth))[node] + bin / 32] << bin % 32;
-    return 2 * node + (sign >> 31);
+    if constexpr (kSets) sign |= SetBits(tree, node, bin);
+    return __funnelshift_l(sign, node, 1);  // 2 * node + (sign >> 31)
   }
+#endif
 
   /// The leaves that one row reaches in the trees at `bundle`.
-  template <bool kSets>
+  template <bool kSets, int kTop = 0>
   [[nodiscard]] SHARDWOOD_HD std::array<std::uint32_t, kBundleTrees> FindLeaves(
       std::uint32_t const* bundle, void const* bins) const {
     auto const tree_words = (kSets ? 3U : 2U) << depth;
     std::array<std::uint32_t, kBundleTrees> at;
     for (auto& node : at) node = 1;
-    for (std::uint32_t level = 0; level < depth; ++level) {
+#ifdef __CUDA_ARCH__
+    if constexpr (kTop == 1) {
+      for (std::uint32_t walk = 0; walk < kBundleTrees; walk += 2) {
+        auto const roots = *reinterpret_cast<uint2 const*>(bundle + walk * tree_words);
+        at[walk] = ChildOf<kSets>(roots.y, bundle + walk * tree_words, 1U, bins);
+        at[walk + 1] = ChildOf<kSets>(roots.x, bundle + (walk + 1) * tree_words, 1U, bins);
+      }
+    }
+    if constexpr (kTop == 2) {
+      for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
+        auto const* const tree = bundle + walk * tree_words;
+        auto const top = *reinterpret_cast<uint4 const*>(tree);
+        auto const child = ChildOf<kSets>(top.y, tree, 1U, bins);
+        at[walk] = ChildOf<kSets>(child == 2 ? top.z : top.w, tree, child, bins);
+      }
+    }
+#endif
+    for (std::uint32_t level = kTop; level < depth; ++level) {
       for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
         at[walk] = Child<kSets>(bundle + walk * tree_words, at[walk], bins);
       }
