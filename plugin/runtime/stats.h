@@ -35,6 +35,7 @@ enum class Stat : std::uint8_t {
   kWorldBytes,
   kCpuRowsRouted,
   kCpuCategoriesSorted,
+  kWorldTransfers,
   kCount,
 };
 

@@ -73,6 +73,10 @@ class Stream {
   virtual void JoinPrefetches() {}
   /// Makes work queued from now on wait for what `other` has queued so far.
   virtual void WaitFor(Stream& /*other*/) {}
+  /// `WaitFor` in two halves, which is cheaper where many wait for one. `Mark` notes what this
+  /// stream has queued so far, in place of its last mark.
+  virtual void Mark() {}
+  virtual void WaitForMarkOf(Stream& /*other*/) {}
   /// Waits for the queued work, until the context's timeout.
   virtual void Synchronize() {}
   [[nodiscard]] virtual StagingMemory AllocateStaging(std::size_t bytes) = 0;

@@ -21,6 +21,7 @@ class GpuStream final : public Stream {
   GpuStream(GpuDevice& device, ExecutionContext& context) : Stream{device, context}, gpu{device} {
     SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
+    SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&mark, cudaEventDisableTiming));
   }
 
   void Trim() noexcept override {
@@ -120,6 +121,17 @@ class GpuStream final : public Stream {
     OrderStreams(CudaStreamOf(other), stream);
   }
 
+  void Mark() override {
+    StreamScope const scope{*this};
+    SHARDWOOD_CUDA_CHECK(cudaEventRecord(mark, stream));
+  }
+
+  void WaitForMarkOf(Stream& other) override {
+    if (!other.IsGpu()) return;
+    StreamScope const scope{*this};
+    SHARDWOOD_CUDA_CHECK(cudaStreamWaitEvent(stream, static_cast<GpuStream&>(other).mark));
+  }
+
   void Synchronize() override {
     StreamScope const scope{*this};
     Event{stream}.Await(*this);
@@ -134,6 +146,7 @@ class GpuStream final : public Stream {
   GpuDevice& gpu;
   cudaStream_t stream = nullptr;
   cudaStream_t side_stream = nullptr;
+  cudaEvent_t mark = nullptr;
 
  private:
   /// A download, which is under way as long as it has its event.
