@@ -9,16 +9,26 @@ namespace {
 
 thread_local std::optional<Error> last_error;
 
-}  // namespace
+using Runner = void (Communicator::*)(std::function<void()> const&);
 
-void RunCollectively(std::function<void(Communicator&)> const& work) {
+void RunWith(Runner run, std::function<void(Communicator&)> const& work) {
   auto& comm = IsDistributed() ? XGBoostCommunicator() : Communicator::Local();
   try {
-    comm.RunCollectively([&] { work(comm); });
+    (comm.*run)([&] { work(comm); });
   } catch (Error const& error) {
     last_error = error;
     throw;
   }
+}
+
+}  // namespace
+
+void RunCollectively(std::function<void(Communicator&)> const& work) {
+  RunWith(&Communicator::RunCollectively, work);
+}
+
+void RunOptimistically(std::function<void(Communicator&)> const& work) {
+  RunWith(&Communicator::RunOptimistically, work);
 }
 
 Error const* FindLastError(std::string_view message) {

@@ -3,11 +3,13 @@
 #include <exception>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "collective/device_group.h"
 #include "collective/local_links.h"
 #include "collective/nccl_library.h"
 #include "collective/transport.h"
+#include "collective/watchdog.h"
 #include "runtime/error.h"
 #include "runtime/peer_copy.h"
 #include "runtime/test_switches.h"
@@ -40,7 +42,7 @@ bool AllLinksAreTrusted(DeviceGroup const& group) {
 char const* WhyNotNccl(DeviceGroup const& group) {
   if (MethodOf(group) == ExchangeMethod::kCopy) return "exchange is 'copy'";
   if (group.Spills()) return "some rows are streamed from host memory";
-  if (GetSwitch(Switch::kNcclFails) > 0) return nullptr;
+  if (GetSwitch(Switch::kNcclFails) > 0 || Nccl::stand_in != nullptr) return nullptr;
   if (!group.IsGpu()) return "the rows are on the CPU";
   if (GetSwitch(Switch::kLogicalGpus) > 0 && GetSwitch(Switch::kSharedGpuNccl) == 0) {
     return "the GPUs are all the same physical GPU";
@@ -58,10 +60,10 @@ void RefuseIfNcclIsRequired(DeviceGroup const& group, std::string const& why_not
 }
 
 /// Null, with a warning, if NCCL cannot start.
-std::unique_ptr<Transport> StartNccl(Communicator& comm, DeviceGroup const& group) {
+std::unique_ptr<Transport> TryNccl(Communicator& comm, DeviceGroup const& group, NcclMode mode) {
   try {
     if (GetSwitch(Switch::kNcclFails) > 0) throw NcclError{"Injected fault at: NCCL's start"};
-    return MakeNcclTransport(comm, group);
+    return MakeNcclTransport(comm, group, mode);
   } catch (NcclError const& error) {
     RefuseIfNcclIsRequired(group, error.what());
     QueueWarning(std::string{"NCCL could not start, so Shardwood uses copies instead. That is "} +
@@ -71,6 +73,20 @@ std::unique_ptr<Transport> StartNccl(Communicator& comm, DeviceGroup const& grou
                  error.what());
     return nullptr;
   }
+}
+
+/// Null unless NCCL starts on all workers.
+///
+/// The collectives use blocking communicators. But where one rank cannot start, the others' threads
+/// would be lost in that call for ever. So non-blocking ones first show that all ranks can.
+std::unique_ptr<Transport> StartNccl(Communicator& comm, DeviceGroup const& group) {
+  std::unique_ptr<Transport> transport;
+  for (auto const mode : {NcclMode::kNonBlocking, NcclMode::kBlocking}) {
+    transport.reset();
+    transport = TryNccl(comm, group, mode);
+    if (comm.Any(transport == nullptr)) return nullptr;
+  }
+  return transport;
 }
 
 /// NCCL among the GPUs of this process, or null for copies. `Local().mutex` must be held.
@@ -97,55 +113,66 @@ Transport* ConnectDevices(DeviceGroup const& group) {
 
 /// NCCL among the GPUs of all workers, or null unless they can all use it. `comm` keeps it.
 Transport* ConnectWorkers(Communicator& comm, DeviceGroup const& group) {
-  auto& link = comm.gpu_link;
-  bool const fits =
-      link.devices == group.Members() && link.rank == comm.Rank() && link.size == comm.Size();
-  auto const id = fits ? link.id : 0;
   auto const* const why_not = WhyNotNccl(group);
-  bool const gave_up = comm.nccl_has_failed && MethodOf(group) != ExchangeMethod::kNccl;
   if (why_not != nullptr) RefuseIfNcclIsRequired(group, why_not);
-  auto const [same_link, some_lack_nccl] = comm.Compare(id, why_not != nullptr || gave_up);
-  if (id != 0 && same_link && !some_lack_nccl) return link.transport.get();
-  link = {};
-  if (!some_lack_nccl) {
-    auto const new_id = comm.NewSharedId();
-    auto transport = StartNccl(comm, group);
-    comm.nccl_has_failed = comm.Any(transport == nullptr);
-    if (!comm.nccl_has_failed) {
-      link = {std::move(transport), new_id, group.Members(), comm.Rank(), comm.Size()};
-      return link.transport.get();
-    }
+  bool const is_required = MethodOf(group) == ExchangeMethod::kNccl;
+  Communicator::GpuLink::Terms const terms{group.Members(), comm.Rank(), comm.Size(),
+                                           why_not != nullptr, is_required};
+  auto& link = comm.gpu_link;
+  if (comm.AllConfirm(link.agreement != 0 && link.terms == terms, link.agreement)) {
+    return link.transport.get();
   }
-  RefuseIfNcclIsRequired(group, "another worker cannot use it");
-  return nullptr;
+  link = {};
+  auto const id = comm.NewSharedId();
+  std::unique_ptr<Transport> transport;
+  if (!comm.Any(terms.lacks_nccl || (comm.nccl_has_failed && !is_required))) {
+    transport = StartNccl(comm, group);
+    comm.nccl_has_failed = transport == nullptr;
+  }
+  if (transport == nullptr) RefuseIfNcclIsRequired(group, "another worker cannot use it");
+  link.id = transport != nullptr ? id : 0;
+  link.agreement = id;
+  link.terms = terms;
+  link.transport = std::move(transport);
+  return link.transport.get();
 }
 
 }  // namespace
-
-#if !SHARDWOOD_CUDA
-std::unique_ptr<Transport> MakeNcclTransport(Communicator&, DeviceGroup const&) {
-  Fail(WhyNoGpu());
-}
-#endif
 
 DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& group)
     : comm_{comm},
       group_{group},
       lock_{Local().mutex, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
-  auto* nccl = comm.IsDistributed() ? ConnectWorkers(comm, group) : nullptr;
+  auto& context = group.GetContext();
+  Transport* nccl = nullptr;
+  if (comm.IsDistributed()) {
+    watch_workers_.emplace(context, [&comm] { comm.CheckOtherWorkers(); });
+    nccl = ConnectWorkers(comm, group);
+  }
   // Copies cannot deadlock. And where the workers are threads of one process, one of them would
   // wait for the lock while its holder waits for that worker.
   if (group.Size() > 1 && (!comm.IsDistributed() || nccl != nullptr)) lock_.lock();
-  if (group.Size() > 1 && !comm.IsDistributed()) nccl = group.local_nccl_ = ConnectDevices(group);
-  if (nccl != nullptr) watch_.emplace(group.GetContext(), [nccl] { nccl->CheckAsyncErrors(); });
+  if (group.Size() > 1 && !comm.IsDistributed()) nccl = ConnectDevices(group);
+  group.transport_ = nccl != nullptr ? nccl : &CopyTransport(group);
+  if (nccl == nullptr) return;
+  watch_nccl_.emplace(context, [nccl] { nccl->CheckAsyncErrors(); });
+  // Within one process, a collective is queued for all ranks or for none.
+  if (!comm.IsDistributed()) return;
+  watchdog_ = std::make_unique<Watchdog>(
+      *nccl, [&comm] { comm.CheckOtherWorkers(); },
+      Watchdog::Seconds{context.Settings().timeout_seconds});
 }
 
-DeviceGroup::CollectiveLock::~CollectiveLock() {
-  watch_.reset();
-  if (std::uncaught_exceptions() == exceptions_) return;
+DeviceGroup::CollectiveLock::~CollectiveLock() noexcept(false) {
+  auto const aborted_for = watchdog_ ? watchdog_->Stop() : nullptr;
+  watch_nccl_.reset();
+  watch_workers_.reset();
+  bool const is_unwinding = std::uncaught_exceptions() != exceptions_;
+  if (!is_unwinding && !aborted_for) return;
   if (lock_) Local().links.Drop(group_.Members());
   if (comm_.IsDistributed()) comm_.gpu_link = {};
+  if (!is_unwinding) std::rethrow_exception(aborted_for);
 }
 
 }  // namespace shardwood

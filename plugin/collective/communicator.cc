@@ -1,14 +1,12 @@
 #include "collective/communicator.h"
 
-#include <algorithm>
-#include <exception>
 #include <random>
 #include <sstream>
 #include <utility>
 
+#include "collective/call.h"
 #include "collective/transport.h"
 #include "runtime/error.h"
-#include "runtime/stats.h"
 
 namespace shardwood {
 namespace {
@@ -19,6 +17,7 @@ class LocalCommunicator final : public Communicator {
   [[nodiscard]] int Size() const override { return 1; }
 
  private:
+  [[nodiscard]] std::optional<Sockets> FindSockets() const override { return std::nullopt; }
   void Reduce(Op, std::span<std::int64_t>) override {}
   std::vector<Bytes> Gather(std::span<std::byte const> own) override {
     return {{own.begin(), own.end()}};
@@ -41,42 +40,51 @@ Communicator& Communicator::Local() {
   return *local;
 }
 
-void Communicator::RunCollectively(std::function<void()> const& work) {
-  if (!IsDistributed() || running_) return work();
-  running_ = true;
-  std::unique_ptr<bool, void (*)(bool*)> const end{&running_, [](bool* flag) { *flag = false; }};
-  failed_ = false;
-  try {
-    work();
-  } catch (std::exception const& error) {
-    if (failed_) throw;
-    RollCall({}, error.what());
-  }
-  RollCall({}, nullptr);
+void Communicator::RunCollectively(std::function<void()> const& work) { Run(work, false); }
+
+void Communicator::RunOptimistically(std::function<void()> const& work) { Run(work, true); }
+
+void Communicator::Run(std::function<void()> const& work, bool optimistic) {
+  if (!IsDistributed() || call_ != nullptr) return work();
+  Call call{*this, optimistic};
+  call_ = &call;
+  std::unique_ptr<Call*, void (*)(Call**)> const end{&call_, [](Call** at) { *at = nullptr; }};
+  call.Run(work);
 }
 
-Communicator::Words Communicator::RollCall(Words words, char const* own_error) {
-  std::array<std::int64_t, std::tuple_size_v<Words> + 1> call{};
-  std::copy(words.begin(), words.end(), call.begin());
-  call.back() = own_error != nullptr ? 1 : 0;
-  failed_ = true;  // Until the collective has returned.
-  Reduce(Op::kMax, call);
-  AddStat(Stat::kWorldCalls);
-  if (call.back() != 0) {
-    auto const own = own_error != nullptr ? "Shardwood failed on " + Name() + ": " + own_error : "";
-    int rank = 0;
-    for (auto const& message : Gather(std::as_bytes(std::span{own}))) {
-      if (!message.empty()) throw Error{TextOf(message), ErrorCode::kWorkerFailed, rank};
-      ++rank;
-    }
-  }
-  failed_ = false;
-  std::copy_n(call.begin(), words.size(), words.begin());
-  return words;
+Communicator::Call& Communicator::CurrentCall() const {
+  if (call_ == nullptr) Fail("Shardwood used a collective outside a call. This is a bug.");
+  return *call_;
+}
+
+void Communicator::FailAsLost(std::string const& reason) const {
+  throw Error{"Shardwood lost touch with another worker, which has died or stalled. On " +
+                  CurrentCall().Name() + ", the connection reports: " + reason,
+              ErrorCode::kWorkerLost};
+}
+
+bool Communicator::AllConfirm(bool holds, std::int64_t value) {
+  if (!IsDistributed()) return holds;
+  if (!holds) StopAssuming();
+  if (CurrentCall().Assume(value)) return true;
+  auto const [all_equal, any_denies] = Compare(value, !holds);
+  return all_equal && !any_denies;
+}
+
+void Communicator::StopAssuming() {
+  if (IsDistributed()) CurrentCall().StopAssuming();
+}
+
+void Communicator::Conclude() {
+  if (IsDistributed()) CurrentCall().Conclude();
+}
+
+void Communicator::CheckOtherWorkers() {
+  if (IsDistributed()) CurrentCall().CheckOtherWorkers();
 }
 
 Communicator::Words Communicator::AllReduceMax(Words words) {
-  return IsDistributed() ? RollCall(words, nullptr) : words;
+  return IsDistributed() ? CurrentCall().AllReduceMax(words) : words;
 }
 
 std::int64_t Communicator::AllReduceSum(std::int64_t value) {
@@ -95,52 +103,28 @@ std::int64_t Communicator::NewSharedId() {
   return AllReduceMax(std::uniform_int_distribution<std::int64_t>{1}(entropy));
 }
 
-void Communicator::AfterRollCall(std::function<void()> const& exchange) {
-  RollCall({}, nullptr);
-  failed_ = true;
-  exchange();
-  failed_ = false;
-  AddStat(Stat::kWorldCalls);
-}
-
 void Communicator::AllReduce(Op op, std::span<std::int64_t> values) {
-  if (!IsDistributed() || values.empty()) return;
-  AfterRollCall([&] { Reduce(op, values); });
+  if (IsDistributed() && !values.empty()) CurrentCall().AllReduce(op, values);
 }
 
 std::vector<Communicator::Bytes> Communicator::AllGatherBytes(std::span<std::byte const> own) {
-  std::vector<Bytes> all;
-  AfterRollCall([&] { all = Gather(own); });
-  return all;
+  return CurrentCall().AllGather(own);
 }
 
 Communicator::Bytes Communicator::AllToAllBytes(std::vector<Bytes> for_rank) {
-  if (!IsDistributed()) return std::move(for_rank[0]);
-  Bytes arrived;
-  AfterRollCall([&] { arrived = Scatter(std::move(for_rank)); });
-  return arrived;
-}
-
-Communicator::Bytes Communicator::Scatter(std::vector<Bytes> for_rank) {
-  Bytes arrived;
-  for (int rank = 0; rank < Size(); ++rank) {
-    for (auto const& block : Gather(for_rank[rank])) {
-      if (rank == Rank()) arrived.insert(arrived.end(), block.begin(), block.end());
-    }
-  }
-  return arrived;
+  return IsDistributed() ? CurrentCall().AllToAll(std::move(for_rank)) : std::move(for_rank[0]);
 }
 
 void Communicator::Agree(std::map<std::string, std::string> const& facts) {
   std::ostringstream lines;
   for (auto const& [name, value] : facts) lines << name << "=" << value << "\n";
   auto const hash = static_cast<std::int64_t>(std::hash<std::string>{}(lines.str()));
-  if (Compare(hash).all_equal) return;
+  if (AllConfirm(true, hash)) return;
 
   // Only now do the facts themselves travel, to find the first line that differs.
   auto const own = Name() + "\n" + lines.str();
   auto const all = AllGatherBytes(std::as_bytes(std::span{own}));
-  failed_ = true;
+  CurrentCall().AllWillThrow();
   for (auto const& other : all) {
     std::array texts{std::istringstream{TextOf(all[0])}, std::istringstream{TextOf(other)}};
     std::array<std::string, 2> names;

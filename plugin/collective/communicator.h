@@ -3,18 +3,20 @@
 // A function that takes a `Communicator&` is a collective: every worker must call it at the same
 // point. A function that takes none never waits for another worker.
 //
-// A worker that fails cannot tell which collective the others are waiting in. So each collective
-// begins with a roll call, a small all-reduce of fixed size, and a worker that has failed answers
-// that instead. Every worker then throws the same error, and none is left waiting.
+// A worker that fails cannot tell where the others are waiting. So it raises an alarm, which ends
+// any collective (see socket_mesh.h). Every worker then throws the same error. Each call ends with
+// a roll call, a small all-reduce, so that no worker leaves it while another may still fail.
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -50,7 +52,27 @@ class Communicator {
   /// on all of them, with the message of the first.
   void RunCollectively(std::function<void()> const& work);
 
-  /// The largest of each word. It is the roll call itself, and so the cheapest collective.
+  /// `RunCollectively` for a call that is repeated and seldom finds anything changed, such as a
+  /// round. `AllConfirm` and `Agree` then wait for nobody: each worker goes ahead as if all had
+  /// given its own answer, and the next exchange checks that. If it was wrong, all workers drop
+  /// what they have done, and run `work` again without assuming anything.
+  void RunOptimistically(std::function<void()> const& work);
+
+  /// Whether `holds` is true on all workers, and they all give the same `value`.
+  bool AllConfirm(bool holds, std::int64_t value = 0);
+  /// Makes an optimistic call start again, on all workers. In any other, it does nothing.
+  void StopAssuming();
+  /// Returns when all workers have come this far, and all that they assumed has proved right.
+  void RollCall() { AllReduceMax(Words{}); }
+  /// Holds the call's closing roll call now, so that it takes place while the GPUs work. Use it
+  /// when the last collective has been queued. An error after it stays with the worker that has it.
+  /// In a call that is not optimistic, or has started again, it does nothing.
+  void Conclude();
+  /// For waits on a GPU, which an alarm does not end by itself. Throws if another worker has raised
+  /// one, or is gone. It is no collective, and any thread may call it during a call.
+  void CheckOtherWorkers();
+
+  /// The largest of each word. It is a roll call, and so the cheapest collective.
   Words AllReduceMax(Words words);
   std::int64_t AllReduceMax(std::int64_t value) { return AllReduceMax(Words{value})[0]; }
   std::int64_t AllReduceMin(std::int64_t value) { return ~AllReduceMax(~value); }
@@ -83,18 +105,41 @@ class Communicator {
   struct GpuLink {
     std::unique_ptr<Transport> transport;
     std::int64_t id = 0;  ///< From `NewSharedId`. 0: there is no link.
-    std::vector<Device*> devices;
-    int rank = 0;
-    int size = 0;
+    /// Like `id`, but also set if the workers have agreed to do without NCCL.
+    std::int64_t agreement = 0;
+    /// What this worker brought to that agreement.
+    struct Terms {
+      std::vector<Device*> devices;
+      int rank = 0;
+      int size = 0;
+      bool lacks_nccl = false;
+      bool requires_nccl = false;
+
+      bool operator==(Terms const&) const = default;
+    } terms;
   } gpu_link;
   /// NCCL could not start among the workers. Only exchange="nccl" tries it again.
   bool nccl_has_failed = false;
 
  protected:
-  /// `AllToAll`. Unless it is overridden, every worker receives everything and keeps its own.
-  virtual Bytes Scatter(std::vector<Bytes> for_rank);
+  /// This worker's connections. See socket_ring.h and socket_tree.h.
+  struct Sockets {
+    int next;
+    int previous;
+    int parent;
+    std::vector<int> children;
+    std::chrono::seconds timeout;
+  };
+
+  /// Throws the error that says that a connection has broken, for this reason.
+  [[noreturn]] void FailAsLost(std::string const& reason) const;
 
  private:
+  class Call;
+
+  [[nodiscard]] virtual std::optional<Sockets> FindSockets() const = 0;
+  /// These two serve a communicator that has no sockets. They cannot be interrupted, so a roll call
+  /// then goes before each, and no call is optimistic.
   virtual void Reduce(Op op, std::span<std::int64_t> values) = 0;
   virtual std::vector<Bytes> Gather(std::span<std::byte const> own) = 0;
   /// How a message names this worker.
@@ -108,14 +153,14 @@ class Communicator {
     return items;
   }
 
-  Words RollCall(Words words, char const* own_error);
-  /// Runs `exchange` if no worker has failed. If it throws, the connection counts as lost.
-  void AfterRollCall(std::function<void()> const& exchange);
+  void Run(std::function<void()> const& work, bool optimistic);
+  [[nodiscard]] Call& CurrentCall() const;
   std::vector<Bytes> AllGatherBytes(std::span<std::byte const> own);
   Bytes AllToAllBytes(std::vector<Bytes> for_rank);
 
-  bool running_ = false;  ///< Inside `RunCollectively`.
-  bool failed_ = false;   ///< The error in flight is known to all, or the connection is lost.
+  Call* call_ = nullptr;  ///< Set inside `Run`.
+  /// How many more optimistic calls are to assume nothing, because a wrong guess has been costly.
+  std::int64_t wary_calls_ = 0;
 };
 
 template <typename T>

@@ -78,8 +78,7 @@ void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
 
 void DeviceGroup::RunTogether(Communicator& comm,
                               std::function<void(GroupRank&)> const& step) const {
-  auto* const nccl = comm.IsDistributed() ? comm.gpu_link.transport.get() : local_nccl_;
-  GroupRank::Shared shared{*this, comm, nccl != nullptr ? *nccl : CopyTransport(*this)};
+  GroupRank::Shared shared{*this, comm, *transport_};
   auto const step_of = [&](int rank, Stream&) {
     GroupRank self{shared, rank};
     try {

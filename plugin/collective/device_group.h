@@ -22,6 +22,7 @@
 namespace shardwood {
 
 class GroupRank;
+class Watchdog;
 
 class DeviceGroup {
  public:
@@ -55,14 +56,17 @@ class DeviceGroup {
     CollectiveLock(Communicator& comm, DeviceGroup& group);
     CollectiveLock(CollectiveLock const&) = delete;
     CollectiveLock& operator=(CollectiveLock const&) = delete;
-    ~CollectiveLock();
+    /// Throws if the `Watchdog` has aborted the collectives, since their sums are then wrong.
+    ~CollectiveLock() noexcept(false);
 
    private:
     Communicator& comm_;
     DeviceGroup& group_;
     std::unique_lock<std::mutex> lock_;
     int exceptions_;
-    std::optional<WaitCheck> watch_;
+    std::optional<WaitCheck> watch_workers_;
+    std::optional<WaitCheck> watch_nccl_;
+    std::unique_ptr<Watchdog> watchdog_;
   };
 
   /// Makes the work that any rank queues from now on wait for what all ranks have queued so far.
@@ -85,8 +89,7 @@ class DeviceGroup {
 
   std::vector<Device*> devices_;
   std::vector<Stream*> streams_;
-  /// The NCCL that the `CollectiveLock` has chosen for a job of one process, or null for copies.
-  Transport* local_nccl_ = nullptr;
+  Transport* transport_ = nullptr;  ///< What the `CollectiveLock` has chosen.
 };
 
 }  // namespace shardwood

@@ -20,8 +20,6 @@ void GroupRank::Exchange(std::int64_t* array, std::size_t count,
   if ((Group().Size() == 1 && !spans_workers) || count == 0) return;
   FaultPoint("collective");
   shared_.arrays[rank_] = array;
-  // A roll call, since NCCL would wait for ever for a worker that has failed.
-  if (spans_workers) Meet([&] { shared_.comm.AllReduceMax(Communicator::Words{}); });
   start();
   if (rank_ == 0) CountExchange(count);
 }

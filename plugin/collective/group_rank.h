@@ -48,8 +48,6 @@ class GroupRank {
   void Meet(std::function<void()> const& on_rank_0 = [] {}) {
     shared_.rendezvous.Meet(rank_, on_rank_0);
   }
-  /// Whether another rank has failed. The next `Meet` then throws.
-  [[nodiscard]] bool IsAbandoned() const { return shared_.rendezvous.IsAbandoned(); }
   /// Each rank's array in the current collective. Valid from the collective's first `Meet` until
   /// its last one.
   [[nodiscard]] std::span<std::int64_t* const> Arrays() const { return shared_.arrays; }

@@ -24,10 +24,12 @@ Nccl Bind(void* library) {
   bind(nccl.get_unique_id, "ncclGetUniqueId");
   bind(nccl.init_rank, "ncclCommInitRankConfig");
   bind(nccl.get_async_error, "ncclCommGetAsyncError");
-  bind(nccl.count, "ncclCommCount");
   bind(nccl.abort, "ncclCommAbort");
   bind(nccl.all_reduce, "ncclAllReduce");
   bind(nccl.reduce_scatter, "ncclReduceScatter");
+  bind(nccl.group_start, "ncclGroupStart");
+  nccl.group_simulate_end =
+      reinterpret_cast<decltype(nccl.group_simulate_end)>(dlsym(library, "ncclGroupSimulateEnd"));
   bind(nccl.get_error_string, "ncclGetErrorString");
   bind(nccl.get_last_error, "ncclGetLastError");
   return nccl;
@@ -48,6 +50,7 @@ void Nccl::Check(Result result, char const* call) const {
 }
 
 Nccl const* Nccl::Installed() {
+  if (stand_in != nullptr) return stand_in;
   static auto const installed = []() -> std::optional<Nccl> {
     if (auto const* path = std::getenv("SHARDWOOD_NCCL_LIBRARY")) return Load(path);
     void* const library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
@@ -61,7 +64,7 @@ Nccl const& Nccl::PrivateCopy(int ordinal) {
   if (copies->contains(ordinal)) return copies->at(ordinal);
 
   Dl_info origin{};
-  dladdr(reinterpret_cast<void*>(Installed()->count), &origin);
+  dladdr(reinterpret_cast<void*>(Installed()->abort), &origin);
   auto const name = "shardwood-" + std::to_string(getpid()) + "-" + std::to_string(ordinal);
   auto const path = std::filesystem::temp_directory_path() / (name + "-libnccl.so");
   std::filesystem::copy_file(origin.dli_fname, path);

@@ -23,7 +23,6 @@ class Rendezvous {
 
   /// Makes every `Meet` that is waiting, and every later one, throw `Abandoned`.
   void Abandon();
-  [[nodiscard]] bool IsAbandoned() const { return is_abandoned_; }
 
  private:
   void Await(std::function<bool()> const& done);

@@ -4,13 +4,11 @@
 #include <numeric>
 #include <utility>
 
-#include "collective/socket_io.h"
-
 namespace shardwood {
 namespace {
 
 void Exchange(SocketRing const& ring, std::span<std::byte const> out, std::span<std::byte> in) {
-  SendAndReceive(ring.next_socket, out, ring.previous_socket, in, ring.timeout);
+  ring.mesh.SendAndReceive(ring.next_socket, out, ring.previous_socket, in);
 }
 
 int RankBefore(SocketRing const& ring, int distance) {

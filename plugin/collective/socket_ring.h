@@ -1,24 +1,24 @@
 // Collectives between workers for many values, around the ring of XGBoost's connections.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "collective/socket_mesh.h"
 #include "runtime/portable.h"
 
 namespace shardwood {
 
 /// Each worker sends to the next rank, and receives from the previous one. The functions throw
-/// as `SendAndReceive`.
+/// as `SocketMesh::SendAndReceive`.
 struct SocketRing {
   int rank;
   int size;
   int next_socket;
-  int previous_socket;           ///< In a ring of two, it may be `next_socket`.
-  std::chrono::seconds timeout;  ///< Negative: none.
+  int previous_socket;  ///< In a ring of two, it may be `next_socket`.
+  SocketMesh& mesh;
 
   /// Combines the values of all workers, which must have equally many.
   void AllReduce(Op op, std::span<std::int64_t> values) const;

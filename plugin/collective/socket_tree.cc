@@ -1,7 +1,5 @@
 #include "collective/socket_tree.h"
 
-#include "collective/socket_io.h"
-
 namespace shardwood {
 
 std::vector<int> SocketTree::ChildrenOf(int rank, int size) {
@@ -13,9 +11,9 @@ std::vector<int> SocketTree::ChildrenOf(int rank, int size) {
 }
 
 void SocketTree::AllReduce(Op op, std::span<std::int64_t> values) const {
-  auto const send = [&](int to) { SendAndReceive(to, std::as_bytes(values), -1, {}, timeout); };
+  auto const send = [&](int to) { mesh.SendAndReceive(to, std::as_bytes(values), -1, {}); };
   auto const receive = [&](int from, std::span<std::int64_t> into) {
-    SendAndReceive(-1, {}, from, std::as_writable_bytes(into), timeout);
+    mesh.SendAndReceive(-1, {}, from, std::as_writable_bytes(into));
   };
   std::vector<std::int64_t> theirs(values.size());
   for (auto const child : child_sockets) {

@@ -4,11 +4,11 @@
 // ring takes 2 (n - 1). XGBoost's communicator connects the workers along this same tree.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "collective/socket_mesh.h"
 #include "runtime/portable.h"
 
 namespace shardwood {
@@ -21,9 +21,10 @@ struct SocketTree {
 
   int parent_socket;               ///< -1 at the root.
   std::vector<int> child_sockets;  ///< In the order of `ChildrenOf`.
-  std::chrono::seconds timeout;
+  SocketMesh& mesh;
 
-  /// Combines the values of all workers, which must have equally many. Throws as `SendAndReceive`.
+  /// Combines the values of all workers, which must have equally many. Throws as
+  /// `SocketMesh::SendAndReceive`.
   void AllReduce(Op op, std::span<std::int64_t> values) const;
 };
 

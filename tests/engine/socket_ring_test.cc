@@ -21,12 +21,11 @@ void OnRing(int size, std::function<void(SocketRing const&)> const& work) {
   std::vector<std::jthread> workers;
   workers.reserve(size);
   for (int rank = 0; rank < size; ++rank) {
-    SocketRing const ring{rank, size, links[rank][0], links[(rank + size - 1) % size][1],
-                          std::chrono::seconds{60}};
-    workers.emplace_back([ring, &work] {
-      work(ring);
-      close(ring.next_socket);
-      close(ring.previous_socket);
+    std::array const own{links[rank][0], links[(rank + size - 1) % size][1]};
+    workers.emplace_back([rank, size, own, &work] {
+      SocketMesh mesh{own, std::chrono::seconds{60}};
+      work({rank, size, own[0], own[1], mesh});
+      std::ranges::for_each(own, close);
     });
   }
 }
@@ -96,7 +95,8 @@ TEST(SocketRing, AWorkerThatLeavesIsAnErrorOnAllOthers) {
 TEST(SocketRing, AWorkerThatIsSilentIsAnErrorAtTheTimeout) {
   std::array<int, 2> link{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, link.data()), 0);
-  SocketRing const ring{0, 2, link[0], link[0], std::chrono::seconds{0}};
+  SocketMesh mesh{std::array{link[0]}, std::chrono::seconds{0}};
+  SocketRing const ring{0, 2, link[0], link[0], mesh};
   try {
     (void)ring.AllGather({});
     ADD_FAILURE() << "It did not throw.";

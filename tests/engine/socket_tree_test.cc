@@ -16,21 +16,24 @@ namespace {
 
 /// Runs `work(rank, tree)` on each rank, which then closes its connections, as a worker does.
 void OnTree(int size, std::function<void(int, SocketTree const&)> const& work) {
-  std::vector<SocketTree> trees(size, {-1, {}, std::chrono::seconds{60}});
+  std::vector<int> to_parent(size, -1);
+  std::vector<std::vector<int>> to_children(size);
   for (int rank = 0; rank < size; ++rank) {
     for (auto const child : SocketTree::ChildrenOf(rank, size)) {
       std::array<int, 2> ends{};
       ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
-      trees[rank].child_sockets.push_back(ends[0]);
-      trees[child].parent_socket = ends[1];
+      to_children[rank].push_back(ends[0]);
+      to_parent[child] = ends[1];
     }
   }
   std::vector<std::jthread> workers(size);
   for (int rank = 0; rank < size; ++rank) {
     workers[rank] = std::jthread{[&, rank] {
-      work(rank, trees[rank]);
-      if (rank > 0) close(trees[rank].parent_socket);
-      std::ranges::for_each(trees[rank].child_sockets, close);
+      auto own = to_children[rank];
+      if (rank > 0) own.push_back(to_parent[rank]);
+      SocketMesh mesh{own, std::chrono::seconds{60}};
+      work(rank, {to_parent[rank], to_children[rank], mesh});
+      std::ranges::for_each(own, close);
     }};
   }
 }

@@ -4,16 +4,13 @@
 #include <xgboost/context.h>
 #include <xgboost/logging.h>
 
+#include <optional>
 #include <string>
-#include <system_error>
-#include <utility>
 #include <vector>
 
 #include "collective/communicator.h"
-#include "collective/socket_ring.h"
 #include "collective/socket_tree.h"
 #include "release.h"
-#include "runtime/error.h"
 #include "src/collective/allgather.h"
 #include "src/collective/allreduce.h"
 #include "src/collective/communicator-inl.h"
@@ -30,12 +27,6 @@ class RabitCommunicator final : public Communicator {
   [[nodiscard]] int Size() const override { return collective::GetWorldSize(); }
 
  private:
-  [[noreturn]] void FailAsLost(std::string const& report) const {
-    throw Error{"Shardwood lost touch with another worker, which has died or stalled. On " +
-                    Name() + ", the connection reports: " + report,
-                ErrorCode::kWorkerLost};
-  }
-
   void Check(collective::Result const& result) const {
     if (!result.OK()) FailAsLost(result.Report());
   }
@@ -50,40 +41,28 @@ class RabitCommunicator final : public Communicator {
     return comm.HasChan(rank) ? comm.Chan(rank)->Socket()->Handle() : -1;
   }
 
-  /// Calls `work` with a ring and a tree on XGBoost's sockets. Returns false, and does nothing, if
-  /// there are none. XGBoost's own collectives must then do the work.
-  template <typename Work>
-  bool OnSockets(Work const& work) const {
-    SocketRing const ring{Rank(), Size(), SocketTo((Rank() + 1) % Size()),
-                          SocketTo((Rank() + Size() - 1) % Size()), Connections().Timeout()};
-    if (ring.next_socket < 0 || ring.previous_socket < 0) return false;
+  [[nodiscard]] std::optional<Sockets> FindSockets() const override {
+    Sockets sockets{SocketTo((Rank() + 1) % Size()),
+                    SocketTo((Rank() + Size() - 1) % Size()),
+                    -1,
+                    {},
+                    Connections().Timeout()};
+    if (sockets.next < 0 || sockets.previous < 0) return std::nullopt;
     auto const on_tree = [&](int rank) { return Connections().Chan(rank)->Socket()->Handle(); };
-    SocketTree tree{Rank() > 0 ? on_tree(SocketTree::ParentOf(Rank())) : -1, {}, ring.timeout};
+    if (Rank() > 0) sockets.parent = on_tree(SocketTree::ParentOf(Rank()));
     for (auto const child : SocketTree::ChildrenOf(Rank(), Size())) {
-      tree.child_sockets.push_back(on_tree(child));
+      sockets.children.push_back(on_tree(child));
     }
-    try {
-      work(ring, tree);
-    } catch (std::system_error const& error) {
-      FailAsLost(error.what());
-    }
-    return true;
+    return sockets;
   }
 
   void Reduce(Op op, std::span<std::int64_t> values) override {
-    // Each hop of the tree carries all values. These take about as long to send as a hop's latency.
-    constexpr std::size_t kMostOnTree = 4096;
-    auto const reduce = [&](SocketRing const& ring, SocketTree const& tree) {
-      values.size() <= kMostOnTree ? tree.AllReduce(op, values) : ring.AllReduce(op, values);
-    };
-    if (OnSockets(reduce)) return;
     Check(collective::Allreduce(&ctx_, xgboost::linalg::MakeVec(values.data(), values.size()),
                                 op == Op::kSum ? collective::Op::kSum : collective::Op::kMax));
   }
 
   std::vector<Bytes> Gather(std::span<std::byte const> own) override {
     std::vector<Bytes> all;
-    if (OnSockets([&](SocketRing const& ring, auto&) { all = ring.AllGather(own); })) return all;
     // One byte more, so that no worker's share is empty.
     std::vector<std::int8_t> sent(own.size() + 1);
     std::transform(own.begin(), own.end(), sent.begin(),
@@ -97,15 +76,6 @@ class RabitCommunicator final : public Communicator {
       all.emplace_back(bytes + starts[rank], bytes + starts[rank + 1] - 1);
     }
     return all;
-  }
-
-  Bytes Scatter(std::vector<Bytes> for_rank) override {
-    Bytes arrived;
-    auto const scatter = [&](SocketRing const& ring, auto&) {
-      arrived = ring.AllToAll(std::exchange(for_rank, {}));
-    };
-    if (OnSockets(scatter)) return arrived;
-    return Communicator::Scatter(std::move(for_rank));
   }
 
   [[nodiscard]] std::string Name() const override {
