@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "api/booster_state.h"
@@ -43,6 +45,8 @@ class Booster {
   PredictionCache predictions_;
   RoundGradients gradients_;
   std::uint64_t trained_version_ = 0;  ///< Of the fields, if the last round succeeded.
+  /// What the workers last compared, without the counts that every round raises.
+  std::map<std::string, std::string> compared_settings_;
 };
 
 }  // namespace shardwood::api

@@ -43,6 +43,10 @@ void Round::AgreeOnSettings(RoundRequest const& request) const {
   for (auto const flag : request.rows.Categorical()) {
     facts["feature_types"] += flag != 0 ? 'c' : 'q';
   }
+  // Workers with different settings must not start to exchange histograms, whose sizes may differ.
+  auto lasting = facts;
+  for (auto const* const count : {"rounds so far", "num_trees"}) lasting.erase(count);
+  if (std::exchange(booster_.compared_settings_, lasting) != lasting) comm_.StopAssuming();
   comm_.Agree(facts);
 }
 

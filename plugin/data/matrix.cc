@@ -102,11 +102,10 @@ void ShardedMatrix::DeclareGlobalRows(std::vector<RowRun> runs) {
 }
 
 bool ShardedMatrix::AgreeOnRows(Communicator& comm, std::size_t n_rows, FieldHashes const& hashes) {
-  // The usual case takes one roll call: all workers still have the same agreement, and none has
-  // changed a field since.
+  // Usually all workers still have the same agreement, and none has changed a field since.
   bool const same_rank = agreement_.rank == comm.Rank() && agreement_.size == comm.Size();
   auto const valid_id = same_rank && agreement_.hashes == hashes ? agreement_.id : 0;
-  if (comm.Compare(valid_id).all_equal && valid_id != 0) return false;
+  if (comm.AllConfirm(valid_id != 0, valid_id)) return false;
 
   auto const last_id = std::exchange(agreement_, {}).id;
   auto const old_rows =
@@ -173,12 +172,13 @@ BinnedMatrix const& ShardedMatrix::Bins(Communicator& comm, RowSource const& sou
   DropIfEncodingChanged(source);
   if (permanent_bins_) CheckPermanentBinsFit(source, max_bin);
   // Binning is a collective, so if one worker needs it, all must take part.
-  auto const [same_cuts, must_bin] = comm.Compare(permanent_hash_, !IsBinned(source, max_bin));
-  if (!same_cuts) {
+  if (comm.AllConfirm(IsBinned(source, max_bin), permanent_hash_)) {
+    return bins_ ? *bins_ : *permanent_bins_;
+  }
+  if (!comm.Compare(permanent_hash_).all_equal) {
     Fail("The workers' matrices have different cuts. Let all workers build their ShardedDMatrix ",
          "together, inside the communicator.");
   }
-  if (!must_bin) return bins_ ? *bins_ : *permanent_bins_;
   auto const cuts = given.Features() > 0 ? given : source.ExistingCuts(max_bin);
   bins_.reset();
   raw_.reset();  // Training needs only the bins.

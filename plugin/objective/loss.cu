@@ -23,7 +23,7 @@ struct ReadPair {
 
 void Loss::PrepareOnce(Communicator& comm, Fields const& fields) {
   bool const stale = fields.version == 0 || fields.version != prepared_version_;
-  if (!comm.Any(stale)) return;
+  if (comm.AllConfirm(!stale)) return;
   NvtxRange const range{"prepare objective"};
   if (fields.layout->TotalRows() == 0) Fail("The training matrix is empty: it has no rows.");
   if (fields.all_weights_zero) {

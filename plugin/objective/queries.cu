@@ -136,7 +136,6 @@ Queries::Queries(Communicator& comm, Fields const& fields)
     local_[shard->rank].on_host.push_back(query);
     longest_ = std::max(longest_, query.Size());
   }
-  longest_ = static_cast<std::uint32_t>(comm.AllReduceMax(longest_));
 
   // One step uploads the queries and adds up their weights.
   auto const [weight, count] =

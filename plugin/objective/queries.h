@@ -82,8 +82,9 @@ class Queries {
   [[nodiscard]] bool AddsToSums() const { return adds_to_sums_; }
 
   [[nodiscard]] DeviceQueries const& On(int rank) const { return local_[rank]; }
-  /// The size of the longest query, and the mean weight of a query, over all workers.
+  /// The size of this worker's longest query.
   [[nodiscard]] std::uint32_t Longest() const { return longest_; }
+  /// Of a query, over all workers.
   [[nodiscard]] double MeanWeight() const { return mean_weight_; }
 
  private:

@@ -167,7 +167,7 @@ class RankingLoss final : public Loss {
     // Layouts also differ if they have other streams on the same devices. The cache is rebuilt then
     // too, because its buffers belong to their streams.
     bool const stale = !cached_layout_ || *cached_layout_ != *fields.layout;
-    if (comm.Any(stale)) BuildCache(comm, fields);
+    if (!comm.AllConfirm(!stale)) BuildCache(comm, fields);
     auto& devices = fields.layout->Devices();
     bool const gathers = queries_->IsGathered();
     auto gathered = gathers ? Gradients{queries_->GetLayout(), 1} : Gradients{};
@@ -180,7 +180,7 @@ class RankingLoss final : public Loss {
     };
     if (parameters_.unbiased) {
       UpdateBias(SumOverDevices<2>(
-          comm, devices, std::min(BiasedPositions(), queries_->Longest()),
+          comm, devices, std::min(BiasedPositions(), longest_query_),
           [&](int rank, Summation<2> const& sum) { step(rank, sum.stream, &sum); }));
     } else {
       devices.Run([&](int rank, Stream& stream) { step(rank, stream, nullptr); });
@@ -194,6 +194,7 @@ class RankingLoss final : public Loss {
     caches_.clear();
     caches_.resize(fields.layout->Devices().Size());
     queries_.emplace(comm, fields);
+    longest_query_ = static_cast<std::uint32_t>(comm.AllReduceMax(queries_->Longest()));
     auto const labels = queries_->InLayout(comm, fields.labels);
     fields.layout->Devices().Run([&](int rank, Stream& stream) {
       caches_[rank] = BuildCacheOn(rank, stream, labels->On(rank));
@@ -206,7 +207,7 @@ class RankingLoss final : public Loss {
     auto by_label = local.Sort(stream, labels);
     DeviceCache cache;
     if (metric_ == SwapMetric::kNdcg) {
-      cache.discounts = {stream, queries_->Longest()};
+      cache.discounts = {stream, longest_query_};
       ForEach(stream, cache.discounts.Size(), FillDiscount{cache.discounts.Data()});
       cache.ideal_dcg =
           local.Dcg(stream, by_label, labels, parameters_.TopK(), parameters_.ndcg_exp_gain);
@@ -271,7 +272,7 @@ class RankingLoss final : public Loss {
   void StartBias() {
     constexpr std::uint32_t kSampledPositions = 32;
     next_bias_ = bias_;
-    auto const n = parameters_.sampled_pairs ? std::min(queries_->Longest(), kSampledPositions)
+    auto const n = parameters_.sampled_pairs ? std::min(longest_query_, kSampledPositions)
                                              : parameters_.TopK();
     if (next_bias_.relevant.empty()) next_bias_.relevant.assign(n, 1);
     next_bias_.irrelevant.resize(next_bias_.relevant.size(), 1);
@@ -295,6 +296,7 @@ class RankingLoss final : public Loss {
   LossParameters parameters_;
   LayoutPtr cached_layout_;  ///< What `queries_` and `caches_` were built for. Null: stale.
   std::optional<Queries> queries_;
+  std::uint32_t longest_query_ = 0;  ///< Over all workers.
   std::vector<DeviceCache> caches_;
   PositionBias bias_;
   PositionBias next_bias_;

@@ -36,7 +36,7 @@ bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer cons
 
   xgboost::gbm::TreesOneIter trees;
   std::optional<api::Round> round;
-  api::RunCollectively([&](Communicator& comm) {
+  api::RunOptimistically([&](Communicator& comm) {
     CheckGradientKind(gradients);
     AdoptCategories(matrix);
     round.emplace(
