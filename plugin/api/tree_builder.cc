@@ -98,8 +98,10 @@ void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings 
     splits.first = group;
     for (std::size_t index = 0; index < request.n_parallel; ++index) {
       auto const key = request.key.For(Purpose::kTree).With(group).With(index);
-      auto tree = grower_->Grow(comm, {bins, fields.weights, splits, values, key, {margins, group}},
-                                params, write_last);
+      bool const is_last = group + 1 == request.n_groups && index + 1 == request.n_parallel;
+      auto tree = grower_->Grow(
+          comm, {bins, fields.weights, splits, values, key, {margins, group}, is_last}, params,
+          write_last);
       write_last = [&request, tree = std::move(tree), group, index] {
         request.write(group, index, tree());
       };

@@ -98,6 +98,7 @@ PendingTree Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams 
     if (group.Size() == 1 && !comm.IsDistributed() && !refits) {
       return FinishLater(group.At(0), input, params, all);
     }
+    if (input.is_last && !refits) comm.Conclude();
     DownloadNodes(group, all);
     n_nodes = all.Nodes();
   } else {

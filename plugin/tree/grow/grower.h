@@ -26,7 +26,8 @@ struct TreeInput {
   GradientSlice gradients;        ///< These choose the splits.
   GradientSlice value_gradients;  ///< Unless it is empty, the leaves take their values from these.
   RandomKey key;
-  MarginSlice margins;  ///< Unless it is empty, each row's leaf is added to these.
+  MarginSlice margins;   ///< Unless it is empty, each row's leaf is added to these.
+  bool is_last = false;  ///< No collective follows this tree in the workers' call.
 };
 
 /// A tree that the devices may still be growing. Calling this collects it: it waits, and returns
