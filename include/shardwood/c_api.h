@@ -28,6 +28,7 @@ XGB_DLL int ShardwoodPlacement(DMatrixHandle matrix, char const** out_json);
  *
  *   "predicts"  Whether Shardwood makes its predictions.
  *   "grows"     Whether Shardwood runs its rounds, with no updater of XGBoost's.
+ *   "evaluates" Whether Shardwood computes all its metrics.
  *   "predates"  Whether XGBoost made it before this library was loaded. It then cannot run on
  *               Shardwood until XGBoosterReset has rebuilt it.
  *   "shards"    Those of its last round on Shardwood, as for a matrix. Empty if it has had none.

@@ -38,8 +38,9 @@ std::shared_ptr<Column<float> const> PredictionsOnShards(Communicator& comm,
   auto direct = call != nullptr ? call->predictions : nullptr;
   auto const n_rows = layout->Rows();
   auto const own_width = direct ? direct->Width() : host.size() / std::max<std::size_t>(n_rows, 1);
-  // A worker without rows has no width of its own.
-  std::size_t const width = comm.AllReduceMax(static_cast<std::int64_t>(own_width));
+  // Predictions in host memory have no width on a worker without rows.
+  auto const own = static_cast<std::int64_t>(own_width);
+  std::size_t const width = comm.AllConfirm(direct != nullptr, own) ? own : comm.AllReduceMax(own);
   if (direct && *direct->Rows() == *layout && own_width == width) return direct;
 
   auto const moved = direct ? direct->ToHost() : std::vector<float>{};

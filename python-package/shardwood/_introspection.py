@@ -24,6 +24,7 @@ class BoosterInfo(TypedDict):
 
     predicts: bool
     grows: bool
+    evaluates: bool
     predates: bool
     shards: list[Shard]
 

@@ -35,6 +35,7 @@ _stock_set_param = Booster.set_param
 _stock_unpickle_booster = Booster.__setstate__
 _stock_load_estimator = XGBModel.load_model
 _metrics_are_global = contextvars.ContextVar("metrics_are_global", default=False)
+_metrics_are_ours = contextvars.ContextVar("metrics_are_ours", default=False)
 
 
 def _mean_over_workers(score: Any) -> Any:
@@ -43,6 +44,8 @@ def _mean_over_workers(score: Any) -> Any:
     XGBoost's Python loop averages each value over the workers. Ours are global already, and the
     mean of three equal numbers can differ from them in the last bit.
     """
+    if _metrics_are_ours.get():
+        return score
     if _metrics_are_global.get():
         high, negated_low = collective.allreduce(np.array([score, -score]), collective.Op.MAX)
         if high == -negated_low:
@@ -53,11 +56,17 @@ def _mean_over_workers(score: Any) -> Any:
 @functools.wraps(_stock_after_iteration)
 def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any) -> bool:
     is_shared = bool(evals) and collective.get_world_size() > 1
-    token = _metrics_are_global.set(is_shared and '"shard_param"' in model.save_config())
+    is_ours = is_shared and self.metric is None and configured_info(model)["evaluates"]
+    ours = _metrics_are_ours.set(is_ours)
+    # The other values may still be the same on all workers, which takes an exchange to find out.
+    token = _metrics_are_global.set(
+        is_shared and not is_ours and '"shard_param"' in model.save_config()
+    )
     try:
         return _stock_after_iteration(self, model, epoch, dtrain, evals)
     finally:
         _metrics_are_global.reset(token)
+        _metrics_are_ours.reset(ours)
 
 
 @_compat.deprecate_positional_args

@@ -83,6 +83,32 @@ def test_uneven_chunks_with_sampling(client, backend):
         assert ranks == [n_workers] * n_workers
 
 
+class CountRollCalls(xgb.callback.TrainingCallback):
+    """Leaves those of each round after the first in the model's attributes."""
+
+    def before_training(self, model):
+        self.readings = []
+        return model
+
+    def after_iteration(self, model, epoch, evals_log):
+        self.readings.append(shardwood.stats()["world_calls"])
+        model.set_attr(roll_calls=str(np.diff(self.readings).tolist()))
+        return False
+
+
+@on_three
+@pytest.mark.parametrize("n_classes", [1, 7])
+def test_a_round_takes_one_roll_call_and_its_evaluation_another(client, backend, n_classes):
+    X, y = make_regression(600)
+    spread, _ = both(client, X, label=np.argsort(y) % 7)
+    params = CPU | where(backend)
+    if n_classes > 1:
+        params |= {"objective": "multi:softprob", "num_class": n_classes}
+    for evals, expected in [([], "[1, 1, 1]"), ([(spread, "train")], "[2, 2, 2]")]:
+        result = train_on(client, params, spread, 4, callbacks=[CountRollCalls()], evals=evals)
+        assert result["booster"].attr("roll_calls") == expected
+
+
 @on_each_cluster
 def test_three_sparse_chunks_of_one_row(client, backend):
     X = sparse.csr_matrix(np.array([[0, 0, 0, 1], [1, 0, 0, 1], [1, 0, 0, 0]], np.float32))

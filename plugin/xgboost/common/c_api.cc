@@ -3,6 +3,7 @@
 
 #include <xgboost/json.h>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "api/collective_call.h"
 #include "api/direct_call.h"
+#include "api/services.h"
 #include "api/test_switches.h"
 #include "api/version.h"
 #include "runtime/error.h"
@@ -63,6 +65,20 @@ int CallDirectly(BoosterHandle booster, bool (*qualifies)(xgboost::Learner const
     if (qualifies(ConfiguredLearner(booster))) direct.emplace();
   });
   return status != 0 ? status : call();
+}
+
+/// In a distributed job, makes the calls within one of XGBoost's C functions share one roll call.
+/// Only a `DirectCall` can, because XGBoost has no collectives of its own there.
+template <typename Call>
+int AsOneCollectiveCall(Call const& call) {
+  if (api::DirectCall::Current() == nullptr || !api::IsDistributed()) return call();
+  return Guarded([&] {
+    api::RunOptimistically([&](Communicator&) {
+      if (call() == 0) return;
+      auto const* const ours = api::FindLastError(XGBGetLastError());
+      throw ours != nullptr ? *ours : Error{XGBGetLastError()};
+    });
+  });
 }
 
 std::shared_ptr<ShardedMatrix> ShardsOfHandle(DMatrixHandle matrix) {
@@ -127,6 +143,10 @@ XGB_DLL int ShardwoodBoosterInfo(BoosterHandle booster, char const** out_json) {
     Json info{xgboost::Object{}};
     info["predicts"] = xgboost::Boolean{ours != nullptr && ours->State().active};
     info["grows"] = xgboost::Boolean{ours != nullptr && ours->State().grows_on_shards};
+    info["evaluates"] = xgboost::Boolean{
+        ours != nullptr && ours->State().active &&
+        std::ranges::all_of(LearnerParts::Metrics(learner),
+                            [](auto const& metric) { return IsWrapped(*metric); })};
     info["predates"] = xgboost::Boolean{trees != nullptr && ours == nullptr};
     info["shards"] = ours != nullptr ? Describe(ours->State().last_round) : Describe({});
     Return(info, out_json);
@@ -188,9 +208,12 @@ XGB_DLL int ShardwoodUpdateOneIter(BoosterHandle booster, int iteration, DMatrix
 XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHandle matrices[],
                                  char const* names[], bst_ulong n_matrices,
                                  char const** out_result) {
-  return CallDirectly(booster, EvaluatesOnShards, [&] {
+  auto const evaluate = [&] {
     return XGBoosterEvalOneIter(booster, iteration, matrices, names, n_matrices, out_result);
-  });
+  };
+  // XGBoost's training loop also calls this when it has nothing to evaluate.
+  return CallDirectly(booster, EvaluatesOnShards,
+                      [&] { return n_matrices > 0 ? AsOneCollectiveCall(evaluate) : evaluate(); });
 }
 
 XGB_DLL int ShardwoodLastErrorCode(int* out_worker) {

@@ -51,7 +51,8 @@ class MetricWrapper final : public xgboost::Metric {
         NvtxRange const range{"metric"};
         auto const shards = state->Lock(comm, ViewOf(matrix->Info()));
         // Without rows there is nothing to compute, only each metric's convention to follow.
-        if (shards.Rows()->TotalRows() == 0) return;
+        // XGBoost's own collectives do that, and all workers must be ready for them.
+        if (shards.Rows()->TotalRows() == 0) return comm.RollCall();
         AgreeOnConfig(comm, "eval_metric", *this);
         value =
             metric_(comm, Parameters(), shards.FreshFields(),
