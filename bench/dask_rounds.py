@@ -18,7 +18,7 @@ import workloads
 from dask_cluster import local_cluster
 
 LIMIT = 1.25
-COUNTERS = ("exchanges", "bytes_exchanged", "world_calls")
+COUNTERS = ("exchanges", "bytes_exchanged", "world_calls", "world_transfers")
 
 
 class Meter(xgb.callback.TrainingCallback):

@@ -11,6 +11,10 @@ add_executable(engine_tests ${engine_tests})
 target_link_libraries(engine_tests PRIVATE shardwood_engine GTest::gtest_main)
 add_test(NAME engine COMMAND engine_tests)
 
+# It measures, and so is no test. docs/performance.md says how to run it.
+add_executable(queueing_cost EXCLUDE_FROM_ALL ../bench/queueing_cost.cc)
+target_link_libraries(queueing_cost PRIVATE shardwood_engine)
+
 # These tests link libshardwood.so, and are written against the C++ interface of XGBoost 3.4.
 if(native_release STREQUAL 3_4)
   file(GLOB host_tests CONFIGURE_DEPENDS xgboost/*.cc)

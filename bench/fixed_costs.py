@@ -1,0 +1,66 @@
+"""Times rounds on so few rows that only their fixed costs are left.
+
+The scaling models of docs/performance.md and docs/dask.md are built from these.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+import xgboost as xgb
+from xgboost.tracker import RabitTracker
+
+import shardwood
+from shardwood._library import set_test_switch
+
+COLUMNS = 28
+PARAMS = {"tree_method": "shard_hist", "objective": "binary:logistic"}
+
+
+def time_a_round(n_rows: int, params: dict[str, Any], n_rounds: int = 100) -> float:
+    """Return the median, in milliseconds."""
+    X = np.random.default_rng(0).normal(size=(n_rows, COLUMNS)).astype(np.float32)
+    dtrain = xgb.DMatrix(X, X[:, 0] * X[:, 1] + X[:, 2] > 0)
+    booster = xgb.Booster(PARAMS | params, [dtrain])
+    times = []
+    for round_ in range(n_rounds):
+        start = time.perf_counter()
+        booster.update(dtrain, round_)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
+
+
+def time_a_stump_on_the_cpu() -> float:
+    return time_a_round(100, {"n_gpus": 0, "nthread": 1, "max_depth": 1, "max_bin": 4}, 1000)
+
+
+def time_as_a_worker(tracker_arguments: dict[str, Any]) -> float:
+    with xgb.collective.CommunicatorContext(**tracker_arguments):
+        return time_a_stump_on_the_cpu()
+
+
+def report_on_gpus() -> None:
+    set_test_switch("logical_gpus", 8)
+    for n_gpus in (1, 2, 4, 8):
+        where = {"n_gpus": n_gpus, "exchange": "copy"}
+        stump, tree = (time_a_round(20_000, where | {"max_depth": depth}) for depth in (1, 8))
+        print(f"{n_gpus} logical GPU(s): {stump:.3f} ms at depth 1, {tree:.3f} ms at depth 8")
+
+
+def report_on_workers() -> None:
+    tracker = RabitTracker(2, "127.0.0.1")
+    tracker.start()
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        together = max(pool.map(time_as_a_worker, [tracker.worker_args()] * 2, chunksize=1))
+    alone = time_a_stump_on_the_cpu()
+    print(f"Depth 1 on the CPU: {alone:.3f} ms alone, {together:.3f} ms as one of two workers")
+
+
+if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    if shardwood.visible_gpus() > 0:
+        report_on_gpus()
+    report_on_workers()

@@ -1,0 +1,64 @@
+// Times how long the CPU takes to queue a collective, on logical GPUs that share one physical GPU.
+// The transfer itself is left out, since on one GPU it says nothing about real links.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <utility>
+#include <vector>
+
+#include "collective/group_rank.h"
+#include "data/layout/placement.h"
+#include "runtime/test_switches.h"
+
+namespace shardwood {
+namespace {
+
+/// The median over many trees, in microseconds for each collective.
+double TimeQueueing(ExchangeMethod method, int n_gpus, std::size_t count) {
+  constexpr int kPerTree = 9;
+  constexpr int kTrees = 21;
+  auto const context = ExecutionContext::Acquire({.timeout_seconds = 30, .exchange = method});
+  auto& group = Place(*context, {n_gpus, {}, n_gpus}, n_gpus, 1)->Devices();
+  auto& comm = Communicator::Local();
+  std::vector<Buffer<std::int64_t>> arrays(n_gpus);
+  group.Run(
+      [&](int rank, Stream& stream) { arrays[rank] = Buffer<std::int64_t>::Zeros(stream, count); });
+  std::vector<double> times;
+  for (int tree = 0; tree < kTrees; ++tree) {
+    DeviceGroup::CollectiveLock const lock{comm, group};
+    group.RunTogether(comm, [&](GroupRank& self) {
+      self.Meet();
+      auto const start = std::chrono::steady_clock::now();
+      for (int level = 0; level < kPerTree; ++level) {
+        self.AllReduce(Op::kSum, arrays[self.Rank()].Data(), count);
+        self.WaitForCollectives();
+      }
+      std::chrono::duration<double, std::micro> const took =
+          std::chrono::steady_clock::now() - start;
+      if (self.Rank() == 0) times.push_back(took.count() / kPerTree);
+      self.GetStream().Synchronize();
+    });
+  }
+  std::ranges::sort(times);
+  return times[kTrees / 2];
+}
+
+}  // namespace
+}  // namespace shardwood
+
+int main() {
+  using shardwood::ExchangeMethod;
+  using shardwood::Switch;
+  SetSwitch(Switch::kLogicalGpus, 8);
+  SetSwitch(Switch::kSharedGpuNccl, 1);
+  for (auto const& [method, n_gpus] :
+       {std::pair{ExchangeMethod::kCopy, 2}, std::pair{ExchangeMethod::kCopy, 8},
+        std::pair{ExchangeMethod::kNccl, 2}, std::pair{ExchangeMethod::kNccl, 4}}) {
+    for (std::size_t const count : {1 << 10, 1 << 15}) {
+      std::printf("%s, %d GPUs, %3zu KiB: %.0f us\n",
+                  method == ExchangeMethod::kCopy ? "copy" : "nccl", n_gpus, count / 128,
+                  shardwood::TimeQueueing(method, n_gpus, count));
+      std::fflush(stdout);
+    }
+  }
+}
