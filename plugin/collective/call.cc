@@ -23,6 +23,8 @@ constexpr std::int64_t kWaryCalls = 1000;
 /// A worker may finish its last call and leave while another still waits for its own GPUs. But the
 /// collectives are then complete, so that wait is short.
 constexpr std::chrono::seconds kWaitAfterOthersLeft{5};
+/// A worker that has kept NCCL waiting for a whole timeout gets only this long to answer the alarm.
+constexpr std::chrono::seconds kWaitAfterTimeout{10};
 
 /// Why a worker has answered an alarm. The largest among the workers counts.
 enum Cause : std::uint8_t {
@@ -70,6 +72,9 @@ void Communicator::Call::Recover(std::exception const& error, bool has_lost_nccl
   if (interruption_ == Interruption::kAlarm) own = kAnotherWorker;
   if (interruption_ == Interruption::kOutOfStep) own = kOutOfStep;
   if (interruption_ == Interruption::kStoppedAssuming) own = kWrongAssumption;
+  if (mesh_ && has_lost_nccl && Clock::now() - last_heard_ >= sockets_->timeout) {
+    mesh_->LimitTimeout(kWaitAfterTimeout);
+  }
   RaiseAlarm();
   auto const [cause, any_optimistic, any_lost_nccl, wary_calls] =
       AllReduceMax({own, std::exchange(is_optimistic_, false), has_lost_nccl, comm_.wary_calls_});
@@ -172,6 +177,7 @@ void Communicator::Call::Exchange(Step step, std::function<void()> const& exchan
     throw;
   }
   has_unchecked_assumptions_ = false;
+  last_heard_ = Clock::now();
 }
 
 void Communicator::Call::Transfer(Step step, bool on_tree, std::function<void()> const& exchange) {

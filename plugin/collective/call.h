@@ -72,6 +72,7 @@ class Communicator::Call {
   bool is_optimistic_;
   bool has_unchecked_assumptions_ = false;
   bool is_concluded_ = false;
+  Clock::time_point last_heard_ = Clock::now();  ///< The end of the last exchange.
 
   // `CheckOtherWorkers` uses these on other threads.
   std::atomic<Interruption> interruption_{Interruption::kNone};

@@ -53,15 +53,16 @@ struct Outgoing {
 }  // namespace
 
 SocketMesh::SocketMesh(std::span<int const> sockets, std::chrono::seconds timeout)
-    : timeout_ms_{static_cast<int>(std::clamp<std::int64_t>(
-          std::chrono::milliseconds{timeout}.count(), -1, std::numeric_limits<int>::max()))} {
+    : timeout_{timeout} {
   for (auto const socket : sockets) {
     if (socket >= 0) neighbours_.try_emplace(socket);
   }
 }
 
 void SocketMesh::Poll(std::span<pollfd> sockets) const {
-  auto const n_ready = poll(sockets.data(), sockets.size(), timeout_ms_);
+  auto const wait_ms = static_cast<int>(std::clamp<std::int64_t>(
+      std::chrono::milliseconds{timeout_}.count(), -1, std::numeric_limits<int>::max()));
+  auto const n_ready = poll(sockets.data(), sockets.size(), wait_ms);
   if (n_ready == 0) FailWith(ETIMEDOUT);
   if (n_ready < 0 && errno != EINTR) FailWith(errno);
 }

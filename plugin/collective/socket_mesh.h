@@ -14,6 +14,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -42,6 +43,9 @@ class SocketMesh {
                       std::span<std::byte> in);
   /// Returns when every neighbour has raised it too.
   void RaiseAlarm();
+
+  /// Lowers the timeout to `most`, if it is longer.
+  void LimitTimeout(std::chrono::seconds most) { timeout_ = std::min(timeout_, most); }
 
   // These two neither wait nor take anything off a connection, and any thread may call them.
   [[nodiscard]] bool AlarmIsWaiting() const;
@@ -76,7 +80,7 @@ class SocketMesh {
   void Poll(std::span<pollfd> sockets) const;
 
   std::map<int, Neighbour> neighbours_;  ///< By socket.
-  int timeout_ms_;
+  std::chrono::seconds timeout_;
 };
 
 }  // namespace shardwood

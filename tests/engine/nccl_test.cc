@@ -143,6 +143,17 @@ TEST_F(NcclTest, AWorkerThatLeavesEndsTheOthersWaitForTheirDevices) {
   });
 }
 
+TEST_F(NcclTest, AWorkerThatStallsEndsTheOthersWaitAtTheTimeout) {
+  std::latch others_are_free{2};
+  OnWorkers({.size = 3, .timeout = std::chrono::seconds{2}}, [&](Communicator& comm) {
+    Devices devices{comm, 1, {.timeout_seconds = 2}};
+    EXPECT_EQ(devices.Round(nccl_), 3);
+    if (comm.Rank() == 1) return others_are_free.wait();
+    EXPECT_EQ(ErrorOf([&] { devices.Round(nccl_); }).code, ErrorCode::kWorkerLost);
+    others_are_free.count_down();
+  });
+}
+
 TEST_F(NcclTest, AWorkerThatKeepsChangingCostsOneNewStart) {
   OnWorkers({3}, [&](Communicator& comm) {
     Devices devices{comm, 1};

@@ -51,10 +51,10 @@ class StandInNccl {
     return n_live_;
   }
 
-  // A test sets these while no call is under way. Each names a rank.
-  int fails_to_start = -1;
-  int never_starts_blocking = -1;
-  int never_connects = -1;
+  // A test may set each of these to a rank.
+  std::atomic<int> fails_to_start{-1};
+  std::atomic<int> never_starts_blocking{-1};
+  std::atomic<int> never_connects{-1};
 
   std::atomic<int> n_started{0};
   std::atomic<int> n_non_blocking_collectives{0};
