@@ -166,6 +166,7 @@ DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& gro
 
 DeviceGroup::CollectiveLock::~CollectiveLock() noexcept(false) {
   auto const aborted_for = watchdog_ ? watchdog_->Stop() : nullptr;
+  group_.transport_ = nullptr;
   watch_nccl_.reset();
   watch_workers_.reset();
   bool const is_unwinding = std::uncaught_exceptions() != exceptions_;

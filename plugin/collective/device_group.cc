@@ -78,6 +78,7 @@ void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
 
 void DeviceGroup::RunTogether(Communicator& comm,
                               std::function<void(GroupRank&)> const& step) const {
+  if (transport_ == nullptr) Fail("Shardwood ran collectives without their lock. This is a bug.");
   GroupRank::Shared shared{*this, comm, *transport_};
   auto const step_of = [&](int rank, Stream&) {
     GroupRank self{shared, rank};
