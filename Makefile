@@ -181,7 +181,7 @@ bench-jobs: build .venv/has-demo .venv/has-gpu
 bench-predict: build .venv/has-demo .venv/has-gpu
 	$(RUN) bench/predict.py $(BENCH)
 
-SOURCES = $(shell find include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find bench include plugin tests -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 STANDALONE_SOURCES = demo/native/train.c demo/native/train.cc cmake/probe_xgboost.cc
 
 # clang-tidy reads the build without CUDA, which holds every source but the *_gpu.cu files.

@@ -50,13 +50,18 @@ def report_on_gpus() -> None:
         print(f"{n_gpus} logical GPU(s): {stump:.3f} ms at depth 1, {tree:.3f} ms at depth 8")
 
 
-def report_on_workers() -> None:
-    tracker = RabitTracker(2, "127.0.0.1")
+def time_on_workers(n_workers: int) -> float:
+    tracker = RabitTracker(n_workers, "127.0.0.1")
     tracker.start()
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        together = max(pool.map(time_as_a_worker, [tracker.worker_args()] * 2, chunksize=1))
-    alone = time_a_stump_on_the_cpu()
-    print(f"Depth 1 on the CPU: {alone:.3f} ms alone, {together:.3f} ms as one of two workers")
+    with multiprocessing.get_context("spawn").Pool(n_workers) as pool:
+        return max(pool.map(time_as_a_worker, [tracker.worker_args()] * n_workers, chunksize=1))
+
+
+def report_on_workers() -> None:
+    """A lone worker does all that any worker does, except for the three exchanges."""
+    print(f"Depth 1 on the CPU: {time_a_stump_on_the_cpu():.3f} ms outside a job", flush=True)
+    for n_workers in (1, 2):
+        print(f"Depth 1 on the CPU: {time_on_workers(n_workers):.3f} ms on {n_workers} worker(s)")
 
 
 if __name__ == "__main__":

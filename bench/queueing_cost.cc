@@ -1,8 +1,10 @@
-// Times how long the CPU takes to queue a collective, on logical GPUs that share one physical GPU.
-// The transfer itself is left out, since on one GPU it says nothing about real links.
+// Times how long the CPU takes to fork work and to queue a collective, on logical GPUs that share
+// one physical GPU. The transfer itself is left out, since on one GPU it says nothing about real
+// links.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -12,6 +14,16 @@
 
 namespace shardwood {
 namespace {
+
+double MicrosecondsSince(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}
+      .count();
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
 /// The median over many trees, in microseconds for each collective.
 double TimeQueueing(ExchangeMethod method, int n_gpus, std::size_t count) {
@@ -33,14 +45,29 @@ double TimeQueueing(ExchangeMethod method, int n_gpus, std::size_t count) {
         self.AllReduce(Op::kSum, arrays[self.Rank()].Data(), count);
         self.WaitForCollectives();
       }
-      std::chrono::duration<double, std::micro> const took =
-          std::chrono::steady_clock::now() - start;
-      if (self.Rank() == 0) times.push_back(took.count() / kPerTree);
+      if (self.Rank() == 0) times.push_back(MicrosecondsSince(start) / kPerTree);
       self.GetStream().Synchronize();
     });
   }
-  std::ranges::sort(times);
-  return times[kTrees / 2];
+  return Median(times);
+}
+
+/// What a round spends on its devices' threads: three forks that each queue something, and a wait
+/// for all devices. In microseconds, and with threads that have gone to sleep, as in a long round.
+double TimeForks(int n_gpus) {
+  auto const context = ExecutionContext::Acquire();
+  auto& group = Place(*context, {n_gpus, {}, n_gpus}, n_gpus, 1)->Devices();
+  std::vector<Buffer<std::int64_t>> arrays(n_gpus);
+  group.Run([&](int rank, Stream& stream) { arrays[rank] = {stream, 1}; });
+  std::vector<double> times;
+  for (int round = 0; round < 51; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{2});
+    auto const start = std::chrono::steady_clock::now();
+    for (int fork = 0; fork < 3; ++fork) group.Run([&](int rank, Stream&) { arrays[rank].Zero(); });
+    for (int rank = 0; rank < n_gpus; ++rank) group.At(rank).Synchronize();
+    times.push_back(MicrosecondsSince(start));
+  }
+  return Median(times);
 }
 
 }  // namespace
@@ -51,6 +78,9 @@ int main() {
   using shardwood::Switch;
   SetSwitch(Switch::kLogicalGpus, 8);
   SetSwitch(Switch::kSharedGpuNccl, 1);
+  for (int const n_gpus : {1, 2, 4, 8}) {
+    std::printf("forks, %d GPUs: %.0f us\n", n_gpus, shardwood::TimeForks(n_gpus));
+  }
   for (auto const& [method, n_gpus] :
        {std::pair{ExchangeMethod::kCopy, 2}, std::pair{ExchangeMethod::kCopy, 8},
         std::pair{ExchangeMethod::kNccl, 2}, std::pair{ExchangeMethod::kNccl, 4}}) {
