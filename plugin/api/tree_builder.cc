@@ -100,7 +100,7 @@ void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings 
                  .count = static_cast<std::uint32_t>(request.n_groups * request.n_parallel)};
   while (left.count > 0) {
     auto [count, collect] = grower_->Grow(
-        comm, {bins, fields.weights, splits, values, left, margins}, params, write_last);
+        comm, {bins, fields.weights, splits, values, left, margins, true}, params, write_last);
     write_last = [&request, collect = std::move(collect), left] {
       auto const trees = collect();
       ParallelFor(trees.size(), 1, [&](std::size_t i) {

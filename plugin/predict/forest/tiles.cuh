@@ -47,7 +47,7 @@ __device__ void LoadTile(RawView const& rows, std::uint32_t n_columns, FeatureOf
     }
   };
   // The loop for dense rows is compiled apart. It then has no branches, and its loads overlap.
-  rows.offsets == nullptr ? load({rows.n_rows, rows.n_columns, rows.dense}) : load(rows);
+  rows.dense != nullptr ? load({rows.n_rows, rows.n_columns, rows.dense}) : load(rows);
   __syncwarp();
   for (std::uint32_t column = 0; column < n_columns; ++column) {
     auto const value = tile[column * kWarpSize + (lane + column) % kWarpSize];

@@ -64,6 +64,7 @@ PendingTrees Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams
     if (group.Size() == 1 && !comm.IsDistributed() && nodes_hold_leaves) {
       return FinishLater(group.At(0), input, params, all);
     }
+    if (input.ends_call && n_trees == input.trees.count && !refits) comm.Conclude();
     DownloadNodes(group, all);
     n_nodes = all.Nodes();
   } else {

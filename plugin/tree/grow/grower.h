@@ -28,6 +28,7 @@ struct TreeInput {
   GradientSlice value_gradients;  ///< Unless it is empty, the leaves take their values from these.
   TreeBatch trees;                ///< Those that the round still lacks.
   Column<float>* margins;         ///< Unless it is null, each row's leaf is added to these.
+  bool ends_call = false;         ///< No collective follows the round's trees in the workers' call.
 };
 
 /// Trees that the devices may still be growing.
