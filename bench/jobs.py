@@ -46,10 +46,11 @@ def measure(name: str, way: str, device: str, scale: float) -> Result:
     else:
         taken = watch_gpu_memory()
         result = {"seconds": timed(work)[0], "host_mb": peak_host_bytes() / MB}
-        # Watching the GPU's memory slows the job, so it runs once more for that.
-        with taken:
-            work()
-        result["gpu_mb"] = float(taken.peak) / MB
+        if way != "import":
+            # Watching the GPU's memory slows the job, so it runs once more for that.
+            with taken:
+                work()
+            result["gpu_mb"] = float(taken.peak) / MB
     is_used = "shardwood" in sys.modules and sys.modules["shardwood"].stats()["trees_grown"] > 2
     if is_used != (way != "stock"):
         raise SystemExit(f"{name}: Shardwood has{'' if is_used else ' not'} run the way '{way}'.")

@@ -146,7 +146,7 @@ def contend(folder: Path, args: argparse.Namespace) -> None:
     for name, case in CASES.items():
         if case.call == "cupy" and args.device == "cpu":
             continue
-        if case.call != "cupy" and args.rival == "nvforest":
+        if case.call != "cupy" and args.rival == ["nvforest"]:
             continue
         booster, X = load(case.model)
         X = rows_of(case, X, args.scale)
@@ -162,22 +162,23 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.abs(ours - (theirs if theirs.ndim == ours.ndim else theirs[:, -1])).max())
 
 
-def compare(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
+def compare(folder: Path, rival: str, args: argparse.Namespace) -> dict[str, Any]:
     timings, results = {}, {}
-    for contender in ("shardwood", args.rival):
+    for contender in ("shardwood", rival):
         environment = os.environ | {"SHARDWOOD_IMPORT": "0"}  # This process has imported it.
         if contender == "stock" and args.stock_pythonpath:
             environment["PYTHONPATH"] = args.stock_pythonpath
         command = [sys.executable, *sys.argv, f"--contender={contender}", f"--folder={folder}"]
+        command.append(f"--rival={rival}")
         subprocess.run(command, env=environment, check=True)
         timings[contender] = json.loads((folder / f"{contender}.json").read_text())
         results[contender] = np.load(folder / f"{contender}.npz")
     return {
         name: {
             "shardwood": ours,
-            "rival": timings[args.rival][name],
-            "speed_up": timings[args.rival][name]["ms"] / ours["ms"],
-            "difference": difference(results["shardwood"][name], results[args.rival][name]),
+            "rival": timings[rival][name],
+            "speed_up": timings[rival][name]["ms"] / ours["ms"],
+            "difference": difference(results["shardwood"][name], results[rival][name]),
         }
         for name, ours in timings["shardwood"].items()
     }
@@ -210,10 +211,20 @@ def compare_in_turns(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     return report
 
 
+def print_table(rival: str, report: dict[str, Any]) -> None:
+    print(f"| Case | Rows | {rival}, ms | Shardwood, ms | Speed-up | Largest difference |")
+    print("|---|---|---|---|---|---|")
+    for name, row in report.items():
+        print(
+            f"| {name} | {row['rival']['rows']} | {row['rival']['ms']:.3f} | "
+            f"{row['shardwood']['ms']:.3f} | {row['speed_up']:.1f}x | {row['difference']:.0e} |"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--rival", choices=["stock", "nvforest"], default="stock")
+    parser.add_argument("--rival", choices=["stock", "nvforest"], default=["stock"], nargs="+")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the large cases")
     parser.add_argument("--forest-rows", type=int, default=100_000, help="to fit the forests on")
     parser.add_argument("--repeats", type=int, default=3)
@@ -225,23 +236,24 @@ def main() -> None:
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.in_turns and (args.device != "cpu" or args.rival != "stock" or args.stock_pythonpath):
+    if args.in_turns and (args.device != "cpu" or args.rival != ["stock"] or args.stock_pythonpath):
         parser.error("--in-turns needs --device cpu, and this XGBoost as the rival")
     if args.contender:
         contend(args.folder, args)
         return
     with tempfile.TemporaryDirectory() as folder:
         prepare(Path(folder), args)
-        report = (compare_in_turns if args.in_turns else compare)(Path(folder), args)
+        reports = {}
+        for rival in args.rival:
+            reports[rival] = (
+                compare_in_turns(Path(folder), args)
+                if args.in_turns
+                else compare(Path(folder), rival, args)
+            )
+            print_table(rival, reports[rival])
     if args.json:
-        args.json.write_text(json.dumps(report, indent=2))
-    print(f"| Case | Rows | {args.rival}, ms | Shardwood, ms | Speed-up | Largest difference |")
-    print("|---|---|---|---|---|---|")
-    for name, row in report.items():
-        print(
-            f"| {name} | {row['rival']['rows']} | {row['rival']['ms']:.3f} | "
-            f"{row['shardwood']['ms']:.3f} | {row['speed_up']:.1f}x | {row['difference']:.0e} |"
-        )
+        result = reports if len(reports) > 1 else reports[args.rival[0]]
+        args.json.write_text(json.dumps(result, indent=2))
 
 
 if __name__ == "__main__":
