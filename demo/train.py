@@ -1,7 +1,6 @@
 """Train with shard_hist beside stock hist, then change the shard count and get the same model."""
 
 import argparse
-import csv
 import hashlib
 import sys
 import time
@@ -16,71 +15,12 @@ from sklearn.metrics import accuracy_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 import shardwood
+from reader import load
+from reader_files import BadData
 
-FEWEST_ROWS = 10
 MOST_CLASSES = 100
 # A label of whole numbers is a class if it has no more values than this.
 MOST_NUMBERED_CLASSES = 20
-# Digits with separators, signs, currency or a percent sign: a number, but perhaps not to pandas.
-NUMBER_LIKE = r"\W*\d[\d.,'\s]*(?:[eE][-+]?\d+)?\W*"
-
-
-class BadData(Exception):
-    """The message says what is wrong with the file, and what to do."""
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    try:
-        table = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            skipinitialspace=True,
-            na_values=["?"],
-        )
-    except UnicodeError as error:
-        raise BadData(f"It is not UTF-8 text ({error}). Save it as UTF-8 CSV.") from error
-    except (OSError, ValueError, csv.Error) as error:
-        raise BadData(f"It is not a CSV table with the column names on line 1: {error}") from error
-    if not isinstance(table.index, pd.RangeIndex):
-        raise BadData("The rows have more fields than line 1, which must name every column.")
-    return table.rename(columns=str.strip).dropna(how="all")
-
-
-def typed(column: pd.Series) -> pd.Series:
-    """Numbers as they are, and text as categories. Numbers spelled as text are refused."""
-    if pd.api.types.is_numeric_dtype(column):
-        unusable = column[column.abs() > np.finfo(np.float32).max]
-    else:
-        column = column.astype("string").str.strip().replace("", None)
-        present = column.dropna()
-        if 2 * present.str.fullmatch(NUMBER_LIKE).sum() <= len(present):
-            return column.astype("category")
-        column = pd.to_numeric(column, errors="coerce").astype(float)
-        unusable = present[~np.isfinite(column[present.index])]
-    if len(unusable) > 0:
-        raise BadData(
-            f"Column '{column.name}' holds numbers, but data row {unusable.index[0] + 1} has "
-            f"'{unusable.iloc[0]}'. Write finite numbers like -1234.5, or leave the field empty."
-        )
-    return column
-
-
-def load(path: Path, label: str | None) -> tuple[pd.DataFrame, pd.Series]:
-    table = read_table(path)
-    if label not in table.columns:
-        problem = f"It has no column '{label}'." if label else "Name the label column."
-        raise BadData(f"{problem} Line 1 names these: {', '.join(map(repr, table.columns))}.")
-    table = pd.DataFrame({name: typed(column) for name, column in table.items()})
-    labelled = table.dropna(subset=label).dropna(how="all", axis="columns")
-    if len(labelled) < len(table):
-        print(f"Leaving out {len(table) - len(labelled):,} rows that have no label.")
-    if len(labelled) < FEWEST_ROWS or len(labelled.columns) < 2:
-        raise BadData(f"Training needs {FEWEST_ROWS} labelled rows and a column besides the label.")
-    # XGBoost refuses some characters in column names, and the demo shows no names.
-    features = labelled.drop(columns=label)
-    return features.set_axis(range(features.shape[1]), axis="columns"), labelled[label]
 
 
 def choose_task(labels: pd.Series) -> tuple[dict[str, Any], np.ndarray]:
@@ -142,18 +82,32 @@ def compare(task: dict[str, Any], dtrain: xgb.DMatrix, dtest: xgb.DMatrix, round
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a CSV file; default: scikit-learn's digits")
+    parser.add_argument("--data", type=Path, help="CSV or Parquet; default: scikit-learn's digits")
     parser.add_argument("--label", help="the name of the column to predict")
     parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument(
+        "--text",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="read this column as categories, exactly as written; may be repeated",
+    )
+    parser.add_argument("--decimal", choices=[".", ","], help="for numbers such as 1,234")
+    parser.add_argument("--dates", choices=["dmy", "mdy"], help="for dates such as 01/02/2024")
     args = parser.parse_args()
-    if args.label and not args.data:
-        parser.error("--label needs --data")
+    for option in ("label", "text", "decimal", "dates"):
+        if getattr(args, option) and not args.data:
+            parser.error(f"--{option} needs --data")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     try:
         if args.data:
-            features, labels = load(args.data, args.label)
+            features, labels = load(
+                args.data, args.label, text=args.text, decimal=args.decimal, dates=args.dates
+            )
+            # XGBoost refuses some characters in column names, and the demo shows no names.
+            features.columns = range(features.shape[1])
         else:
             features, labels = load_digits(return_X_y=True, as_frame=True)
         task, y = choose_task(labels)

@@ -1,20 +1,16 @@
 """The demos run, and demo/train.py reads a user's file rightly or says why it cannot."""
 
-import importlib.util
+import importlib
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from support import counting, make_frame
+from support import ROOT, counting, make_frame
 
-DEMOS = Path(__file__).resolve().parents[2] / "demo"
-spec = importlib.util.spec_from_file_location("train_demo", DEMOS / "train.py")
-train_demo = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(train_demo)
+DEMOS = ROOT / "demo"
 
 
 def run_script(name, backend, monkeypatch, *arguments):
@@ -44,12 +40,15 @@ def test_the_reshard_demo_grows_and_shrinks(backend, monkeypatch):
 
 @pytest.fixture
 def run_on(tmp_path, monkeypatch, capsys):
-    def run(text, label="y"):
+    monkeypatch.syspath_prepend(DEMOS)
+    train_demo = importlib.import_module("train")
+
+    def run(text, label="y", *options):
         path = tmp_path / "data.csv"
         if text is not None:
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
         arguments = ["--data", str(path), "--rounds", "3", *(["--label", label] if label else [])]
-        monkeypatch.setattr(sys, "argv", ["train.py", *arguments])
+        monkeypatch.setattr(sys, "argv", ["train.py", *arguments, *options])
         with counting() as rise:
             train_demo.main()
         assert rise["trees_grown"] > 0
@@ -85,6 +84,7 @@ def test_the_label_decides_the_task(run_on, label, objective):
     "save",
     [
         lambda t: t.to_csv(index=False, sep=";"),
+        lambda t: t.to_csv(index=False, sep=";", decimal=","),
         lambda t: t.to_csv(index=False, sep="\t", lineterminator="\r\n"),
         lambda t: t.to_csv(index=False).encode("utf-8-sig"),
         lambda t: t.to_csv(index=False).replace(",", ", "),
@@ -104,6 +104,14 @@ def test_rows_without_a_label_are_left_out_with_a_note(run_on):
     assert "193 rows, 6 features" in output
 
 
+def test_the_options_settle_what_a_file_leaves_open(run_on):
+    text = "code;day;x;y\n" + "007;01/02/2024;1,234;1\n12;03/02/2024;2,345;0\n" * 9
+    output = run_on(text, "y", "--text", "code", "--dates", "dmy", "--decimal", ",")
+    assert "3 features (1 categorical)" in output
+    assert "'01/02/2024' is 01 February 2024" in output
+    assert "'1,234' is 1.234" in output
+
+
 ROWS = "".join(f"{i},{i % 3}\n" for i in range(200))
 
 
@@ -116,9 +124,9 @@ ROWS = "".join(f"{i},{i % 3}\n" for i in range(200))
         (f"x,y\n{ROWS}", "z", "column 'z'.*'x', 'y'"),
         (f"x,y\n{ROWS}".encode("utf-16"), "y", "UTF-8"),
         (f"x,y\n{ROWS}1,2,3\n", "y", "line 202"),
-        (f"x,y\n{ROWS}oops,1\n", "y", "Column 'x'.*row 201 has 'oops'"),
-        (f"x,y\n{ROWS}1,inf\n", "y", "Column 'y'.*row 201 has 'inf'"),
-        (table().to_csv(index=False, sep=";", decimal=","), "y", "holds numbers.*-1234.5"),
+        (f"x,y\n{ROWS}oops,1\n", "y", "Column 'x'.*row 202 has 'oops'"),
+        (f"x,y\n{ROWS}1,inf\n", "y", "Column 'y'.*row 202 has 'inf'"),
+        ("x;y\n" + "1,234;1\n2,345;0\n" * 9, "y", "'x'.*'1,234'.*--decimal"),
         ("x,y\n", "y", "needs 10 labelled rows"),
         ("x,y\n1,2\n3,4\n", "y", "needs 10 labelled rows"),
         ("x,y\n" + "1,a\n" * 20, "y", "'a' in every row"),
