@@ -6,7 +6,7 @@ Importing this package gives XGBoost the tree method ``"shard_hist"``.
 from . import _library  # noqa: F401  It comes first, since it refuses an XGBoost that does not fit.
 
 # isort: split
-from . import _child_processes, _patches, accel  # noqa: F401
+from . import _child_processes, _fork, _patches, accel  # noqa: F401
 from ._custom_objective import gpu_objective
 from ._from_sklearn import from_sklearn
 from ._introspection import Shard, placement, stats, visible_gpus
@@ -34,5 +34,6 @@ __all__ = [
     "visible_gpus",
 ]
 
+_fork.end_openmp_threads_before_forks()
 _child_processes.pass_on(_child_processes.IMPORT_VARIABLE)
 accel._follow_environment()
