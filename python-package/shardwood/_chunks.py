@@ -2,8 +2,8 @@
 
 import json
 import math
-import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,12 @@ from ._compat import (
     transform_dlpack,
     transform_frame,
 )
+from ._frames import Levels, as_frame, check_column_types, is_frame, levels_of, package_of
 from ._gpu_arrays import arrays_of, describe_array, is_tensor, on_gpu_of
 
-_FRAME_PACKAGES = ("pandas", "polars", "pyarrow")
 _STREAM_OF_EACH_THREAD = 2
+
+type Recode = Callable[[Any], Any]  # Gives a frame the levels that its matrix has.
 
 
 @dataclass
@@ -37,13 +39,10 @@ class Chunk:
     owners: Any  # Of the memory that `description` names.
     feature_names: Any
     feature_types: Any
+    levels: Levels = field(default_factory=dict)
 
     def json(self) -> bytes:
         return json.dumps(self.description).encode()
-
-
-def _package_of(data: Any) -> str:
-    return type(data).__module__.partition(".")[0]
 
 
 def unwrap(data: Any) -> Any:
@@ -56,7 +55,7 @@ def unwrap(data: Any) -> Any:
         return data._fsproxy_fast
     if is_dlpack(data):
         return transform_dlpack(data)
-    if _package_of(data) == "cupyx":
+    if package_of(data) == "cupyx":
         with on_gpu_of(data):
             return data.get()
     return data
@@ -80,7 +79,7 @@ def is_chunk_list(data: Any, n_dimensions: int) -> bool:
     if not isinstance(data, list | tuple) or not data:
         return False
     first = data[0]
-    return _package_of(first) == "pyarrow" or len(getattr(first, "shape", ())) >= n_dimensions
+    return package_of(first) == "pyarrow" or len(getattr(first, "shape", ())) >= n_dimensions
 
 
 def _as_numbers(data: Any) -> np.ndarray:
@@ -127,7 +126,7 @@ def describe_on_gpu(arrays: list[Any], n_rows: int) -> dict[str, Any]:
 
 def read_gpu_labels(data: Any) -> Chunk | None:
     """Describe a GPU array for `ShardwoodDMatrixSetLabels` on any thread, or else return None."""
-    if not (_package_of(data) == "cupy" or (is_tensor(data) and data.is_cuda)):
+    if not (package_of(data) == "cupy" or (is_tensor(data) and data.is_cuda)):
         return None
     data = unwrap(data)
     size = math.prod(data.shape)
@@ -144,35 +143,21 @@ def _categories_of(frame: Any) -> dict[str, str]:
     return {"categories": frame.array_interface().decode()} if has_any else {}
 
 
-def _check_arrow_types(table: Any) -> None:
-    """XGBoost's own message for a column of another type does not name it."""
-    types = sys.modules["pyarrow"].types
-    kinds = (types.is_integer, types.is_floating, types.is_boolean, types.is_dictionary)
-    for field in table.schema:
-        if not any(is_kind(field.type) for is_kind in kinds):
-            raise ValueError(
-                f"Column '{field.name}' has the type {field.type}. Make it numeric or categorical."
-            )
-
-
 def _adapt_frame(data: Any, names: Any, types: Any, categorical: bool) -> tuple[Any, Any, Any]:
-    if _package_of(data) == "polars":
-        data = data.to_frame() if hasattr(data, "to_frame") else data.lazy().collect()
-        _check_arrow_types(data.head(0).to_arrow())
-    elif _package_of(data) == "pyarrow":
-        data = sys.modules["pyarrow"].table(data)
-        _check_arrow_types(data)
-    else:
+    check_column_types(data)
+    if package_of(data) == "pandas":
         return transform_frame(data, names, types, categorical)
     # XGBoost would look the columns up by the new names.
     frame, own_names, types = transform_frame(data, None, types, categorical)
     return frame, own_names if names is None else names, types
 
 
-def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
+def _read(data: Any, names: Any, types: Any, categorical: bool, recode: Recode) -> Chunk:
     data = unwrap(data)
     if is_cudf_series(data):
         data = data.to_frame()
+    if is_frame(data):
+        data = recode(as_frame(data))
     owners: Any = data
     if sparse.issparse(data):
         shape = data.shape
@@ -184,7 +169,7 @@ def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
         arrays = arrays_of(data)
         description = describe_on_gpu(arrays, shape[0]) | _categories_of(header)
         owners = (arrays, header)
-    elif _package_of(data) in _FRAME_PACKAGES:
+    elif is_frame(data):
         owners, names, types = _adapt_frame(data, names, types, categorical)
         interfaces = column_interfaces(owners)
         shape = owners.shape if interfaces else (0, 0)
@@ -202,13 +187,21 @@ def _read(data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
     if len(shape) != 2:
         raise ValueError(f"The features must have 2 dimensions, not the shape {shape}.")
     n_values = int(data.nnz) if "csr" in description else math.prod(shape)
-    return Chunk(int(shape[0]), int(shape[1]), n_values, description, owners, names, types)
+    levels = levels_of(data) if "categories" in description else {}
+    return Chunk(int(shape[0]), int(shape[1]), n_values, description, owners, names, types, levels)
 
 
-def read_chunk(index: int, data: Any, names: Any, types: Any, categorical: bool) -> Chunk:
+def read_chunk(
+    index: int,
+    data: Any,
+    names: Any,
+    types: Any,
+    categorical: bool,
+    recode: Recode = lambda frame: frame,
+) -> Chunk:
     """Describe one chunk. `names` and `types` are the user's, and may be None."""
     try:
-        return _read(data, names, types, categorical)
+        return _read(data, names, types, categorical, recode)
     except TypeError as error:
         raise TypeError(f"Chunk {index}: {error}") from error
     except ValueError as error:

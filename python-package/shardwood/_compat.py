@@ -45,6 +45,7 @@ VERSION: tuple[int, int, int] = _find("_c_api", "_lib_version")(XGBOOST_LIBRARY)
 # Input.
 Categories = _find("_data_utils", "Categories")
 cuda_array_interface_dict = _find("_data_utils", "cuda_array_interface_dict")
+from_array_interface = _find("_data_utils", "from_array_interface")
 is_cudf_frame = _find("compat", "_is_cudf_df")
 is_cudf_pandas = _find("compat", "_is_cudf_pandas")
 is_cudf_series = _find("compat", "_is_cudf_ser")

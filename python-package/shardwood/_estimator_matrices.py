@@ -12,6 +12,8 @@ from xgboost import XGBModel, collective
 from . import _compat
 from ._choice import asks_for_shardwood, runs_on_shardwood, updater_of
 from ._chunks import to_host, unwrap
+from ._frames import as_frame, is_frame
+from ._levels import fitted_to, known_levels
 from ._sharded_dmatrix import ShardedDMatrix
 from ._tally import count_matrix, count_refused_matrix
 
@@ -72,12 +74,24 @@ def _may_need_values(estimator: XGBModel) -> bool:
     return is_promised and has_foreign_callback(estimator.callbacks)
 
 
+def _with_levels_of(owner: xgboost.Booster | xgboost.DMatrix | None, data: Any) -> Any:
+    if owner is None or not is_frame(data):
+        return data
+    return fitted_to(known_levels(owner), as_frame(data))
+
+
 def by_xgboost[T](work: Callable[[], T]) -> T:
     token = wants_stock_matrix.set(True)
     try:
         return work()
     finally:
         wants_stock_matrix.reset(token)
+
+
+def _hides_the_cause(error: Exception, estimator: XGBModel) -> bool:
+    """For a column of text, XGBoost advises `enable_categorical`, or 3.4 has a bare KeyError."""
+    is_advised = "`enable_categorical` must" in str(error)
+    return isinstance(error, KeyError) or (is_advised and estimator.enable_categorical)
 
 
 def _on_shards_or_stock[T](
@@ -100,9 +114,9 @@ def _on_shards_or_stock[T](
     count_refused_matrix(refusal)
     try:
         return by_xgboost(stock)
-    except (TypeError, ValueError):
-        # Bad input gets the error of the package that the class is from.
-        if _is_ours(estimator):
+    except (TypeError, ValueError, KeyError) as error:
+        # Bad input gets the error of the package that the class is from, if that names the cause.
+        if _is_ours(estimator) or _hides_the_cause(error, estimator):
             raise refusal from refusal.__cause__
         raise
     finally:
@@ -124,7 +138,8 @@ def create_dmatrix(self: XGBModel, ref: xgboost.DMatrix | None, **fields: Any) -
         # Evaluation walks the trees over values, so bins would only be turned back into those.
         keeps_values = ref is not None or _may_need_values(self)
         kept: dict[str, Any] = {"keep_values": True} if keeps_values else {"max_bin": self.max_bin}
-        return ShardedDMatrix(**fields, **kept, **_placement_of(self), nthread=self.n_jobs)
+        given = fields | {"data": _with_levels_of(ref, fields["data"])}
+        return ShardedDMatrix(**given, **kept, **_placement_of(self), nthread=self.n_jobs)
 
     def stock() -> xgboost.DMatrix:
         # A QuantileDMatrix of XGBoost's could not take the cuts of a ShardedDMatrix.
@@ -161,7 +176,7 @@ def apply(self: XGBModel, X: Any, iteration_range: Any = None) -> np.ndarray:
     def on_shards() -> np.ndarray:
         booster = self.get_booster()
         rows = ShardedDMatrix(
-            X,
+            _with_levels_of(booster, X),
             keep_values=True,
             missing=self.missing,
             feature_types=self.feature_types,

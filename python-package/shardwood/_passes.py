@@ -10,6 +10,7 @@ import xgboost
 
 from ._chunks import Chunk, is_chunk_list, read_chunk, to_host
 from ._compat import require_keyword_args
+from ._levels import CommonLevels
 
 ROW_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
 
@@ -61,7 +62,13 @@ def _check_alike(index: int, chunk: Chunk, first: Chunk) -> None:
 class Passes:
     """Makes a first pass for the shapes and the fields, and further ones on demand."""
 
-    def __init__(self, data: Any, fields: dict[str, Any], enable_categorical: bool) -> None:
+    def __init__(
+        self,
+        data: Any,
+        fields: dict[str, Any],
+        enable_categorical: bool,
+        ref: xgboost.DMatrix | None,
+    ) -> None:
         self.fields = {name: value for name, value in fields.items() if value is not None}
         self.iterator = data if isinstance(data, xgboost.DataIter) else None
         self.rows: list[int] = []
@@ -72,9 +79,11 @@ class Passes:
         self._listed: list[Chunk] = []
         self._pieces: dict[str, list[Any]] = defaultdict(list)
         self._first: Chunk | None = None
+        self._levels = CommonLevels(ref)
 
+        parts = data if is_chunk_list(data, 2) else [data]
         if self.iterator is None:
-            for index, part in enumerate(data if is_chunk_list(data, 2) else [data]):
+            for index, part in enumerate(parts):
                 self._listed.append(self._read(index, part, {}))
                 self._note(self._listed[-1], {})
         else:
@@ -88,6 +97,9 @@ class Passes:
         if self._first is None:
             raise ValueError("The iterator has given no batch.")
         self.header: Chunk = self._first
+        self._levels.settle()
+        for index in range(len(self._listed)) if self._levels.unions else ():
+            self._listed[index] = self._read(index, parts[index], {})
 
     def is_on_gpu(self) -> bool:
         return any("device" in chunk.description for chunk in self._listed)
@@ -110,7 +122,7 @@ class Passes:
     def _read(self, index: int, data: Any, fields: dict[str, Any]) -> Chunk:
         names = fields.pop("feature_names", self._names)
         types = fields.pop("feature_types", self._types)
-        chunk = read_chunk(index, data, names, types, self._categorical)
+        chunk = read_chunk(index, data, names, types, self._categorical, self._levels.apply)
         if self._first is None:
             self._first = Chunk(
                 0, chunk.n_columns, 0, {}, None, chunk.feature_names, chunk.feature_types
@@ -152,6 +164,8 @@ class Passes:
             piece = np.array(to_host(values))  # The iterator may reuse its buffers.
             check_length(f"Chunk {index}", name, piece, chunk.n_rows, fields)
             self._pieces[name].append(piece)
+        if chunk.n_rows > 0:
+            self._levels.note(index, chunk.levels, chunk.feature_names)
         self.rows.append(chunk.n_rows)
         self.n_values += chunk.n_values
 

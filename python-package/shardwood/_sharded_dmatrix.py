@@ -25,7 +25,7 @@ class ShardedDMatrix(xgboost.DMatrix):
     ----------
     data :
         An array, data frame or sparse matrix on the host or a GPU, a list of such chunks, or an
-        `xgboost.DataIter`.
+        `xgboost.DataIter`. Each chunk may have categories of its own: they are matched by name.
     label, weight, base_margin, group, qid, label_lower_bound, label_upper_bound :
         As for `DMatrix`. Each may lie on a GPU, or be a list of chunks that is cut in its own way.
     max_bin :
@@ -101,7 +101,7 @@ class ShardedDMatrix(xgboost.DMatrix):
         }
         if keep_values:
             self._keeps = "values"
-        passes = Passes(data, fields, enable_categorical)
+        passes = Passes(data, fields, enable_categorical, ref)
         config = {
             "chunk_rows": passes.rows,
             "n_columns": passes.header.n_columns,

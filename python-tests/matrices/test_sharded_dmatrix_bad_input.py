@@ -42,8 +42,9 @@ CASES = {
     "Chunk 1 has 3 columns": lambda: {"data": [X, X[:, :3]]},
     "Chunk 1, column 1 is named 'z'": lambda: {"data": [FRAME, FRAME.rename(columns={"b": "z"})]},
     "Chunk 1, column 4 .* not categorical": lambda: {"data": [FRAME, FRAME.assign(few=1.0)]},
-    "Chunk 1: Column 4 .'few'. has other": lambda: {"data": with_categories(list("pqz"))},
-    "Chunk 1: Column 4 .* other categories": lambda: {"data": with_categories([1, 2, 3])},
+    "Chunk 1: Column 4 .'few'. has other categories.* 1, where those have 'p'": lambda: {
+        "data": with_categories([1, 2, 3])
+    },
     "300 rows, but its label has 299": lambda: {"data": X, "label": cut(Y[1:], 7)},
     "300 rows, but its label has 600": lambda: {"data": X, "label": np.tile(Y, 2)},
     "300 rows, but its weight has 3": lambda: {"data": X, "weight": [1, 1, 1]},
