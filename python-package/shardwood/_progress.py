@@ -1,9 +1,18 @@
 """A progress bar for training."""
 
+import warnings
 from typing import Any
 
 import xgboost
-from tqdm.auto import tqdm
+from tqdm import TqdmWarning, tqdm
+
+
+def _start_bar(options: dict[str, Any]) -> tqdm:
+    """Return a widget in a notebook that has ipywidgets, and a bar of text anywhere else."""
+    # In a notebook without ipywidgets, this import warns.
+    with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+        from tqdm import auto
+    return auto.tqdm(**options)
 
 
 class ProgressBar(xgboost.callback.TrainingCallback):
@@ -28,7 +37,7 @@ class ProgressBar(xgboost.callback.TrainingCallback):
 
     def before_training(self, model: Any) -> Any:
         silent = {"disable": True} if xgboost.collective.get_rank() != 0 else {}
-        self._bar = tqdm(**self._options | silent)
+        self._bar = _start_bar(self._options | silent)
         return model
 
     def after_iteration(
