@@ -10,13 +10,27 @@ from ._library import LIBRARY, call_for_json
 
 
 class Shard(TypedDict):
-    """Rows `begin` to `end`, the latter excluded, on `device`: "cpu" or "cuda:N"."""
+    """A range of a matrix's rows on one device, as a dictionary.
+
+    Attributes
+    ----------
+    device :
+        ``"cpu"`` or ``"cuda:N"``.
+    begin :
+        The first row.
+    end :
+        The row after the last.
+    streamed :
+        Present and true if the shard lies in host memory, because the GPU has no room for it.
+    values_on_host :
+        Present and true if the values that its matrix keeps lie in host memory.
+    """
 
     device: str
     begin: int
     end: int
-    streamed: NotRequired[bool]  # Present if the shard lies in host memory.
-    values_on_host: NotRequired[bool]  # Present if the values that its matrix keeps lie there.
+    streamed: NotRequired[bool]
+    values_on_host: NotRequired[bool]
 
 
 class BoosterInfo(TypedDict):
@@ -56,7 +70,17 @@ def placement(dmatrix: xgboost.DMatrix | xgboost.Booster | xgboost.XGBModel) -> 
 
 
 def stats() -> dict[str, int]:
-    """Return the process-wide counters, which docs/parameters.md lists."""
+    """Return the counters of this process's work, by name.
+
+    The difference of two calls shows what the code between them has done. These are the most
+    useful:
+
+    - ``trees_grown`` and ``rows_predicted`` show that Shardwood did the work, and not XGBoost.
+    - ``gpu_rows_predicted`` counts the rows that were predicted on a GPU.
+    - ``gpu_bytes_held`` and ``peak_gpu_bytes_held`` are the GPU memory in use, and its peak.
+    - ``bytes_streamed`` is above 0 if training had to fetch rows from host memory.
+    - ``sketches`` and ``reshards`` count how often cuts were made, and how often a matrix moved.
+    """
     return call_for_json(LIBRARY.ShardwoodStats)
 
 

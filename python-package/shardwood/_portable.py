@@ -52,7 +52,8 @@ def _stock_booster(booster: Booster) -> Booster:
 def to_xgboost(self: XGBModel) -> XGBModel:
     """Return a copy that is of XGBoost's own class, and has no trace of Shardwood.
 
-    It has the same model, and ``tree_method="hist"`` in place of ``"shard_hist"``.
+    It has the same model, and ``tree_method="hist"`` in place of ``"shard_hist"``. Pickle this
+    copy, or give it to MLflow or onnxmltools, to use the model where Shardwood is not installed.
     """
     kind = next(each for each in type(self).__mro__ if each.__module__.startswith("xgboost."))
     attributes = _with_stock_parameters(self.__dict__)

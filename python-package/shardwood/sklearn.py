@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import xgboost
 
-from . import _patches  # noqa: F401  The classes below must inherit the replaced methods.
+from . import (
+    _patches,  # noqa: F401  The classes below must inherit the replaced methods.
+    _signatures,
+)
 from ._choice import tree_method_of
 from ._chunks import to_host
 from ._compat import keep_feature_weights_in_fit
 
 __all__ = ["XGBClassifier", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor"]
-
-# XGBoost's `get_params` climbs to the first base that has a `get_params`, so the mixin has none.
-if TYPE_CHECKING:
-    _Estimator = xgboost.XGBModel
-else:
-    _Estimator = object
 
 _PARAMETERS = """
 
@@ -26,7 +23,7 @@ _PARAMETERS = """
     Parameters
     ----------
     tree_method :
-        ``"shard_hist"``, unless another is given.
+        ``"shard_hist"``, unless another is given. ``None`` means ``"shard_hist"`` too.
     n_gpus :
         How many GPUs to use. 0 is the CPU. By default, as many as pay off.
     gpu_ids :
@@ -35,27 +32,38 @@ _PARAMETERS = """
         How many shards to cut the rows into. By default, one for each GPU.
     bootstrap :
         Whether each tree draws its rows with replacement.
+    max_gpu_memory :
+        The bytes to hold on each GPU, by default what is free. Rows beyond that are streamed.
+    exchange :
+        How several GPUs add up their histograms: ``"auto"``, ``"nccl"`` or ``"copy"``.
+    shard_timeout :
+        The longest wait for a GPU or another worker, in seconds. By default 600.
     """
 
 
-class _OnShards(_Estimator):
+class _OnShards(_signatures.Estimator):
     _default_tree_method = "shard_hist"  # Also for tree_method=None, as another estimator has it.
+    __signature__ = _signatures.ClassSignature(
+        max_gpu_memory=float, exchange=str, shard_timeout=float
+    )
 
-    def __init__(
-        self,
-        *,
-        tree_method: str | None = "shard_hist",
-        n_gpus: int | None = None,
-        gpu_ids: str | Sequence[int] | None = None,
-        n_shards: int | None = None,
-        bootstrap: bool | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(tree_method=tree_method, **kwargs)
-        self.n_gpus = n_gpus
-        self.gpu_ids = gpu_ids
-        self.n_shards = n_shards
-        self.bootstrap = bootstrap
+    if not TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            tree_method: str | None = "shard_hist",
+            n_gpus: int | None = None,
+            gpu_ids: str | Sequence[int] | None = None,
+            n_shards: int | None = None,
+            bootstrap: bool | None = None,
+            **kwargs: Any,
+        ) -> None:
+            super().__init__(tree_method=tree_method, **kwargs)
+            self.n_gpus = n_gpus
+            self.gpu_ids = gpu_ids
+            self.n_shards = n_shards
+            self.bootstrap = bootstrap
 
     def get_xgb_params(self) -> dict[str, Any]:
         return super().get_xgb_params() | {"tree_method": tree_method_of(self)}
@@ -92,27 +100,48 @@ def _score_takes_gpu_labels[Estimator: type[xgboost.XGBModel]](kind: Estimator) 
 @_score_takes_gpu_labels
 @keep_feature_weights_in_fit
 class XGBClassifier(_OnShards, xgboost.XGBClassifier):
-    __doc__ = "A boosted classifier, trained on the shards." + _PARAMETERS
+    __doc__ = "A boosted classifier, trained by Shardwood." + _PARAMETERS
+
+    if TYPE_CHECKING:
+
+        def to_xgboost(self) -> xgboost.XGBClassifier: ...
 
 
 @_score_takes_gpu_labels
 @keep_feature_weights_in_fit
 class XGBRegressor(_OnShards, xgboost.XGBRegressor):
-    __doc__ = "A boosted regressor, trained on the shards." + _PARAMETERS
+    __doc__ = "A boosted regressor, trained by Shardwood." + _PARAMETERS
+
+    if TYPE_CHECKING:
+
+        def to_xgboost(self) -> xgboost.XGBRegressor: ...
 
 
 @keep_feature_weights_in_fit
 class XGBRanker(_OnShards, xgboost.XGBRanker):
-    __doc__ = "A boosted ranker, trained on the shards." + _PARAMETERS
+    __doc__ = "A boosted ranker, trained by Shardwood." + _PARAMETERS
+
+    if TYPE_CHECKING:
+        fit = _signatures.fit_ranker
+
+        def to_xgboost(self) -> xgboost.XGBRanker: ...
 
 
 @_score_takes_gpu_labels
 @keep_feature_weights_in_fit
 class XGBRFClassifier(_OnShards, xgboost.XGBRFClassifier):
-    __doc__ = "A random forest classifier, trained on the shards." + _PARAMETERS
+    __doc__ = "A random forest classifier, trained by Shardwood." + _PARAMETERS
+
+    if TYPE_CHECKING:
+
+        def to_xgboost(self) -> xgboost.XGBRFClassifier: ...
 
 
 @_score_takes_gpu_labels
 @keep_feature_weights_in_fit
 class XGBRFRegressor(_OnShards, xgboost.XGBRFRegressor):
-    __doc__ = "A random forest regressor, trained on the shards." + _PARAMETERS
+    __doc__ = "A random forest regressor, trained by Shardwood." + _PARAMETERS
+
+    if TYPE_CHECKING:
+
+        def to_xgboost(self) -> xgboost.XGBRFRegressor: ...

@@ -1,5 +1,6 @@
-"""Runs unchanged XGBoost code on Shardwood. See docs/accelerator.md.
+"""Runs unchanged XGBoost code on Shardwood.
 
+Each booster with ``hist``, or with no tree method, then trains and predicts as with ``shard_hist``.
 Start it in any of four ways:
 
 - ``python -m shardwood.accel script.py``
@@ -47,7 +48,12 @@ def _switch(is_on: bool) -> None:
 def install(*, report: bool = False) -> None:
     """Run `hist` and the default tree method on Shardwood, here and in the workers started later.
 
-    With `report`, also count what runs where, and print that when the process ends.
+    Call it before you build any matrix or booster. A second call does no harm.
+
+    Parameters
+    ----------
+    report :
+        Whether to count what runs where, and print that to standard error when the process ends.
     """
     _switch(True)
     pass_on(ACCEL_VARIABLE)
@@ -56,6 +62,7 @@ def install(*, report: bool = False) -> None:
 
 
 def load_ipython_extension(_: Any) -> None:
+    """IPython calls this for ``%load_ext shardwood.accel``."""
     install()
 
 

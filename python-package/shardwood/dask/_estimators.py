@@ -6,7 +6,7 @@ methods, and override the coroutines that those call.
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,6 +14,7 @@ import xgboost
 import xgboost.dask as stock
 from distributed import Client
 
+from .. import _signatures
 from .._compat import (
     configure_fit,
     dask_names,
@@ -193,14 +194,19 @@ class DaskXGBRFClassifier(_FitsClasses, stock.DaskXGBRFClassifier, _Predicts):  
 class DaskXGBRanker(_Fits, stock.DaskXGBRanker, _Predicts):  # type: ignore[misc]
     __doc__ = "A boosted ranker, trained on a cluster. It never splits a query." + _PARAMETERS
 
-    def fit(self, X: Any, y: Any, *others: Any, **options: Any) -> Self:  # type: ignore[override]
-        """Fit as :py:meth:`xgboost.dask.DaskXGBRanker.fit` does, on arrays or data frames."""
-        # The matrix keeps queries whole, so XGBoost's shuffle is not needed.
-        allowed, self.allow_group_split = self.allow_group_split, True
-        try:
-            return super().fit(X, y, *others, **options)  # type: ignore[return-value]
-        finally:
-            self.allow_group_split = allowed
+    if TYPE_CHECKING:
+        fit = _signatures.fit_ranker
+    else:
+
+        @functools.wraps(stock.DaskXGBRanker.fit, assigned=())  # For its signature.
+        def fit(self, X: Any, y: Any, *others: Any, **options: Any) -> Self:
+            """Fit as :py:meth:`xgboost.dask.DaskXGBRanker.fit` does, on arrays or data frames."""
+            # The matrix keeps queries whole, so XGBoost's shuffle is not needed.
+            allowed, self.allow_group_split = self.allow_group_split, True
+            try:
+                return super().fit(X, y, *others, **options)
+            finally:
+                self.allow_group_split = allowed
 
     def _set_evaluation_result(self, evals_result: Any) -> None:
         self.evals_result_ = evals_result  # As in XGBoost's ranker, it may be empty.

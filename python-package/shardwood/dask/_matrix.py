@@ -4,7 +4,8 @@ import asyncio
 import inspect
 import operator
 from collections import defaultdict
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 import dask
 import dask.array as da
@@ -21,6 +22,23 @@ from ._cluster import get_client
 from ._queries import keep_queries_whole
 
 
+class _MatrixOptions(TypedDict, total=False):
+    """For type checkers, from which XGBoost's decorator hides the constructor's parameters."""
+
+    weight: Any
+    base_margin: Any
+    missing: float | None
+    silent: bool
+    feature_names: Sequence[str] | None
+    feature_types: Sequence[str] | None
+    group: Any
+    qid: Any
+    label_lower_bound: Any
+    label_upper_bound: Any
+    feature_weights: Any
+    enable_categorical: bool
+
+
 class DaskDMatrix(xgboost.dask.DaskDMatrix):
     """Takes the arguments of :py:class:`xgboost.dask.DaskDMatrix`.
 
@@ -30,10 +48,22 @@ class DaskDMatrix(xgboost.dask.DaskDMatrix):
     they may change between two uses.
     """
 
-    def __init__(self, client: Client | None, *arguments: Any, **options: Any) -> None:
-        client = get_client(client)
-        with client.as_current():  # XGBoost would fail if no client is the default.
-            super().__init__(client, *arguments, **options)
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            client: Client | None,
+            data: Any,
+            label: Any = None,
+            **options: Unpack[_MatrixOptions],
+        ) -> None: ...
+
+    else:
+
+        def __init__(self, client: Client | None, *arguments: Any, **options: Any) -> None:
+            client = get_client(client)
+            with client.as_current():  # XGBoost would fail if no client is the default.
+                super().__init__(client, *arguments, **options)
 
     async def _map_local_data(  # type: ignore[override]
         self, *, client: Client, weights: Any, feature_weights: Any, **given: Any
@@ -126,6 +156,20 @@ class DaskQuantileDMatrix(DaskDMatrix, xgboost.dask.DaskQuantileDMatrix):  # typ
     A new model's workers hold only the bins of its training rows, whatever its callbacks and
     functions. The model is that of a :py:class:`DaskDMatrix`.
     """
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            client: Client | None,
+            data: Any,
+            label: Any = None,
+            *,
+            max_bin: int | None = None,
+            ref: DaskDMatrix | None = None,
+            max_quantile_batches: int | None = None,
+            **options: Unpack[_MatrixOptions],
+        ) -> None: ...
 
 
 # The constructor only passes its arguments on, so `help` and `inspect` should show XGBoost's.

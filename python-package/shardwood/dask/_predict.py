@@ -12,8 +12,9 @@ from distributed import Client, Future
 
 from .. import _choice
 from .._chunks import to_host
-from .._compat import dask_names, deprecate_positional_args, is_cudf_frame
+from .._compat import dask_names, is_cudf_frame
 from .._sharded_dmatrix import ShardedDMatrix
+from .._signatures import also_by_position
 from .._workers import DEFAULT_TIMEOUT, Part, asked_placement, gpu_params, settings_of
 from ._blocks import categories_of, with_categories, with_sliceable_rows
 from ._cluster import get_client, load_plugin
@@ -21,6 +22,7 @@ from ._gpus import DealtGpus, choose_gpus, on_own_gpus, own_gpus
 from ._matrix import adopt
 
 _XGBOOST = dask_names()
+_Rounds = tuple[int | np.integer, int | np.integer]
 
 
 @dataclasses.dataclass
@@ -148,7 +150,7 @@ def _start(
     return client.sync(predict_async, client, model, data, inplace, options | others, config)
 
 
-@deprecate_positional_args
+@also_by_position
 def predict(
     client: Client | None,
     model: Any,
@@ -161,7 +163,7 @@ def predict(
     approx_contribs: bool = False,
     pred_interactions: bool = False,
     validate_features: bool = True,
-    iteration_range: tuple[int, int] = (0, 0),
+    iteration_range: _Rounds = (0, 0),
     strict_shape: bool = False,
     **others: Any,
 ) -> Any:
@@ -169,13 +171,13 @@ def predict(
     return _start(inplace=False, **locals())
 
 
-@deprecate_positional_args
+@also_by_position
 def inplace_predict(
     client: Client | None,
     model: Any,
     data: Any,
     *,
-    iteration_range: tuple[int, int] = (0, 0),
+    iteration_range: _Rounds = (0, 0),
     predict_type: str = "value",
     missing: float = np.nan,
     validate_features: bool = True,

@@ -15,7 +15,8 @@ from xgboost.callback import TrainingCallback
 from xgboost.collective import Config
 
 from .. import _choice
-from .._compat import dask_names, deprecate_positional_args
+from .._compat import dask_names
+from .._signatures import also_by_position
 from .._workers import (
     Job,
     WorkerError,
@@ -139,7 +140,7 @@ async def train_async(
     return result
 
 
-@deprecate_positional_args
+@also_by_position
 def train(
     client: Client | None,
     params: dict[str, Any],

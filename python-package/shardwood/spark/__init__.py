@@ -1,7 +1,6 @@
 """The estimators of ``xgboost.spark``, with one model on any number of workers.
 
 Importing this package also lets XGBoost's own Spark classes take ``tree_method="shard_hist"``.
-See docs/spark.md.
 """
 
 from .._workers import WorkerError

@@ -3,12 +3,13 @@
 They inherit `fit`, `transform` and saving, which _patches.py has replaced.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyspark.ml.param import Param, Params, TypeConverters
 from xgboost import spark
 
 from .._portable import OWN_PARAMETERS
+from .._signatures import ClassSignature
 
 _ARGUMENTS = """
 
@@ -16,6 +17,15 @@ _ARGUMENTS = """
     parameters, which count for each task. The tree method defaults to ``"shard_hist"``. The tasks
     use their GPUs unless you set ``device="cpu"`` or ``n_gpus=0``.
     """
+_SIGNATURE = ClassSignature(
+    n_gpus=int,
+    gpu_ids=str,
+    n_shards=int,
+    bootstrap=bool,
+    max_gpu_memory=float,
+    exchange=str,
+    shard_timeout=float,
+)
 
 
 def _param(name: str, doc: str, converter: Any = None) -> Any:
@@ -37,9 +47,11 @@ class OnShards(Params):
         "shard_timeout", "The longest wait for another task, in seconds.", TypeConverters.toFloat
     )
 
-    def __init__(self, *arguments: Any, **params: Any) -> None:
-        super().__init__(*arguments, **params)
-        self._setDefault(tree_method="shard_hist", device=None, **dict.fromkeys(OWN_PARAMETERS))
+    if not TYPE_CHECKING:  # Type checkers then see the parameters of XGBoost's constructor.
+
+        def __init__(self, *arguments: Any, **params: Any) -> None:
+            super().__init__(*arguments, **params)
+            self._setDefault(tree_method="shard_hist", device=None, **dict.fromkeys(OWN_PARAMETERS))
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -71,6 +83,7 @@ class SparkXGBRankerModel(OnShards, spark.SparkXGBRankerModel):
 
 class SparkXGBClassifier(OnShards, spark.SparkXGBClassifier):
     __doc__ = "A boosted classifier, trained by Spark's tasks." + _ARGUMENTS
+    __signature__ = _SIGNATURE
 
     @classmethod
     def _pyspark_model_cls(cls) -> type[SparkXGBClassifierModel]:
@@ -79,6 +92,7 @@ class SparkXGBClassifier(OnShards, spark.SparkXGBClassifier):
 
 class SparkXGBRegressor(OnShards, spark.SparkXGBRegressor):
     __doc__ = "A boosted regressor, trained by Spark's tasks." + _ARGUMENTS
+    __signature__ = _SIGNATURE
 
     @classmethod
     def _pyspark_model_cls(cls) -> type[SparkXGBRegressorModel]:
@@ -87,6 +101,7 @@ class SparkXGBRegressor(OnShards, spark.SparkXGBRegressor):
 
 class SparkXGBRanker(OnShards, spark.SparkXGBRanker):
     __doc__ = "A boosted ranker, trained by Spark's tasks." + _ARGUMENTS
+    __signature__ = _SIGNATURE
 
     @classmethod
     def _pyspark_model_cls(cls) -> type[SparkXGBRankerModel]:
