@@ -8,23 +8,25 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PYTEST_JOBS ?= 2
 
 # .venv holds the plain XGBoost 3.5. The other tested builds lie in folders of their own, and
-# XGBOOST=3.4 or XGBOOST=cpu puts one of those first on Python's path.
+# XGBOOST=3.4 or XGBOOST=cpu puts one of those first on Python's path. XGBOOST=newest does so with
+# the newest release at the time of its first use.
 XGBOOST = 3.5
 PIN_3.5 := xgboost==3.5.0
 PIN_3.4 := xgboost==3.4.1
 PIN_cpu := xgboost-cpu==3.4.1
+PIN_newest := xgboost
 OTHER_XGBOOSTS := .venv/xgboost-3.4 .venv/xgboost-cpu
 ifndef PIN_$(XGBOOST)
-$(error XGBOOST is "$(XGBOOST)", but must be 3.5, 3.4 or cpu)
+$(error XGBOOST is "$(XGBOOST)", but must be 3.5, 3.4, cpu or newest)
 endif
-CHOSEN_XGBOOST := $(filter %-$(XGBOOST),$(OTHER_XGBOOSTS))
+CHOSEN_XGBOOST := $(filter %-$(XGBOOST),$(OTHER_XGBOOSTS) .venv/xgboost-newest)
 RUN := $(if $(CHOSEN_XGBOOST),PYTHONPATH=$(CURDIR)/$(CHOSEN_XGBOOST) )$(PYTHON)
 # C and C++ programs need an XGBoost that exports its symbols.
 LINK_XGBOOST := -DXGBOOST_LIBRARY=$(CURDIR)/.venv/xgboost-cpu/xgboost/lib/libxgboost.so
 
 # Several recipes work in the same build folder and the same .venv.
 .NOTPARALLEL:
-.PHONY: build wheel abi tests-built demo demo-reshard demo-explain demo-dask demo-spark demo-native test test-native test-python test-integrations test-spark test-ray test-gpu test-gpu-sanitizers test-sanitizers test-toolchains bench bench-jobs bench-predict lint format clean
+.PHONY: build wheel docs abi tests-built demo demo-reshard demo-explain demo-dask demo-spark demo-native test test-native test-python test-integrations test-spark test-ray test-gpu test-gpu-sanitizers test-sanitizers test-toolchains bench bench-jobs bench-predict lint format clean
 
 $(PYTHON):
 	rm -f build/CMakeCache.txt build-lint/CMakeCache.txt # They name files of an earlier .venv.
@@ -45,7 +47,7 @@ $(PYTHON):
 	touch $@
 
 # A wheel lacks the link libxgboost.so.3, by which a C or C++ program finds the library.
-$(OTHER_XGBOOSTS): .venv/xgboost-%: | $(PYTHON)
+$(OTHER_XGBOOSTS) .venv/xgboost-newest: .venv/xgboost-%: | $(PYTHON)
 	$(PIP) --no-deps --target $@ $(PIN_$*)
 	ln -s libxgboost.so $@/xgboost/lib/libxgboost.so.3
 
@@ -60,6 +62,12 @@ wheel: .venv/has-wheel
 	$(PYTHON) -m build --outdir build-wheel
 	auditwheel repair --wheel-dir dist build-wheel/*.whl
 	cp build-wheel/*.tar.gz dist
+
+# The API reference imports shardwood.spark, which needs PySpark but no Java.
+docs: build .venv/has-docs .venv/spark
+	$(call run_with,spark) -m sphinx --quiet --fresh-env --fail-on-warning \
+	  --doctree-dir build/doctrees docs build/site
+	@echo "Open build/site/index.html."
 
 # Records what the tested builds of XGBoost look like, in python-package/shardwood/abi/.
 abi: SITE_PACKAGES = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("platlib"))')

@@ -4,7 +4,6 @@ The training functions are nested, so that Ray sends their code and does not imp
 """
 
 import ipaddress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,8 @@ import ray.train
 import xgboost as xgb
 from ray.train.xgboost import RayTrainReportCallback, XGBoostTrainer
 
-MANUAL = Path(__file__).resolve().parents[1] / "docs/ray.md"
+from manual import ROOT, examples_of
+
 PARAMS = {"tree_method": "shard_hist", "n_gpus": 0}
 # The rows of the manual's example.
 X = np.random.default_rng(0).normal(size=(10_000, 5))
@@ -43,9 +43,9 @@ def test_ray_listens_on_loopback_only():
 
 
 def test_the_manuals_sampled_model_does_not_depend_on_the_workers():
-    # Its fence says "py", since the examples that say "python" are run without Ray.
     names = {"__name__": "__main__"}
-    exec(MANUAL.read_text().split("```")[1].removeprefix("py"), names)
+    for example in examples_of(ROOT / "docs/ray.md", "ray"):
+        exec(example.text, names)
     expected = xgb.train(PARAMS | {"subsample": 0.8}, xgb.DMatrix(X, Y), 10).save_raw()
     assert expected != xgb.train({"subsample": 0.8}, xgb.DMatrix(X, Y), 10).save_raw()
     assert names["booster"].save_raw() == expected

@@ -1,14 +1,15 @@
-"""The demo and the example of docs/spark.md run."""
+"""The demo and the example of docs/spark.md run, and `help` shows the real parameters."""
 
+import inspect
 import re
-from pathlib import Path
 
+import pytest
 import xgboost as xgb
 
 from frames import bytes_of
+from manual import ROOT, examples_of
 from sessions import run_python
-
-ROOT = Path(__file__).resolve().parents[1]
+from shardwood import spark as ours
 
 
 def test_the_demo_gets_one_model(tmp_path):
@@ -18,10 +19,9 @@ def test_the_demo_gets_one_model(tmp_path):
 
 
 def test_the_example_gives_the_model_of_one_process(spark):
-    # Its fence says "py", since the examples that say "python" are run without PySpark.
-    example = (ROOT / "docs/spark.md").read_text().split("```")[1].removeprefix("py")
     names = {"spark": spark}
-    exec(example, names)
+    for example in examples_of(ROOT / "docs/spark.md", "spark"):
+        exec(example.text, names)
 
     table = names["rows"].toPandas()
     train, valid = (
@@ -31,3 +31,9 @@ def test_the_example_gives_the_model_of_one_process(spark):
     params = {"tree_method": "shard_hist", "objective": "binary:logistic", "n_gpus": 0}
     expected = xgb.train(params, train, 100, evals=[(valid, "v")], early_stopping_rounds=3)
     assert bytes_of(names["model"].stages[-1]) == expected.save_raw()
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor", "Ranker"])
+def test_an_estimator_shows_its_parameters(task):
+    shown = inspect.signature(getattr(ours, f"SparkXGB{task}")).parameters
+    assert {"features_col", "num_workers", "n_gpus", "shard_timeout"} <= set(shown)

@@ -1,64 +1,84 @@
-"""Every Python example of the manual runs, and every link in it leads somewhere."""
+"""The manual's examples run, its links lead somewhere, and its lists are complete."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+import shardwood
+from manual import FENCE, PAGES, ROOT, blocks_of, pages_that_need, run_examples
+from shardwood import _patches
+from shardwood._portable import OWN_PARAMETERS
 
-# What the examples take as given.
-GIVEN = """
-import numpy as np, xgboost
-from sklearn.ensemble import RandomForestClassifier
-
-X, X_valid = np.random.default_rng(0).normal(size=(2, 500, 4))
-y, y_valid = X[:, 0] > 0, X_valid[:, 0] > 0
-xgboost.train({}, xgboost.DMatrix(X, y), 3).save_model("model.ubj")
-
-class Batches(xgboost.DataIter):
-    done = False
-    def reset(self):
-        self.done = False
-    def next(self, input_data):
-        if self.done:
-            return False
-        input_data(data=X, label=y)
-        self.done = True
-        return True
-
-batches = Batches()
-"""
-PROOF = """
-if __name__ == "__main__":
-    assert shardwood.stats()["trees_grown"] + shardwood.stats()["rows_predicted"] > 0
-"""
+DOCS = ROOT / "docs"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name
-)
+def for_pages(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@for_pages(pages_that_need(""))
 def test_the_examples_run(page, tmp_path):
-    examples = EXAMPLE.findall(page.read_text())
-    (tmp_path / "example.py").write_text("\n".join([GIVEN, *examples, PROOF]))
-    child = subprocess.run(
-        [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, timeout=240
-    )
-    assert child.returncode == 0, child.stderr
+    run_examples(page, "", tmp_path)
+
+
+@pytest.mark.gpu
+@for_pages(pages_that_need("gpu"))
+def test_the_examples_with_gpu_arrays_run(page, tmp_path):
+    pytest.importorskip("cupy")
+    run_examples(page, "gpu", tmp_path)
+
+
+def test_no_example_escapes_the_tests():
+    marked = {(block.needs, page.name) for page in PAGES for block in blocks_of(page)}
+    others = {(needs, name) for needs, name in marked if needs not in ("", "gpu", "integrations")}
+    assert others == {("spark", "spark.md"), ("ray", "ray.md")}
+    languages = {block.language for page in PAGES for block in blocks_of(page)}
+    assert languages <= {"python", "sh", "text", "cmake", "{toctree}", "{eval-rst}"}
+
+
+@for_pages(PAGES)
+def test_the_make_targets_exist(page):
+    targets = re.search(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
+    named = re.findall(r"(?:^|`)make ([a-z][\w-]*)", "".join(code_in(page)), re.MULTILINE)
+    assert set(named) <= set(targets.split())
+
+
+def code_in(page):
+    commands = [block.text for block in blocks_of(page) if block.language == "sh"]
+    return commands + re.findall(r"`[^`\n]+`", prose_of(page))
+
+
+def prose_of(page):
+    return FENCE.sub("", page.read_text())
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@for_pages(PAGES)
 def test_the_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose_of(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def missing_from(page, names):
+    text = (DOCS / page).read_text()
+    return [name for name in names if not re.search(rf"\b{name}\b", text)]
+
+
+def test_every_parameter_and_counter_is_listed():
+    assert not missing_from("parameters.md", [*OWN_PARAMETERS, *shardwood.stats()])
+
+
+def test_every_public_name_is_in_the_reference():
+    assert not missing_from("api.md", shardwood.__all__)
+
+
+def test_everything_that_the_import_replaces_is_listed():
+    assert not missing_from(
+        "changes-to-xgboost.md", [name for _, name, _ in _patches._REPLACEMENTS]
+    )
