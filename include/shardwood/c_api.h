@@ -49,6 +49,11 @@ XGB_DLL int ShardwoodHasFeatureInfoOf(BoosterHandle booster, DMatrixHandle matri
 XGB_DLL int ShardwoodPromiseFieldNotices(void);
 XGB_DLL int ShardwoodFieldWillChange(DMatrixHandle matrix);
 
+/* Says that a QuantileDMatrix was made with a reference matrix, and so is expected to predict as
+ * its values would. If its cuts do not suit a model, prediction is then an error and not a warning.
+ */
+XGB_DLL int ShardwoodDMatrixNoteReference(DMatrixHandle matrix);
+
 /* For a worker of a distributed job: its matrix holds n_runs runs of rows, one after the other, and
  * run i is the sizes[i] global rows from begins[i] on. Without this, rows count in rank order. */
 XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, uint64_t const* begins,

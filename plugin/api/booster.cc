@@ -21,6 +21,7 @@ Booster::~Booster() { state_->on_new_placement = nullptr; }
 void Booster::ForgetModel() {
   margins_.Clear();
   predictions_.Clear();
+  cut_check_.Clear();
   predictor_.ForgetModel();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/booster_state.h"
+#include "api/cut_check.h"
 #include "api/margin_cache.h"
 #include "api/prediction_cache.h"
 #include "api/predictor.h"
@@ -23,6 +24,7 @@ class Booster {
   ~Booster();
 
   [[nodiscard]] Predictor const& GetPredictor() const { return predictor_; }
+  [[nodiscard]] QuantileCutCheck& CutCheck() const { return cut_check_; }
 
   /// The model has changed other than by growing: drops all that was computed from it.
   void ForgetModel();
@@ -43,6 +45,7 @@ class Booster {
   TreeBuilder builder_;
   MarginCache margins_;
   PredictionCache predictions_;
+  mutable QuantileCutCheck cut_check_;
   RoundGradients gradients_;
   std::uint64_t trained_version_ = 0;  ///< Of the fields, if the last round succeeded.
   /// What the workers last compared, without the counts that every round raises.

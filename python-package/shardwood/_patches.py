@@ -23,9 +23,11 @@ from . import (
     _stored_settings,
 )
 from ._chunks import unwrap
+from ._frames import as_frame, check_column_types, is_frame, package_of
 from ._gpu_arrays import is_tensor
 from ._interrupt import interruptible
 from ._introspection import booster_info, configured_info
+from ._levels import fitted_to, known_levels
 from ._library import LIBRARY
 
 _stock_after_iteration = CallbackContainer.after_iteration
@@ -69,13 +71,33 @@ def _after_iteration(self: Any, model: Any, epoch: int, dtrain: Any, evals: Any)
         _metrics_are_ours.reset(ours)
 
 
+def _predict_in_place(booster: Booster, data: Any, options: dict[str, Any]) -> Any:
+    result = _inplace.predict_if_on_gpu(booster, data, options)
+    return _stock_inplace_predict(booster, data, **options) if result is None else result
+
+
+def _predict_frame(booster: Booster, frame: Any, options: dict[str, Any]) -> Any:
+    if package_of(frame) in ("polars", "pyarrow") and configured_info(booster)["predicts"]:
+        frame = as_frame(frame)
+    try:
+        return _predict_in_place(booster, frame, options)
+    except (ValueError, KeyError):  # XGBoost 3.4 has the second for an Arrow column of text.
+        if not configured_info(booster)["predicts"]:
+            raise
+        # Few frames need these steps, which would slow down the predictions of all the others.
+        frame = as_frame(frame)
+        check_column_types(frame)
+        if (fitted := fitted_to(known_levels(booster), frame)) is frame:
+            raise
+    return _predict_in_place(booster, fitted, options)
+
+
 @_compat.deprecate_positional_args
 @functools.wraps(_stock_inplace_predict)
 def _inplace_predict_any(self: Booster, data: Any, **options: Any) -> Any:
     if is_tensor(data) and configured_info(self)["predicts"]:
         data = unwrap(data)
-    result = _inplace.predict_if_on_gpu(self, data, options)
-    return _stock_inplace_predict(self, data, **options) if result is None else result
+    return (_predict_frame if is_frame(data) else _predict_in_place)(self, data, options)
 
 
 @functools.wraps(_stock_inplace_predict)
@@ -151,11 +173,25 @@ def _with_notice(setter: Any) -> Any:
     return set_field
 
 
+def _noting_reference(create: Any) -> Any:
+    """Tell Shardwood which quantile matrices were made with `ref=`. XGBoost keeps no record."""
+
+    def create_matrix(iterator: Any, proxy: Any, ref: Any, *rest: Any) -> int:
+        status = create(iterator, proxy, ref, *rest)
+        if status != 0 or not ref:
+            return status
+        made = ctypes.cast(rest[-1], ctypes.POINTER(ctypes.c_void_p)).contents
+        return LIBRARY.ShardwoodDMatrixNoteReference(made)
+
+    return create_matrix
+
+
 # Python's package calls only the first, but other packages reach the rest through its library.
 _FIELD_SETTERS = [
     f"XGDMatrixSet{kind}" for kind in ("InfoFromInterface", "FloatInfo", "UIntInfo", "DenseInfo")
 ]
 _PREDICTORS = [f"XGBoosterPredictFrom{kind}" for kind in ("DMatrix", "Dense", "Columnar", "CSR")]
+_QUANTILE_CONSTRUCTORS = [f"XG{kind}QuantileDMatrixCreateFromCallback" for kind in ("", "ExtMem")]
 _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     # The same calls, but a shard_hist booster's margins stay on the GPUs.
     (_compat.XGBOOST_LIBRARY, "XGBoosterUpdateOneIter", LIBRARY.ShardwoodUpdateOneIter),
@@ -173,6 +209,10 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     *(
         (_compat.XGBOOST_LIBRARY, name, interruptible(getattr(_compat.XGBOOST_LIBRARY, name)))
         for name in _PREDICTORS
+    ),
+    *(
+        (_compat.XGBOOST_LIBRARY, name, _noting_reference(getattr(_compat.XGBOOST_LIBRARY, name)))
+        for name in _QUANTILE_CONSTRUCTORS
     ),
     (callback, "_allreduce_metric", _mean_over_workers),
     (CallbackContainer, "after_iteration", _after_iteration),

@@ -89,6 +89,9 @@ class BoosterBase : public xgboost::gbm::GBTree {
   /// For the kinds of prediction that must start at the first round.
   [[nodiscard]] int TreesUpTo(Layer begin, Layer end, char const* kind) const;
 
+  /// See `api::QuantileCutCheck`. Other kinds of matrix pass.
+  void CheckQuantileCuts(DMatrix* matrix, api::TreeSelection trees) const;
+
   /// Values that a matrix keeps are read where they lie, so this first moves them to the booster.
   [[nodiscard]] DMatrixSource AttractedSource(DMatrix* matrix) const;
 

@@ -7,6 +7,7 @@
 #include "xgboost/common/gpu_arrays.h"
 #include "xgboost/common/host_arrays.h"
 #include "xgboost/common/model_view.h"
+#include "xgboost/common/sharded_dmatrix.h"
 
 namespace shardwood::adapter {
 
@@ -17,6 +18,8 @@ void BoosterBase::PredictMargins(DMatrix* matrix, Floats* out, bool training, La
     ctx_->Rng().seed(static_cast<std::uint32_t>(RoundKey().For(Purpose::kDropout).Bits()));
     dropped_weights_ = DropTrees(true);
     trees.weights = TrainingWeights();
+  } else {
+    CheckQuantileCuts(matrix, trees);
   }
   auto const open_rows = [&] { return std::make_unique<DMatrixSource>(Source(matrix)); };
   booster_->PredictMargins(ViewOf(matrix->Info()), open_rows, TreeModelView{model_}, trees,
@@ -53,6 +56,7 @@ int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer 
       std::any_of(model_.trees.begin(), model_.trees.begin() + n_trees, has_vector_leaves)) {
     Fail("`strict_shape` cannot arrange the leaves of vector leaf trees. Leave it out.");
   }
+  CheckQuantileCuts(matrix, {0, n_trees});
   booster_->GetPredictor().PredictLeaves(TreeModelView{model_}, n_trees, AttractedSource(matrix),
                                          &out->HostVector());
   return n_trees;
@@ -61,8 +65,22 @@ int BoosterBase::PredictLeaves(DMatrix* matrix, Floats* out, Layer begin, Layer 
 void BoosterBase::Explain(DMatrix* matrix, Floats* out, Layer begin, Layer end,
                           api::Explanation kind, bool approximate) const {
   auto const n_trees = TreesUpTo(begin, end, "contribution");
+  CheckQuantileCuts(matrix, {0, n_trees});
   booster_->GetPredictor().Explain(TreeModelView{model_}, n_trees, AttractedSource(matrix),
                                    FieldsOf(matrix->Info()), kind, approximate, &out->HostVector());
+}
+
+void BoosterBase::CheckQuantileCuts(DMatrix* matrix, api::TreeSelection trees) const {
+  auto const* const sharded = dynamic_cast<ShardedDMatrix const*>(matrix);
+  bool const is_quantile = sharded != nullptr ? sharded->Keeps() == Kept::kQuantiles
+                                              : !matrix->PageExists<xgboost::SparsePage>();
+  if (!is_quantile || matrix->Info().num_row_ == 0) return;
+  auto const open_rows = [&] { return std::make_unique<DMatrixSource>(ctx_, matrix, nullptr); };
+  // Without a reference, the result is as approximate as that of `hist`, and scripts rely on
+  // getting it. Nor may the accelerator stop a script that was written for XGBoost.
+  bool const may_refuse = state_->asked && HasReference(matrix->Info());
+  booster_->CutCheck().Check(ShardsOf(matrix->Info()), open_rows, TreeModelView{model_}, trees,
+                             may_refuse);
 }
 
 DMatrixSource BoosterBase::AttractedSource(DMatrix* matrix) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "api/collective_call.h"
+#include "api/cut_check.h"
 #include "api/direct_call.h"
 #include "api/services.h"
 #include "api/test_switches.h"
@@ -187,6 +188,10 @@ XGB_DLL int ShardwoodFieldWillChange(DMatrixHandle matrix) {
   return Guarded([&] { ExpireFields(MatrixOf(matrix)->Info()); });
 }
 
+XGB_DLL int ShardwoodDMatrixNoteReference(DMatrixHandle matrix) {
+  return Guarded([&] { NoteReference(MatrixOf(matrix)->Info()); });
+}
+
 XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* begins,
                                    std::uint64_t const* sizes, bst_ulong n_runs) {
   return Guarded([&] {
@@ -208,6 +213,7 @@ XGB_DLL int ShardwoodUpdateOneIter(BoosterHandle booster, int iteration, DMatrix
 XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHandle matrices[],
                                  char const* names[], bst_ulong n_matrices,
                                  char const** out_result) {
+  api::EvaluationScope const scope;
   auto const evaluate = [&] {
     return XGBoosterEvalOneIter(booster, iteration, matrices, names, n_matrices, out_result);
   };

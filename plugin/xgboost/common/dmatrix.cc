@@ -25,6 +25,7 @@ using Visit = std::function<void(HostPage const&)>;
 struct ShardAttachment {
   std::shared_ptr<xgboost::CatContainer const> container;
   std::shared_ptr<ShardedMatrix> shards;
+  bool has_reference = false;
 
   void operator()(xgboost::CatContainer*) { *this = {}; }
 };
@@ -100,6 +101,18 @@ void ExpireFields(xgboost::MetaInfo const& info) {
   if (auto const* attachment = std::get_deleter<ShardAttachment>(info.CatsShared())) {
     attachment->shards->HostHashes().Expire();
   }
+}
+
+void NoteReference(xgboost::MetaInfo const& info) {
+  ShardsOf(info);
+  std::scoped_lock const lock{attachment_mutex};
+  std::get_deleter<ShardAttachment>(info.CatsShared())->has_reference = true;
+}
+
+bool HasReference(xgboost::MetaInfo const& info) {
+  std::scoped_lock const lock{attachment_mutex};
+  auto const* const attachment = std::get_deleter<ShardAttachment>(info.CatsShared());
+  return attachment != nullptr && attachment->has_reference;
 }
 
 HostFields FieldsOf(xgboost::MetaInfo const& info) {

@@ -23,6 +23,10 @@ std::shared_ptr<ShardedMatrix> ShardsOf(xgboost::MetaInfo const& info);
 /// Call this before setting a field. See `HashCache`.
 void ExpireFields(xgboost::MetaInfo const& info);
 
+/// See `ShardwoodDMatrixNoteReference`.
+void NoteReference(xgboost::MetaInfo const& info);
+bool HasReference(xgboost::MetaInfo const& info);
+
 HostFields FieldsOf(xgboost::MetaInfo const& info);
 
 api::MatrixView ViewOf(xgboost::MetaInfo const& info);
