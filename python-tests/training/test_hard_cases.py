@@ -53,11 +53,28 @@ def test_a_long_run_on_noise_has_flat_memory_and_one_model(backend, n_rows, roun
     assert len(models) == 1
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(2000, 1), (0, 2.0**40)])
+@pytest.mark.parametrize(("shift", "scale"), [(2000, 1), (0, 2.0**40), (0, 2.0**55)])
 def test_shifted_and_scaled_labels_give_the_same_quality(where, shift, scale):
     labels = Y * np.float32(scale) + shift
     error = rmse(fit(where, X, labels).inplace_predict(X), labels) / scale
     assert error == pytest.approx(rmse(fit(where, X, Y).inplace_predict(X), Y), rel=0.05)
+
+
+@pytest.mark.parametrize("scale", [2.0**60, 2.0**70, 2.0**100])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"base_score": 2.0**62},
+        {"grow_policy": "lossguide", "max_leaves": 5},
+        {"monotone_constraints": "(1,0,0,0)"},
+        {"multi_strategy": "multi_output_tree"},
+    ],
+)
+def test_labels_whose_gains_overflow_are_refused(where, scale, params):
+    labels = np.c_[Y, -Y] if "multi_strategy" in params else Y
+    with pytest.raises(xgb.core.XGBoostError, match=r"too large.*Scale down the labels"):
+        fit(where | params, X, labels * np.float32(scale))
 
 
 @pytest.mark.parametrize("outlier", [1e6, 1e9, 1e12])

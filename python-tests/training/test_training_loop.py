@@ -143,3 +143,26 @@ def test_stocks_refresh_and_prune_work_on_our_models(backend, update):
         assert a.leaves == b.leaves
         np.testing.assert_allclose(a.cover, b.cover, rtol=1e-5)
     np.testing.assert_allclose(ours.predict(other), stock.predict(other), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "objectives", [("reg:squarederror", "binary:logistic"), ("count:poisson", "reg:squarederror")]
+)
+def test_a_new_objective_starts_from_the_margins_that_the_model_predicts(backend, objectives):
+    """Another link turns base_score into another margin. `hist` sees that only on a new matrix."""
+    X, score = make_regression(200)
+    labels = score > 0.6
+
+    def margins(params, gets_a_new_matrix):
+        dtrain = xgb.DMatrix(X, labels)
+        booster = xgb.Booster(params | {"max_depth": 2}, [dtrain])
+        for index, objective in enumerate(objectives):
+            booster.set_param("objective", objective)
+            dtrain = xgb.DMatrix(X, labels) if gets_a_new_matrix and index else dtrain
+            booster.update(dtrain, index)
+        return booster.predict(dtrain, output_margin=True)
+
+    with counting() as rise:
+        ours = margins(on(backend, 2), gets_a_new_matrix=False)
+    assert rise["trees_grown"] == 2
+    np.testing.assert_allclose(ours, margins(STOCK, gets_a_new_matrix=True), atol=1e-5)

@@ -1,11 +1,21 @@
 #include "tree/grow/assemble.h"
 
+#include <cmath>
 #include <span>
 
+#include "runtime/error.h"
 #include "tree/grow/plan.h"
 
 namespace shardwood {
 namespace {
+
+/// XGBoost passes over a split whose gain overflows, and so learns little or nothing.
+void RequireFinite(double gain) {
+  if (!std::isinf(gain)) return;
+  Fail("The gradients are too large: a split's gain, which grows with their square, overflows the ",
+       "32-bit float in which a model holds it. Scale down the labels, or else the weights or the ",
+       "gradients of a custom objective.");
+}
 
 Tree::Split DescribeSplit(NodeTable const& nodes, std::uint32_t node, int id,
                           FeatureSummary const& features) {
@@ -40,8 +50,12 @@ Tree AssembleTree(NodeTable const& nodes, std::size_t n_nodes, TreeParams const&
       tree.values.push_back(target.Value(params.learning_rate));
     }
   };
+  // If the root's score overflows, each gain is infinity minus infinity, which never wins.
+  auto const score = nodes[kRoot].score;
+  RequireFinite(params.split.rules.double_scores ? score : static_cast<float>(score));
   append(kRoot);
   for (auto const node : ReplaySplitOrder(nodes, params)) {
+    RequireFinite(nodes[node].best.gain);
     tree.splits.push_back(DescribeSplit(nodes, node, ids[node], features));
     append(nodes[node].left);
     append(nodes[node].left + 1);

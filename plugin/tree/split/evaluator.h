@@ -39,9 +39,10 @@ SHARDWOOD_HD inline bool IsAllowed(TreeView const& tree, SplitBatch batch, std::
   return false;
 }
 
-/// The better of the two, except that `other` is ignored unless its gain is finite.
-SHARDWOOD_HD inline SplitCandidate BetterIfFinite(SplitCandidate best, SplitCandidate other) {
-  return other.gain > kNoGain && other.gain < kInfinity ? BetterCandidate{}(best, other) : best;
+/// The better of the two, except that `other` is ignored if its gain is `kNoGain` or NaN. A gain
+/// that has overflowed to infinity wins, so that `AssembleTree` finds it and reports it.
+SHARDWOOD_HD inline SplitCandidate BetterIfLegal(SplitCandidate best, SplitCandidate other) {
+  return other.gain > kNoGain ? BetterCandidate{}(best, other) : best;
 }
 
 /// Stores a feature's best split at `node`, and lets it compete with those of the other features.

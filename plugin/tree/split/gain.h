@@ -43,9 +43,10 @@ SHARDWOOD_HD inline float Weight(SplitParams const& params, RealGradientSum sum)
   return static_cast<float>(ExactWeight(params, sum));
 }
 
-/// Twice the loss that a leaf of this weight saves.
+/// Twice the loss that a leaf of this weight saves. Infinite if the weight's square overflows.
 template <typename Real>
 SHARDWOOD_HD double Score(SplitParams const& params, RealGradientSum sum, Real weight) {
+  if (weight * weight > std::numeric_limits<Real>::max()) return weight * weight;
   return -(2.0 * sum.grad * weight + (sum.hess + params.lambda) * (weight * weight) +
            2.0 * params.alpha * (weight < 0 ? -weight : weight));
 }

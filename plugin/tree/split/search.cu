@@ -61,14 +61,14 @@ struct SearchFeature {
       for_each_bound([&](std::uint32_t scan_index, float bound) {
         likeliest = top.Add(bound) ? scan_index : likeliest;
       });
-      if (top.highest >= threshold) best = BetterIfFinite(best, exact(likeliest));
+      if (top.highest >= threshold) best = BetterIfLegal(best, exact(likeliest));
       best = team.Reduce(best, BetterCandidate{});
       threshold = std::max(threshold, evaluator.PruneThreshold(best.gain));
       if (!team.Any(top.second >= threshold)) return best;
     }
     for_each_bound([&](std::uint32_t scan_index, float bound) {
       if (bound < threshold) return;
-      best = BetterIfFinite(best, exact(scan_index));
+      best = BetterIfLegal(best, exact(scan_index));
       threshold = std::max(threshold, evaluator.PruneThreshold(best.gain));
     });
     return team.Reduce(best, BetterCandidate{});

@@ -73,14 +73,14 @@ struct SearchOccupiedFeature {
     });
     auto threshold = evaluator.PruneThreshold(BestGainSoFar(tree, node));
     if (top.highest < threshold) return;
-    auto best = BetterIfFinite(SplitCandidate::None(),
-                               {evaluator.Gain(likeliest_left), feature_id, likeliest});
+    auto best = BetterIfLegal(SplitCandidate::None(),
+                              {evaluator.Gain(likeliest_left), feature_id, likeliest});
     threshold = std::max(threshold, evaluator.PruneThreshold(best.gain));
     if (top.second >= threshold) {
       ForEachSplit(slot, feature, evaluator.Total(),
                    [&](std::uint32_t scan_index, GradientSum left) {
                      if (evaluator.UpperBound(left) >= threshold)
-                       best = BetterIfFinite(best, {evaluator.Gain(left), feature_id, scan_index});
+                       best = BetterIfLegal(best, {evaluator.Gain(left), feature_id, scan_index});
                    });
     }
     SubmitCandidate(tree, batch, node, best);

@@ -101,9 +101,8 @@ struct SearchPart {
           AreAlike(scan, scan.Boundary(i), scan.Boundary(i - 1))) {
         continue;
       }
-      best =
-          BetterIfFinite(best, {VectorGain(node, scan, feature.monotone, has_missing, indices[i]),
-                                feature_id, indices[i]});
+      best = BetterIfLegal(best, {VectorGain(node, scan, feature.monotone, has_missing, indices[i]),
+                                  feature_id, indices[i]});
     }
     best = team.Reduce(best, BetterCandidate{});
     if (team.Lane() != 0) return;
