@@ -73,12 +73,12 @@ def predict_if_plain(
     `data` must pass `has_plain_type`. After None the general code takes the call, and so gives the
     error for a wrong argument too.
     """
+    if base_margin is not None or strict_shape or not isinstance(missing, float):
+        return None
     shape = data.shape
     if len(shape) != 2 or 0 in shape or data.dtype not in _DTYPES or not data.flags.c_contiguous:
         return None
     begin, end = int(iteration_range[0]), int(iteration_range[1])
-    if base_margin is not None or strict_shape or not isinstance(missing, float):
-        return None
     is_margin = predict_type == "margin"
     width = ctypes.c_uint64()
     failed = _get_width(booster.handle, is_margin, ctypes.byref(width))
