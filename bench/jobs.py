@@ -71,9 +71,10 @@ def compare(args: argparse.Namespace) -> None:
         "| Job | Stock, s | Import, s | Accelerator, s | Speed-up | Host peak, MB | GPU peak, MB |"
     )
     print("|---" * 7 + "|")
-    speed_ups = []
+    speed_ups, results = [], {}
     for name in args.jobs:
-        stock, imported, accelerated = (in_new_process(name, way, args) for way in WAYS)
+        results[name] = {way: in_new_process(name, way, args) for way in WAYS}
+        stock, imported, accelerated = results[name].values()
         speed_ups.append(stock["seconds"] / accelerated["seconds"])
         cells = [f"{each['seconds']:.2f}" for each in (stock, imported, accelerated)]
         cells.append(f"{speed_ups[-1]:.1f}x")
@@ -81,6 +82,8 @@ def compare(args: argparse.Namespace) -> None:
             cells.append(f"{stock[key]:.0f}, {accelerated[key]:.0f}" if key in stock else "")
         print("|", " | ".join([name, *cells]), "|", flush=True)
     print(f"\nThe geometric mean of the speed-ups is {statistics.geometric_mean(speed_ups):.2f}.")
+    if args.json:
+        args.json.write_text(json.dumps({"xgboost": xgb.__version__, "jobs": results}, indent=2))
 
 
 def main() -> None:
@@ -88,6 +91,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="JOB")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor for the rows")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument("--way", choices=WAYS, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if unknown := set(args.jobs) - set(JOBS):
