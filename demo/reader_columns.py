@@ -12,10 +12,12 @@ BLANKS = ["", "?"]
 # These stand for a missing value among numbers or dates. Among words, they are words.
 NO_VALUE = r"(?i)#?n/?a|n\.a\.|<na>|na[nt]|null|none|missing|\\N|[-\u2013\u2014.]+"
 
+WHOLE_NUMBER = r"-?(?:0|[1-9][0-9]*)"
+PLAIN_NUMBER = rf"{WHOLE_NUMBER}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|(?:USD|EUR|GBP|CHF)\b)"
 QUANTITY = (
     rf"(?P<sign>[-+(]?)(?P<currency>{CURRENCY}?) ?(?P<late_sign>[-+]?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?\b))"
     rf" ?(?P<unit>(?:{CURRENCY}|%|°?[^\W\d_][^\W\d]*(?:/[^\W\d]+|[23.])?|°)?)(?P<bracket>\)?)"
 )
 # A number's digits for each decimal mark, with or without separators between the thousands.
@@ -100,6 +102,12 @@ def _check_numbers(numbers: pd.Series, cells: pd.Series) -> None:
         print(f"Column '{cells.name}' has more digits than the 7 that XGBoost tells apart.")
 
 
+def _plain_numbers(cells: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(cells).astype(float)
+    _check_numbers(numbers, cells)
+    return numbers
+
+
 def _numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     parts = cells.astype(object).str.extract(f"^{QUANTITY}$").fillna("").astype("string")
     numbers = _read_digits(parts["digits"].rename(cells.name), decimal)
@@ -170,9 +178,12 @@ def _times(cells: pd.Series, order: str | None) -> pd.Series:
 def _categories(cells: pd.Series) -> pd.Series:
     categories = cells.astype("category")
     names = categories.cat.categories.to_series()
-    words = names[_matches(names.astype(str), NO_VALUE)]
-    remark = f" '{words.iloc[0]}' is one of them, and not a missing value." if len(words) else ""
-    print(f"Column '{cells.name}' is read as {len(names):,} categories.{remark}")
+    remarks = [
+        f" '{found.iloc[0]}' is one of them, and not {meaning}."
+        for pattern, meaning in ((NO_VALUE, "a missing value"), (PLAIN_NUMBER, "a number"))
+        if (found := names[_matches(names, pattern)]).size
+    ]
+    print(f"Column '{cells.name}' is read as {len(names):,} categories.{''.join(remarks)}")
     return categories
 
 
@@ -189,6 +200,9 @@ def _in_one_case(cells: pd.Series) -> pd.Series:
 
 
 def _from_text(cells: pd.Series, spelling: Spelling) -> pd.Series:
+    # Most columns hold only plain numbers, and the rest of this function takes ten times as long.
+    if cells.str.fullmatch(PLAIN_NUMBER if spelling.decimal == "." else WHOLE_NUMBER).all():
+        return _plain_numbers(cells)
     cells = cells.str.normalize("NFC").str.split().str.join(" ").astype("string")
     values = cells[~_matches(cells, NO_VALUE)]
     values = values.str.replace("\u2212", "-").str.replace("\u2019", "'")  # Typographic forms.

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
@@ -44,13 +45,20 @@ def _count_filled(rows: list[list[str]]) -> list[int]:
     return [sum(bool(cell.strip()) for cell in row) for row in rows]
 
 
+def _above_the_data(rows: list[list[str]]) -> list[list[str]]:
+    """The data, in which the label's name may be a value, starts at a full row with a number."""
+    filled = _count_filled(rows)
+    full = [index for index, count in enumerate(filled) if count == max(filled)]
+    with_number = (i for i in full[1:] if any(re.match(r"\W*\d", cell) for cell in rows[i]))
+    return rows[: next(with_number, full[0] + 1)]
+
+
 def _find_header(text: str, label: str) -> tuple[str, int]:
     """Return the separator and the header's position. The label's name tells it from a title."""
     samples = {separator: _first_rows(text, separator) for separator in SEPARATORS}
     for separator, rows in samples.items() if label else ():
         filled = _count_filled(rows)
-        # Below the first full row there is only data, which may hold the same word.
-        for index, row in enumerate(rows[: filled.index(max(filled)) + 1]):
+        for index, row in enumerate(_above_the_data(rows)):
             if filled[index] > 1 and any(same_name(cell, label) for cell in row):
                 return separator, index
 
@@ -152,4 +160,5 @@ def read_table(path: Path, label: str) -> tuple[pd.DataFrame, str | None]:
         raise BadData(f"It cannot be read: {error}") from error
     except (ValueError, csv.Error) as error:
         raise BadData(f"It is not a {'Parquet' if is_parquet else 'CSV'} table: {error}") from error
+    find_column(table.columns, label)  # A file without a header would have other faults too.
     return _with_named_columns(table), separator

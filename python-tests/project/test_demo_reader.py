@@ -65,6 +65,7 @@ FILES = {
     "clean": (TEXT, "'town' is read as 3 categories"),
     "title": ("Flats to let\n\n" + TEXT, "row 1, above the header: Flats to let"),
     "padded title": ("Rent,,\nSaved,today,\n,,\n" + TEXT, "row 2, above the header: Saved today"),
+    "full title": ("Flat,Flat,Money\n" + TEXT, "row 1, above the header: Flat Flat Money"),
     "separator hint": ("sep=;\n" + CLEAN.to_csv(index=False, sep=";", decimal=","), "row 1"),
     "bars": (CLEAN.to_csv(index=False, sep="|"), ""),
     "spaces": (CLEAN.to_csv(index=False, sep=" "), ""),
@@ -112,9 +113,10 @@ def test_a_compressed_file_is_read(reader, tmp_path):
         (TEXT.replace("size", "RENT").replace("rent", "Rent"), "'RENT', 'Rent'"),
         ("Flats\n" + TEXT.replace("rent", "cost"), "no column 'rent'.*'town', 'size', 'cost'"),
         (TEXT.replace("rent", "cost").replace("Oslo", "rent"), "no column 'rent'"),
+        (CLEAN.assign(size=0, rent=0).to_csv(index=False, header=False), "no column 'rent'"),
         (CLEAN.assign(tags=[[1, 2]] * N_ROWS), "'tags' holds neither numbers, text nor times"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_table_that_is_in_doubt_is_refused(reader, read, text, message):
     with pytest.raises(reader.BadData, match=message):
@@ -150,7 +152,9 @@ def test_numbers_and_times_are_read_as_they_are_meant(read_column, capsys, cells
     assert note in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("cells", [["None", "Low"], ["NA", "DE"], ["18-25", "26-35"], ["A1", "B2"]])
+@pytest.mark.parametrize(
+    "cells", [["None", "Low"], ["NA", "DE"], ["18-25", "26-35"], ["A1", "B2"], ["info", "infra"]]
+)
 def test_words_stay_words(read_column, cells):
     assert list(read_column(cells)) == cells
 
