@@ -121,7 +121,6 @@ def test_the_import_and_cpu_work_do_not_even_load_the_driver(backend, under_xgbo
 
 
 def fork_after_cpu_work():
-    # XGBoost's own OpenMP loops hang in a forked child unless they have one thread.
     wanted = model_of(train(REFERENCE, dense(nthread=1)))
 
     def work():

@@ -229,7 +229,6 @@ def test_ctrl_c_ends_training_at_a_whole_round(backend):
 def train_in_a_fork(where):
 
     pretend_several_devices()
-    # Stock's own OpenMP loops hang in a fork unless they have one thread.
     where = where | {"nthread": 1}
     inherited = dense(nthread=1)
     wanted = model_of(xgb.train(where, inherited, 3))

@@ -50,19 +50,21 @@ def fork_from_another_thread():
 
 
 def fork_while_another_thread_trains():
-    wanted, is_done = models(), threading.Event()
+    wanted, meeting = models(), threading.Barrier(2, timeout=120)
 
-    def keep_training():
-        while models() == wanted:
-            if is_done.is_set():
-                return True
-        return False
+    class WaitForTheFork(xgb.callback.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            if epoch == 0:
+                meeting.wait()
+                meeting.wait()
 
     with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(keep_training)
-        children_agree = all(holds_in_a_fork(lambda: models() == wanted) for _ in range(5))
-        is_done.set()
-        return children_agree and other.result()
+        matrix = xgb.DMatrix(X, Y, **THREADS)
+        other = pool.submit(train, REFERENCE | THREADS, matrix, 2, callbacks=[WaitForTheFork()])
+        meeting.wait()
+        child_agrees = holds_in_a_fork(lambda: models() == wanted)
+        meeting.wait()
+        return child_agrees and model_of(other.result()) == wanted[0]
 
 
 @pytest.mark.parametrize(
