@@ -28,6 +28,8 @@ def _whole_signature(kind: type, others: dict[str, Any]) -> inspect.Signature:
         for name, parameter in inspect.signature(init).parameters.items():
             if parameter.kind is parameter.KEYWORD_ONLY:
                 named.setdefault(name, parameter)
+    if "XGBRF" in kind.__name__:  # A forest's constructor refuses these.
+        del named["callbacks"], named["early_stopping_rounds"]
     for name, annotation in others.items():
         own = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
         named.setdefault(name, own.replace(annotation=annotation | None))

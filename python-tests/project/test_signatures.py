@@ -28,6 +28,10 @@ def names_in(function):
     return set(inspect.signature(function).parameters) - {"self", "kwargs"}
 
 
+def refused_by(kind):
+    return {"callbacks", "early_stopping_rounds"} if "RF" in kind.__name__ else set()
+
+
 def declared(name):
     """The parameters that `_signatures` shows to type checkers for a function."""
     nodes = ast.walk(ast.parse(inspect.getsource(_signatures)))
@@ -38,7 +42,7 @@ def declared(name):
 @every_estimator
 def test_a_class_shows_each_parameter_with_its_default(kind):
     shown = inspect.signature(kind).parameters
-    actual = kind().get_params()
+    actual = {name: v for name, v in kind().get_params().items() if name not in refused_by(kind)}
     assert names_in(kind) == {*actual, *OWN_PARAMETERS}
     assert {name: shown[name].default for name in actual} == pytest.approx(actual, nan_ok=True)
     assert "max_depth" in pydoc.render_doc(kind).partition("Takes every parameter")[0]
@@ -49,7 +53,7 @@ def test_type_checkers_see_the_parameters_that_the_methods_have(kind):
     assert names_in(kind.fit) == declared("fit_ranker" if "Ranker" in kind.__name__ else "fit")
     assert names_in(kind.predict) == declared("predict")
     assert names_in(kind) - declared("__init__") <= {"coll_cfg", "allow_group_split"}
-    assert declared("__init__") <= names_in(kind)
+    assert declared("__init__") - names_in(kind) == refused_by(kind)
 
 
 def test_type_checkers_see_the_options_of_a_dask_matrix():
