@@ -11,6 +11,7 @@ project = html_title = "Shardwood"
 release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
 html_theme = "furo"
+html_theme_options = {"light_css_variables": {"code-font-size": "0.73rem"}}  # For 100 columns.
 html_show_copyright = False
 html_copy_source = False
 myst_heading_anchors = 3
