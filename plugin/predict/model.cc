@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "predict/knob.h"
 #include "predict/shap/shap.h"
 #include "runtime/error.h"
 #include "runtime/nvtx.h"
@@ -42,7 +41,7 @@ std::shared_ptr<ReadyTrees const> Model::Ready(Stream& stream, TreeRange const& 
       range, base_scores, {stream, std::span{range.weights}}, {stream, std::span{base_scores}}});
   made->view = {On(stream), range.begin, range.end, made->weights_on_device.Data(),
                 IsNumeric(forest_, range)};
-  if (CompactForest::Holds(forest_, range) && !Knob("SW_LINKED", 0)) {
+  if (CompactForest::Holds(forest_, range)) {
     std::scoped_lock const formats_lock{mutex_};
     compact_.Extend(forest_);
     made->compact = compact_.On(stream);

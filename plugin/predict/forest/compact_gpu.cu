@@ -4,16 +4,18 @@
 // on an H100: the warps then wait for each other, and the cache shrinks.
 #include "predict/forest/compact.h"
 #include "predict/forest/tiles.cuh"
-#include "predict/knob.h"
 
 namespace shardwood::predict::gpu {
 namespace {
 
 /// The larger the block, the more rows share each tree while it is in the cache.
 constexpr int kMaxThreads = 1024;
+/// The trees that a thread walks at a time, so that their loads overlap.
+constexpr int kWalks = 2;
+constexpr std::uint32_t kTreesPerBarrier = 12 * kWalks;
 
 /// Adds trees [first, last) to this thread's row.
-template <int kWalks, Splits kSplits>
+template <Splits kSplits>
 __device__ void AddTrees(LinkedView const& trees, CompactView const& compact, std::uint32_t first,
                          std::uint32_t last, RowAndMargins const& tile) {
   for (; first < last; first += kWalks) {
@@ -26,10 +28,10 @@ __device__ void AddTrees(LinkedView const& trees, CompactView const& compact, st
 }
 
 /// One thread for each row. `kSplits` is `kAny` or `kNumeric`.
-template <int kWalks, Splits kSplits>
+template <Splits kSplits>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     AddCompactKernel(LinkedView const trees, CompactView const compact, RawView const rows,
-                     std::uint32_t kTreesPerBarrier, float* margins) {
+                     float* margins) {
   extern __shared__ float tiles[];
   AwaitEarlierKernels();
   RowAndMargins const tile{tiles, trees.forest, rows, margins};
@@ -44,18 +46,12 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     if (!tile.HasRow()) continue;
     auto const last = min(first + kTreesPerBarrier, trees.end);
     if (kSplits == Splits::kAny || has_missing) {
-      AddTrees<kWalks, kSplits>(trees, compact, first, last, tile);
+      AddTrees<kSplits>(trees, compact, first, last, tile);
     } else {
-      AddTrees<kWalks, Splits::kNumericAndPresent>(trees, compact, first, last, tile);
+      AddTrees<Splits::kNumericAndPresent>(trees, compact, first, last, tile);
     }
   }
   tile.StoreMargins();
-}
-
-template <int kWalks>
-auto* KernelFor(bool numeric) {
-  return numeric ? AddCompactKernel<kWalks, Splits::kNumeric>
-                 : AddCompactKernel<kWalks, Splits::kAny>;
 }
 
 }  // namespace
@@ -65,15 +61,12 @@ bool AddCompact(Stream& stream, LinkedView const& trees, CompactView const& comp
   if (rows.n_rows < kManyGpuRows) return false;
   auto const gpu = PropertiesOf(stream);
   auto const shape =
-      ShapeForRows(gpu, rows.n_rows, Knob("SW_THREADS", kMaxThreads), 0,
-                   RowAndMargins::RowBytes(trees.forest), gpu.shared_bytes_per_block);
+      ShapeForRows(gpu, rows.n_rows, kMaxThreads, 0, RowAndMargins::RowBytes(trees.forest),
+                   gpu.shared_bytes_per_block);
   if (shape.threads == 0) return false;
-  auto const walks = Knob("SW_WALKS", 2);
-  Launch(stream,
-         walks == 2   ? KernelFor<2>(trees.numeric)
-         : walks == 3 ? KernelFor<3>(trees.numeric)
-                      : KernelFor<1>(trees.numeric),
-         shape, trees, compact, rows, static_cast<std::uint32_t>(Knob("SW_TREES", 24)), margins);
+  auto* const kernel =
+      trees.numeric ? AddCompactKernel<Splits::kNumeric> : AddCompactKernel<Splits::kAny>;
+  Launch(stream, kernel, shape, trees, compact, rows, margins);
   return true;
 }
 

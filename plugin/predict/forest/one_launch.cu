@@ -10,7 +10,6 @@
 #include "data/input/cell.h"
 #include "objective/links.h"
 #include "predict/forest/one_launch.h"
-#include "predict/knob.h"
 #include "runtime/for_each.h"
 
 namespace shardwood::predict {
@@ -165,11 +164,8 @@ template <typename Work>
 void Dispatch(OneLaunch const& call, Work const& work) {
   constexpr SplitsConstant<Splits::kAny> kAny;
   if (call.compact.nodes == nullptr) return work(std::integral_constant<int, 1>{}, kAny);
-  auto const with = [&](auto walks) {
-    call.trees.numeric ? work(walks, SplitsConstant<Splits::kNumeric>{}) : work(walks, kAny);
-  };
-  Knob("SW_FEW_WALKS", 2) == 4 ? with(std::integral_constant<int, 4>{})
-                               : with(std::integral_constant<int, 2>{});
+  constexpr std::integral_constant<int, 2> kWalks;
+  call.trees.numeric ? work(kWalks, SplitsConstant<Splits::kNumeric>{}) : work(kWalks, kAny);
 }
 
 #if SHARDWOOD_CUDA
@@ -179,14 +175,13 @@ constexpr std::uint32_t kMaxThreads = 1024;
 /// Each block sets its flag in `done`, which is pinned host memory, once its results are visible.
 template <int kWalks, Splits kSplits>
 __global__ void __launch_bounds__(kMaxThreads)
-    OneLaunchKernel(OneLaunch const call, BlockShape const shape, std::uint32_t volatile* done,
-                    int mode) {
+    OneLaunchKernel(OneLaunch const call, BlockShape const shape, std::uint32_t volatile* done) {
   extern __shared__ float shared[];
   AwaitEarlierKernels();
   Block{call, shape, blockIdx.x, threadIdx.x, blockDim.x, shared}.Run<kWalks, kSplits>();
   __syncthreads();
-  if (threadIdx.x != 0 || mode == 0) return;
-  mode == 1 ? __threadfence_system() : __threadfence();
+  if (threadIdx.x != 0) return;
+  __threadfence_system();
   done[blockIdx.x] = 1;
 }
 
@@ -209,7 +204,6 @@ void RunOnGpu(Stream& stream, std::int64_t cuda_stream, OneLaunch const& call) {
   auto const pinned = stream.AllocateStaging(n_blocks * sizeof(std::uint32_t));
   std::span const done{reinterpret_cast<std::uint32_t*>(pinned.get()), n_blocks};
   std::ranges::fill(done, 0);
-  auto const mode = Knob("SW_WAIT", 1);
   FaultPoint("launch");
   Dispatch(call, [&](auto walks, auto splits) {
     auto const n_groups = shape.rows * DivRoundUp(shape.pass_trees, walks());
@@ -219,9 +213,9 @@ void RunOnGpu(Stream& stream, std::int64_t cuda_stream, OneLaunch const& call) {
         .dynamicSmemBytes = shape.n_floats * sizeof(float),
         .stream = users};
     auto* const kernel = OneLaunchKernel<decltype(walks)::value, decltype(splits)::value>;
-    CheckCuda(cudaLaunchKernelEx(&config, kernel, call, shape, done.data(), mode), "a launch");
+    CheckCuda(cudaLaunchKernelEx(&config, kernel, call, shape, done.data()), "a launch");
   });
-  if (mode != 0 && AreSetSoon(done)) return;
+  if (AreSetSoon(done)) return;
   try {
     Event{users}.Await(stream);  // This also notices a failure, and times out.
   } catch (Error const&) {

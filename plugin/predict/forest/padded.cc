@@ -87,7 +87,7 @@ std::unique_ptr<PaddedForest> PaddedForest::Make(Forest const& forest, TreeRange
     std::transform(words, words + n_leaves, cpu_words, cpu::ForCpuTile);
     std::copy(words + n_leaves, words + tree_words, cpu_words + n_leaves);
   });
-  auto& words = padded->words_.values;
+  auto& words = padded->words_.values;  // See `PaddedView::words` for these copies.
   for (std::size_t i = 0; i < words.size(); i += 2 * tree_words)
     words[i] = words[i + tree_words + 1];
   return padded;

@@ -71,8 +71,9 @@ struct UsedFeature {
 struct PaddedView {
   using HalfWord [[gnu::may_alias]] = std::uint16_t;
 
-  /// [tree][TreeWords()]. A tree is one unused word, then its splits, then its leaves. With `sets`,
-  /// there follow one more unused word and each split's offset into those.
+  /// [tree][TreeWords()]. A tree is one spare word, then its splits, then its leaves. With `sets`,
+  /// there follow one unused word and each split's offset into those. For a GPU, the spare word of
+  /// every other tree holds a copy of the next tree's root.
   /// - A split has its threshold's position in the high 16 bits. The low 16 bits are the byte
   ///   offset of the bin to compare it with, counted from the row's first word in its tile.
   /// - A leaf is the bits of a float: its value times the tree's weight. With `leaf_vectors`, it is
@@ -178,30 +179,24 @@ struct PaddedView {
 #endif
 
   /// The leaves that one row reaches in the trees at `bundle`.
-  template <bool kSets, int kTop = 0>
+  template <bool kSets>
   [[nodiscard]] SHARDWOOD_HD std::array<std::uint32_t, kBundleTrees> FindLeaves(
       std::uint32_t const* bundle, void const* bins) const {
     auto const tree_words = (kSets ? 3U : 2U) << depth;
     std::array<std::uint32_t, kBundleTrees> at;
-    for (auto& node : at) node = 1;
 #ifdef __CUDA_ARCH__
-    if constexpr (kTop == 1) {
-      for (std::uint32_t walk = 0; walk < kBundleTrees; walk += 2) {
-        auto const roots = *reinterpret_cast<uint2 const*>(bundle + walk * tree_words);
-        at[walk] = ChildOf<kSets>(roots.y, bundle + walk * tree_words, 1U, bins);
-        at[walk + 1] = ChildOf<kSets>(roots.x, bundle + (walk + 1) * tree_words, 1U, bins);
-      }
+    // One load brings the roots of two trees.
+    for (std::uint32_t walk = 0; walk < kBundleTrees; walk += 2) {
+      auto const roots = *reinterpret_cast<uint2 const*>(bundle + walk * tree_words);
+      at[walk] = ChildOf<kSets>(roots.y, bundle + walk * tree_words, 1U, bins);
+      at[walk + 1] = ChildOf<kSets>(roots.x, bundle + (walk + 1) * tree_words, 1U, bins);
     }
-    if constexpr (kTop == 2) {
-      for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
-        auto const* const tree = bundle + walk * tree_words;
-        auto const top = *reinterpret_cast<uint4 const*>(tree);
-        auto const child = ChildOf<kSets>(top.y, tree, 1U, bins);
-        at[walk] = ChildOf<kSets>(child == 2 ? top.z : top.w, tree, child, bins);
-      }
-    }
+    constexpr std::uint32_t kLevelsDone = 1;
+#else
+    at.fill(1);
+    constexpr std::uint32_t kLevelsDone = 0;
 #endif
-    for (std::uint32_t level = kTop; level < depth; ++level) {
+    for (auto level = kLevelsDone; level < depth; ++level) {
       for (std::uint32_t walk = 0; walk < kBundleTrees; ++walk) {
         at[walk] = Child<kSets>(bundle + walk * tree_words, at[walk], bins);
       }

@@ -5,7 +5,6 @@
 
 #include "predict/forest/padded.h"
 #include "predict/forest/tiles.cuh"
-#include "predict/knob.h"
 
 namespace shardwood::predict::gpu {
 namespace {
@@ -32,7 +31,7 @@ __device__ void StartStage(std::uint32_t* stage, std::uint32_t const* words,
 /// two buffers come first in shared memory, followed by one tile for each warp. A tile holds the
 /// bins, and with vector leaves then the margins, as [output][row].
 /// `kDepth` is the trees' depth, or 0 if that is known only at run time.
-template <bool kSets, bool kVectors, std::uint32_t kDepth = 0, int kTop = 0>
+template <bool kSets, bool kVectors, std::uint32_t kDepth = 0>
 __global__ void __launch_bounds__(kMaxThreads)
     AddPaddedKernel(PaddedView trees, RawView const rows, std::uint32_t stage_bundles,
                     float* margins) {
@@ -83,7 +82,7 @@ __global__ void __launch_bounds__(kMaxThreads)
         output = trees.bundle_outputs[bundle];
         margin = row_margins[output];
       }
-      for (auto const leaf : trees.FindLeaves<kSets, kTop>(words, bins)) {
+      for (auto const leaf : trees.FindLeaves<kSets>(words, bins)) {
         trees.AddLeaf<kVectors, kTileRows>(leaf, kVectors ? sums : &margin);
       }
     }
@@ -101,10 +100,6 @@ template <std::uint32_t kDepth = kMaxPaddedDepth>
 auto* PlainKernelFor(std::uint32_t depth) {
   if constexpr (kDepth > 1) {
     if (depth < kDepth) return PlainKernelFor<kDepth - 1>(depth);
-  }
-  if constexpr (kDepth == 8 || kDepth == 10) {
-    if (Knob("SW_TOP", 0) == 1) return &AddPaddedKernel<false, false, kDepth, 1>;
-    if (Knob("SW_TOP", 0) == 2) return &AddPaddedKernel<false, false, kDepth, 2>;
   }
   return &AddPaddedKernel<false, false, kDepth>;
 }
@@ -128,15 +123,14 @@ std::size_t FullestBlock(GpuProperties const& gpu, std::size_t fixed_bytes, std:
 }  // namespace
 
 bool AddPadded(Stream& stream, PaddedView const& trees, RawView const& rows, float* margins) {
-  std::uint32_t const kStageWords = Knob("SW_STAGE", 2048);
+  constexpr std::uint32_t kStageWords = 4096;
   constexpr std::size_t kMinRows = 256;  // For fewer, `AddLinkedByTree` is quicker.
   if (rows.n_rows < kMinRows) return false;
   auto const& gpu = PropertiesOf(stream);
   auto const stage_bundles = std::max(1U, kStageWords / trees.BundleWords());
   auto const stage_bytes = 2 * sizeof(std::uint32_t) * stage_bundles * trees.BundleWords();
   auto const row_bytes = WordsPerRow(trees) * sizeof(std::uint32_t);
-  auto const shape = ShapeForRows(gpu, rows.n_rows,
-                                  Knob("SW_PAD_THREADS", FullestBlock(gpu, stage_bytes, row_bytes)),
+  auto const shape = ShapeForRows(gpu, rows.n_rows, FullestBlock(gpu, stage_bytes, row_bytes),
                                   stage_bytes, row_bytes, gpu.shared_bytes_per_block);
   if (shape.threads == 0) return false;
   auto* const kernel = trees.Dispatch([&](auto sets, auto vectors) {
