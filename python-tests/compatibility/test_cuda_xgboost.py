@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import psutil
 import pytest
 import xgboost as xgb
 
@@ -37,6 +38,15 @@ def test_a_plain_matrix_of_gpu_arrays_gives_the_one_model():
     for where in ({"n_gpus": 0}, {"n_gpus": 3}):
         on_gpu = xgb.DMatrix(cupy.asarray(X), cupy.asarray(y))
         assert model_of(train(ON_CUDA | where, on_gpu)) == expected
+
+
+def test_a_plain_matrix_of_gpu_arrays_is_not_copied_to_the_host():
+    X = cupy.random.default_rng(0).random((500_000, 80), cupy.float32)
+    first, second = (xgb.DMatrix(X, X[:, 0].copy()) for _ in range(2))
+    train(ON_CUDA, first, 1)  # This fills the pools of host memory.
+    before = psutil.Process().memory_info().rss
+    train(ON_CUDA, second, 1)
+    assert psutil.Process().memory_info().rss - before < X.nbytes  # XGBoost's copy has twice that.
 
 
 @pytest.mark.parametrize("max_bin", [16, 256, 1000])

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string>
 #include <utility>
 
 #include "api/services.h"
+#include "runtime/error.h"
 #include "xgboost/common/booster_state.h"
 #include "xgboost/common/tree_params.h"
 
@@ -23,6 +25,16 @@ constexpr char const* kAskedKey = "shard_param";
 constexpr char const* kAcceleratedKey = "accel_param";
 
 std::atomic<bool> accelerator_is_on{false};
+
+/// XGBoost's own message would leave `shard_hist` out of the choices.
+void CheckTreeMethod(std::string const& given) {
+  std::string choices;
+  for (std::string const name : {"approx", "auto", "exact", "hist", "shard_hist"}) {
+    if (name == given) return;
+    choices += (choices.empty() ? "'" : ", '") + name + "'";
+  }
+  Fail("Invalid Input: '", given, "', valid values are: {", choices, "}");
+}
 
 }  // namespace
 
@@ -100,6 +112,7 @@ void BoosterBase::Slice(Layer begin, Layer end, Layer step, xgboost::GradientBoo
 xgboost::Args BoosterBase::TakeOwnNames(xgboost::Args args) {
   for (auto& [name, value] : args) {
     if (name != "tree_method") continue;
+    CheckTreeMethod(value);
     state_->asked = value == "shard_hist";
     if (state_->asked) value = "hist";
   }

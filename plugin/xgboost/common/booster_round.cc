@@ -96,7 +96,9 @@ std::map<std::string, std::string> BoosterBase::DescribeSettings(
 void BoosterBase::CheckGradientKind(xgboost::GradientContainer const& gradients) const {
   if (!gradients.HasValueGrad()) return;
   if (!release::ShapeOf(model_).IsVectorLeaf()) {
-    Fail("Reduced gradient must be used with vector leaf trees: set multi_strategy.");
+    Fail(
+        "Reduced gradient must be used with vector leaf trees, which need "
+        "multi_strategy=multi_output_tree.");
   }
   if (tree_param_.HasMonotone()) {
     Fail("Monotonic constraints are not supported with reduced gradients.");
@@ -111,7 +113,11 @@ void BoosterBase::AdoptCategories(DMatrix const* matrix) {
   } else if (model_.Cats()->NumCatsTotal() != categories.NumCatsTotal()) {
     Fail("A new dataset with different categorical features is used for training an existing ",
          "model: it has ", categories.NumCatsTotal(), " categories, and the model has ",
-         model_.Cats()->NumCatsTotal(), ".");
+         model_.Cats()->NumCatsTotal(), ".",
+         categories.Empty() || model_.Cats()->Empty()
+             ? ""
+             : " To match fewer categories to the model's by name, build the matrix with "
+               "feature_types=booster.get_categories().");
   }
 }
 

@@ -61,7 +61,8 @@ bool VisitOnGpu(xgboost::DMatrix* matrix, std::function<void(Chunk const&)> cons
   if (!matrix->Ctx()->IsCUDA() || !matrix->SingleColBlock()) return false;
   bool has_visited = false;
   for (auto const& page : matrix->GetBatches<xgboost::SparsePage>()) {
-    if (page.data.HostCanRead() || !page.offset.DeviceCanRead() || VisibleGpus() == 0) continue;
+    if (page.data.HostCanRead() || VisibleGpus() == 0) continue;
+    // XGBoost leaves the offsets on the host. Asking for their pointer uploads them.
     VisitSparseRowsOnGpu(
         page.data.Device().ordinal,
         {page.Size(), matrix->Info().num_col_, nullptr, page.offset.ConstDevicePointer(),

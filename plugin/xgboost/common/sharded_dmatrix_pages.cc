@@ -9,9 +9,10 @@ using xgboost::BatchSet;
 
 void ShardedDMatrix::RequirePages() const {
   if (keeps_ != Kept::kBins) return;
-  Fail("A ShardedDMatrix holds only bins, which only Shardwood can read. Set ",
-       "tree_method=shard_hist on the booster and no other updater, or use a DMatrix, or give the ",
-       "ShardedDMatrix keep_values=True.");
+  Fail("A ShardedDMatrix holds only bins, which only Shardwood can read, but XGBoost's own code ",
+       "has asked for its rows. It does so in get_data and save_binary, for gblinear, for its own ",
+       "updaters, and for a booster without tree_method=shard_hist, such as one from a model ",
+       "file. For those, give the ShardedDMatrix keep_values=True, or use a DMatrix.");
 }
 
 void ShardedDMatrix::RequireValues() const {
