@@ -99,6 +99,7 @@ Transport* ConnectDevices(DeviceGroup const& group) {
     return nullptr;
   }
   auto& local = Local();
+  if (GetSwitch(Switch::kNcclFails) > 0) local.links.Drop(devices);  // So that it has to start.
   if (auto* const kept = local.links.Find(devices)) return kept;
   if (local.failed.contains(devices) && MethodOf(group) != ExchangeMethod::kNccl) return nullptr;
   local.links.MakeRoomFor(devices);
