@@ -1,6 +1,6 @@
 """Times rounds on so few rows that only their fixed costs are left.
 
-The scaling models of docs/performance.md and docs/dask.md are built from these.
+The scaling models of docs/performance.md are built from these.
 """
 
 import argparse

@@ -24,7 +24,7 @@ XGBOOST_RELEASE = tuple(int(part) for part in xgb.__version__.split(".")[:2])
 LOGICAL_GPUS = 4
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
-REAL_DATA = SHARED / "data"
+REAL_DATA = Path(os.environ.get("SHARDWOOD_DATA", SHARED / "data"))
 # One shard on one CPU thread: what every other placement must equal.
 REFERENCE = {"tree_method": "shard_hist", "n_gpus": 0, "n_shards": 1, "nthread": 1}
 STOCK = {"tree_method": "hist", "nthread": 1}

@@ -131,7 +131,7 @@ TEST(StreamedBytes, ATreeFetchesOnlyWhatTheDeviceCannotKeep) {
   EXPECT_EQ(bytes_within(32'000'000), 0);
 }
 
-// The figures of docs/large-data.md, which take 2 GB of memory. A smaller matrix cannot stand in,
+// The figures of docs/performance.md, which take 2 GB of memory. A smaller matrix cannot stand in,
 // because the slack for the memory pools is a larger part of its budget.
 TEST(StreamedBytes, DISABLED_OfTwentyTwoMillionRows) {
   ThreadScope const threads{2};
