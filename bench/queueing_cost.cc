@@ -52,9 +52,10 @@ double TimeQueueing(ExchangeMethod method, int n_gpus, std::size_t count) {
   return Median(times);
 }
 
-/// What a round spends on its devices' threads: three forks that each queue something, and a wait
-/// for all devices. In microseconds, and with threads that have gone to sleep, as in a long round.
-double TimeForks(int n_gpus) {
+/// What a round spends on its devices' threads: four forks and a wait for all devices, 2 ms after
+/// the last ones. In microseconds. With `launches`, each thread also queues something in each fork.
+/// Logical GPUs share one CUDA context and take turns at that, which separate GPUs need not.
+double TimeForks(int n_gpus, bool launches) {
   auto const context = ExecutionContext::Acquire();
   auto& group = Place(*context, {n_gpus, {}, n_gpus}, n_gpus, 1)->Devices();
   std::vector<Buffer<std::int64_t>> arrays(n_gpus);
@@ -63,7 +64,11 @@ double TimeForks(int n_gpus) {
   for (int round = 0; round < 51; ++round) {
     std::this_thread::sleep_for(std::chrono::milliseconds{2});
     auto const start = std::chrono::steady_clock::now();
-    for (int fork = 0; fork < 3; ++fork) group.Run([&](int rank, Stream&) { arrays[rank].Zero(); });
+    for (int fork = 0; fork < 4; ++fork) {
+      group.Run([&](int rank, Stream&) {
+        if (launches) arrays[rank].Zero();
+      });
+    }
     for (int rank = 0; rank < n_gpus; ++rank) group.At(rank).Synchronize();
     times.push_back(MicrosecondsSince(start));
   }
@@ -79,7 +84,8 @@ int main() {
   SetSwitch(Switch::kLogicalGpus, 8);
   SetSwitch(Switch::kSharedGpuNccl, 1);
   for (int const n_gpus : {1, 2, 4, 8}) {
-    std::printf("forks, %d GPUs: %.0f us\n", n_gpus, shardwood::TimeForks(n_gpus));
+    std::printf("forks, %d GPUs: %.0f us, and with launches %.0f us\n", n_gpus,
+                shardwood::TimeForks(n_gpus, false), shardwood::TimeForks(n_gpus, true));
   }
   for (auto const& [method, n_gpus] :
        {std::pair{ExchangeMethod::kCopy, 2}, std::pair{ExchangeMethod::kCopy, 8},

@@ -1,5 +1,6 @@
 #include "collective/device_group.h"
 
+#include <chrono>
 #include <exception>
 #include <future>
 #include <map>
@@ -70,7 +71,10 @@ void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
     on_error();
     error = std::current_exception();
   }
-  for (auto const& other : others) other.wait();
+  for (auto const& other : others) {
+    SpinUntil([&] { return other.wait_for(std::chrono::seconds{0}) == std::future_status::ready; });
+    other.wait();
+  }
   AddStat(Stat::kJoins);
   if (error) std::rethrow_exception(error);
   for (auto& other : others) other.get();

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <map>
@@ -15,6 +16,9 @@
 
 namespace shardwood {
 namespace {
+
+/// After a longer round, the time to wake up no longer matters.
+constexpr std::chrono::milliseconds kGpuThreadsStayAwake{5};
 
 class DeviceThread;
 
@@ -60,7 +64,11 @@ class DeviceThread {
 
   void ServeOneTask() {
     auto const has_task = [&] { return has_task_.load(); };
-    SpinUntil(has_task);
+    // Between two tasks lies the GPU's work on a tree. Were this thread asleep by then, the GPU
+    // would stand idle while it wakes.
+    auto const bedtime = std::chrono::steady_clock::now() + kGpuThreadsStayAwake;
+    while (!SpinUntil(has_task) && device_.IsGpu() && std::chrono::steady_clock::now() < bedtime) {
+    }
     std::unique_lock lock{mutex_};
     started_.wait(lock, has_task);
     has_task_ = false;
