@@ -72,8 +72,9 @@ void CheckSplitsLieOnCuts(FeatureSummary const* bins, ModelView const& model, in
   Fail(misfit->Describe("ShardedDMatrix"),
        misfit->node.categorical
            ? ""
-           : " Use a DMatrix or inplace_predict, or build the ShardedDMatrix with ref= set to the "
-             "matrix that the model was trained on.");
+           : " Give it keep_values=True, or use a DMatrix or inplace_predict. Bins answer only a "
+             "model whose trees were all trained on the same matrix, or on the one that is its "
+             "ref=.");
 }
 
 EvaluationScope::EvaluationScope() { ++open_evaluations; }

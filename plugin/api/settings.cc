@@ -28,7 +28,7 @@ T ParseNumber(std::string_view name, std::string_view text, T lowest, T highest)
 }
 
 /// Reads "0,2", and Python's way to print a list or a tuple.
-std::vector<int> ParseOrdinals(std::string text) {
+std::vector<int> ParseOrdinals(std::string_view name, std::string text) {
   constexpr int kMostGpus = 1024;
   std::replace_if(
       text.begin(), text.end(),
@@ -36,9 +36,9 @@ std::vector<int> ParseOrdinals(std::string text) {
   std::vector<int> ordinals;
   std::istringstream words{text};
   for (std::string word; words >> word;) {
-    auto const ordinal = ParseNumber("gpu_ids", word, 0, kMostGpus - 1);
+    auto const ordinal = ParseNumber(name, word, 0, kMostGpus - 1);
     if (std::find(ordinals.begin(), ordinals.end(), ordinal) != ordinals.end()) {
-      Fail("gpu_ids lists GPU ", ordinal, " twice. For several shards on one GPU, set n_shards.");
+      Fail(name, " lists GPU ", ordinal, " twice. For several shards on one GPU, set n_shards.");
     }
     ordinals.push_back(ordinal);
   }
@@ -62,6 +62,15 @@ std::string Join(std::vector<int> const& ordinals) {
   std::string text;
   for (auto const ordinal : ordinals) text += (text.empty() ? "" : ",") + std::to_string(ordinal);
   return text;
+}
+
+/// Names only those of the two parameters that are set.
+std::string DescribeGpus(Placement const& placement) {
+  if (placement.IsDefault()) return "its default choice of GPUs";
+  auto const count = "n_gpus=" + std::to_string(placement.n_gpus);
+  auto const list = "gpu_ids='" + Join(placement.gpu_ids) + "'";
+  if (placement.gpu_ids.empty()) return count;
+  return placement.n_gpus < 0 ? list : count + " and " + list;
 }
 
 }  // namespace
@@ -95,14 +104,14 @@ Settings ShardParam::Parse() const {
   Settings settings;
   auto& placement = settings.placement;
   placement.n_gpus = ParseNumber("n_gpus", text_.at("n_gpus"), -1, std::numeric_limits<int>::max());
-  placement.gpu_ids = ParseOrdinals(text_.at("gpu_ids"));
+  placement.gpu_ids = ParseOrdinals("gpu_ids", text_.at("gpu_ids"));
   placement.n_shards = ParseNumber("n_shards", text_.at("n_shards"), 0, kMaxShards);
   if (placement.IsDefault()) {
     auto const& device = text_.at("device");
     if (device == "cpu") placement.n_gpus = 0;
     // Like XGBoost, a machine without any GPU takes every such device as the CPU, with a warning.
     if ((device.starts_with("cuda:") || device.starts_with("gpu:")) && VisibleGpus() > 0) {
-      placement.gpu_ids = ParseOrdinals(device.substr(device.find(':') + 1));
+      placement.gpu_ids = ParseOrdinals("device", device.substr(device.find(':') + 1));
     }
   }
   settings.bootstrap = ParseFlag("bootstrap", text_.at("bootstrap"));
@@ -117,11 +126,13 @@ void ShardParam::ShrinkToFit() {
   auto const stored = Parse().placement;
   auto placement = stored;
   if (!shardwood::ShrinkToFit(&placement)) return;
+  bool const is_from_device =
+      !stored.gpu_ids.empty() && ParseOrdinals("gpu_ids", text_["gpu_ids"]).empty();
   std::ostringstream message;
-  message << "This booster was stored with n_gpus=" << stored.n_gpus << " and gpu_ids='"
-          << Join(stored.gpu_ids) << "', but this process sees " << VisibleGpus()
-          << " GPU(s). Shardwood goes on with n_gpus=" << placement.n_gpus << " and gpu_ids='"
-          << Join(placement.gpu_ids) << "'. The results are the same.";
+  message << "This booster was stored with "
+          << (is_from_device ? "device='" + text_["device"] + "'" : DescribeGpus(stored))
+          << ", but this process sees " << VisibleGpus() << " GPU(s). Shardwood goes on with "
+          << DescribeGpus(placement) << ". The results are the same.";
   Warn(message.str());
   text_["n_gpus"] = std::to_string(placement.n_gpus);
   text_["gpu_ids"] = Join(placement.gpu_ids);

@@ -193,9 +193,12 @@ RawMatrix const& ShardedMatrix::Raw(RowSource const& source) {
 
 void ShardedMatrix::CheckPermanentBinsFit(RowSource const& source, int max_bin) const {
   if (max_bin != max_bin_) {
-    Fail("Inconsistent `max_bin`: max_bin is ", max_bin,
-         ", but this ShardedDMatrix was binned with max_bin=", max_bin_,
-         " and keeps no values. Give both the same max_bin, or use a DMatrix.");
+    // Usually only one of the two was given a max_bin, so the advice is for the other.
+    bool const booster_has_default = max_bin == Footprint{}.max_bin;
+    Fail("Inconsistent `max_bin`: the booster's ", booster_has_default ? "default " : "",
+         "max_bin is ", max_bin, ", but this ShardedDMatrix was binned with ", max_bin_,
+         " and keeps no values. Give the ", booster_has_default ? "booster" : "ShardedDMatrix",
+         " max_bin=", booster_has_default ? max_bin_ : max_bin, " too, or use a DMatrix.");
   }
   if (source.Categorical() != permanent_bins_->Summary().categorical) {
     Fail("feature_types has changed which features are categorical since this ShardedDMatrix was ",

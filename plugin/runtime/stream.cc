@@ -47,10 +47,13 @@ void* Stream::Allocate(std::size_t bytes, Contents contents) {
   try {
     if (!CountDown(Switch::kFailAfter)) memory = TryAllocate(bytes, !in_gpu);
     if (memory == nullptr) {
+      std::string const limit = context_.Settings().gpu_bytes > 0 ? "lower" : "set";
       Fail("Out of memory on ", in_gpu || !IsGpu() ? "" : "the host, for ", Name(),
            ": Shardwood needed another ", bytes, " bytes, and holds ", GetStat(Stat::kBytesHeld),
            " on all devices. ",
-           in_gpu ? "Raise n_gpus, set max_gpu_memory to stream from the host, free" : "Free",
+           in_gpu ? "Use more GPUs (see n_gpus), " + limit +
+                        " max_gpu_memory to stream from the host, free"
+                  : "Free",
            " the DMatrix objects that you no longer need, or lower max_bin.");
     }
   } catch (Error const&) {

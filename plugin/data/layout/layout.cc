@@ -105,7 +105,7 @@ void Layout::Append(int rank, std::size_t end, std::size_t global_begin) {
   }
   if (by_rank_[rank].size() == kMaxShards) {
     Fail("A device would hold more than ", kMaxShards,
-         " shards. Use fewer partitions, or raise max_gpu_memory.");
+         " shards. Use fewer partitions, or let Shardwood use more GPU memory.");
   }
   shards_.push_back({rank, begin, end, RowsOn(rank), global_begin});
   by_rank_[rank].push_back(shards_.back());

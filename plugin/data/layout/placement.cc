@@ -69,7 +69,9 @@ std::vector<int> AllowedGpus(Placement const& placement) {
   }
   auto const n_listed = static_cast<int>(ordinals.size());
   if (placement.n_gpus > n_listed && !placement.gpu_ids.empty()) {
-    Fail("n_gpus is ", placement.n_gpus, ", but gpu_ids lists only ", n_listed, " GPU(s).");
+    Fail("n_gpus is ", placement.n_gpus, ", but gpu_ids lists only ", n_listed,
+         " GPU(s). On a cluster, that list is of the GPUs that the worker was given, and n_gpus ",
+         "counts those of one worker.");
   }
   if (placement.n_gpus > n_listed) {
     Fail("n_gpus is ", placement.n_gpus, ", but this process sees ", n_listed, " GPU(s)",
@@ -80,7 +82,10 @@ std::vector<int> AllowedGpus(Placement const& placement) {
     if (ordinal < VisibleGpus()) continue;
     Fail("Shardwood cannot use GPU ", ordinal, ": this process sees ", VisibleGpus(), " GPU(s)",
          VisibleGpus() == 0 ? ": " + WhyNoGpu() : "",
-         ". Change gpu_ids, or check CUDA_VISIBLE_DEVICES.");
+         // `device` names an ordinal too, but only on a machine that has a GPU.
+         VisibleGpus() == 0 ? ". To run on the CPU, leave gpu_ids out."
+                            : ". Lower the ordinal in device or gpu_ids, whichever names it, or "
+                              "check CUDA_VISIBLE_DEVICES.");
   }
   return ordinals;
 }
