@@ -11,6 +11,7 @@
 #include "collective/transport.h"
 #include "runtime/device_thread.h"
 #include "runtime/error.h"
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/stats.h"
 #include "runtime/threads.h"
 
@@ -19,7 +20,7 @@ namespace shardwood {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::pair<ExecutionContext const*, std::vector<Device*>>, DeviceGroup> groups;
 };
 

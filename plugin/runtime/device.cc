@@ -7,13 +7,14 @@
 
 #include "runtime/back_ends.h"
 #include "runtime/error.h"
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/test_switches.h"
 
 namespace shardwood {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::tuple<bool, int, Device const*>, std::unique_ptr<Device>> devices;
 };
 

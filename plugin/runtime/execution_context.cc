@@ -3,11 +3,13 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/fork_safe_mutex.h"
+
 namespace shardwood {
 namespace {
 
 struct Pool {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   /// The last one returned is the first to be taken. Boosters that follow each other thus get the
   /// same streams, and their matrices need not be handed over.
   std::vector<ExecutionContext*> idle;

@@ -4,11 +4,13 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/fork_safe_mutex.h"
+
 namespace shardwood {
 namespace {
 
 struct Queue {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::vector<std::string> messages;
   std::atomic<bool> is_empty{true};  ///< Spares every call of a predictor the lock.
 };

@@ -3,13 +3,15 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/fork_safe_mutex.h"
+
 namespace shardwood::adapter {
 namespace {
 
 using api::BoosterState;
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<xgboost::Context const*, std::weak_ptr<BoosterState>> states;
 };
 

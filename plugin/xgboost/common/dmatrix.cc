@@ -10,6 +10,7 @@
 #include "data/input/sparse_rows.h"
 #include "data/kept_values.h"
 #include "runtime/error.h"
+#include "runtime/fork_safe_mutex.h"
 #include "src/data/cat_container.h"
 #include "xgboost/common/sharded_dmatrix.h"
 
@@ -30,7 +31,7 @@ struct ShardAttachment {
   void operator()(xgboost::CatContainer*) { *this = {}; }
 };
 
-std::mutex attachment_mutex;
+ForkSafeMutex attachment_mutex;
 
 template <typename T>
 std::span<T const> View(xgboost::HostDeviceVector<T> const& values) {
