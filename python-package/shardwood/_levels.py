@@ -15,7 +15,7 @@ import numpy as np
 from xgboost import Booster, DMatrix
 
 from ._compat import XGBOOST_LIBRARY, check_call, from_array_interface
-from ._frames import Levels, levels_of, used_levels, with_levels
+from ._frames import Levels, levels_of, package_of, used_levels, with_levels
 
 
 def _decoded(interface: dict[str, Any]) -> np.ndarray:
@@ -44,12 +44,14 @@ def fitted_to(known: Levels, frame: Any) -> Any:
     """Give the `known` levels to each column that has none, or has unknown ones that no row uses.
 
     Return `frame` itself if there is no such column. A row with an unknown level is left as it is,
-    so that a prediction fails with that level's name.
+    so that a prediction fails with that level's name. So is an unknown level of pandas or cuDF,
+    which XGBoost refuses too. Only Polars and Arrow have levels that are left over from other data.
     """
+    has_leftovers = package_of(frame) in ("polars", "pyarrow")
     changes = {}
     for position, own in levels_of(frame).items() if known else ():
         names = set(known.get(position, ()))
-        is_unfit = len(own) == 0 or not names.issuperset(own)
+        is_unfit = len(own) == 0 or (has_leftovers and not names.issuperset(own))
         if names and is_unfit and names.issuperset(used_levels(frame, position)):
             changes[position] = known[position]
     return with_levels(frame, changes)

@@ -128,11 +128,10 @@ def test_an_evaluation_set_is_matched_to_its_ref(backend, frame_of, keep_values)
 @pytest.mark.parametrize(
     "frame",
     [
-        in_pandas(["fir"], ["oak", "fir"]),
         in_polars(["fir"], pl.Enum(["oak", "fir"])),
         in_arrow(encoded(["oak", "fir"])[1:]),
     ],
-    ids=["pandas", "polars", "arrow"],
+    ids=["polars", "arrow"],
 )
 def test_an_unknown_level_that_no_row_has_does_no_harm(whole, frame):
     assert_allclose(whole.inplace_predict(frame), [5], atol=1e-5)
