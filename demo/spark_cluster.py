@@ -13,7 +13,12 @@ from sklearn.datasets import make_friedman1
 from shardwood.spark import SparkXGBRegressor
 
 # On the CPU, because these tasks would all share one GPU.
-PARAMS = {"tree_method": "shard_hist", "n_gpus": 0, "max_depth": 5, "subsample": 0.8}
+PARAMS: dict[str, Any] = {
+    "tree_method": "shard_hist",
+    "n_gpus": 0,
+    "max_depth": 5,
+    "subsample": 0.8,
+}
 ROUNDS = 20
 SETTINGS: dict[str, Any] = {
     "spark.driver.host": "127.0.0.1",

@@ -11,7 +11,7 @@ from ._library import LIBRARY
 
 
 class ErrorCode(enum.IntEnum):
-    """The numbers of shardwood/c_api.h."""
+    """The numbers that `ShardwoodLastErrorCode` returns."""
 
     OTHER = 0
     WORKER_LOST = 1  # Another worker has died or stalled.

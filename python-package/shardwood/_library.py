@@ -82,7 +82,7 @@ def message_of(error: Exception) -> str:
 
 
 def set_test_switch(name: str, value: int) -> int:
-    """Set one of the switches of docs/testing.md, and return its old value."""
+    """Set one of the tests' switches, and return its old value."""
     old = ctypes.c_int64()
     check_call(
         LIBRARY.ShardwoodSetTestSwitch(name.encode(), ctypes.c_int64(value), ctypes.byref(old))

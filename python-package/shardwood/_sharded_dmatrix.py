@@ -19,7 +19,7 @@ from ._passes import Passes, check_length, joined
 class ShardedDMatrix(xgboost.DMatrix):
     """A matrix that is sketched and binned on the shards. By default it keeps only the bins.
 
-    It trains the same model as a `DMatrix` of the same values. See docs/large-data.md.
+    It trains the same model as a `DMatrix` of the same values.
 
     Parameters
     ----------

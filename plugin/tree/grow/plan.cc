@@ -46,7 +46,8 @@ bool StepPlanner::HasFinalChildren(Node const& node) const {
 
 std::uint32_t StepPlanner::NumberSplit(NodeTable const& nodes, std::uint32_t node) {
   if (next_split_ == kMaxSplits) {
-    Fail("A tree would have more than ", kMaxSplits, " leaves. Set max_depth or max_leaves.");
+    Fail("A tree would have more than ", kMaxSplits,
+         " leaves. Keep max_leaves between 1 and that.");
   }
   nodes[node].left = 2 * next_split_;
   return next_split_++;

@@ -74,7 +74,7 @@ def _check_matrices(matrices: list[Any], max_bin: int) -> None:
         if matrix.max_bin not in (None, max_bin):
             raise ValueError(
                 f"A DaskQuantileDMatrix has max_bin={matrix.max_bin}, but the training has "
-                f"max_bin={max_bin}. Give both the same."
+                f"max_bin={max_bin}, from its parameters or by default. Give both the same."
             )
 
 
