@@ -1,17 +1,19 @@
 """What Dask's and Spark's workers share, here with a thread for each worker."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import xgboost as xgb
 from sklearn.metrics import f1_score
+from xgboost.tracker import RabitTracker
 
 import shardwood
 from ranks import on_ranks
 from shardwood import _workers
 from shardwood._workers import Failure, Job, Share, _gpus
-from support import REFERENCE, counting, make_frame, make_regression, model_of, train
+from support import REFERENCE, counting, in_child, make_frame, make_regression, model_of, train
 
 X, Y = make_regression(600, missing=0.1)
 PARAMS = REFERENCE | {"subsample": 0.7, "max_depth": 3, "max_bin": 16, "shard_timeout": 30}
@@ -48,6 +50,33 @@ def test_parts_in_any_order_give_the_model_of_one_process():
     history, whole = {}, xgb.DMatrix(X, Y)
     expected = train(PARAMS, whole, 3, evals=[(whole, "train")], evals_result=history)
     assert (model_of(result["booster"]), result["history"]) == (model_of(expected), history)
+
+
+def work_in_a_process(tracker_arguments, rank, n_gpus):
+    """As a task of Spark does. Return the model, if this worker has it, and NCCL's ranks."""
+    joined = xgb.collective.CommunicatorContext(**tracker_arguments, dmlc_task_id=f"task{rank}")
+    job = Job(PARAMS | {"n_gpus": n_gpus}, arguments={"num_boost_round": 3})
+    gpus = [0] * n_gpus
+    outcome = _workers.train(job, [share_of(DEALT[rank])], joined, n_threads=1, gpus=gpus)
+    assert not isinstance(outcome, Failure), outcome
+    return outcome and model_of(outcome["booster"]), shardwood.stats()["nccl_ranks"]
+
+
+def test_processes_give_the_model_of_one_and_share_a_gpu_over_nccl(backend):
+    n_workers, n_gpus = len(DEALT), int(backend == "gpu")
+    tracker = RabitTracker(n_workers, "127.0.0.1", sortby="task")
+    tracker.start()
+    arguments = tracker.worker_args() | {"dmlc_timeout": 60}
+
+    def start(rank):
+        # NCCL lets processes share a GPU if it takes them for different machines.
+        machine = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_HOSTID": f"machine{rank}"}
+        return in_child(work_in_a_process, arguments, rank, n_gpus, **machine)
+
+    with ThreadPoolExecutor(n_workers) as pool:
+        models, nccl_ranks = zip(*pool.map(start, range(n_workers)), strict=True)
+    assert models == (model_of(train(PARAMS, xgb.DMatrix(X, Y), 3)), None, None)
+    assert nccl_ranks == (n_workers * n_gpus,) * n_workers
 
 
 def test_a_custom_metric_sees_all_rows_in_their_order():
