@@ -145,6 +145,7 @@ DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& gro
       group_{group},
       lock_{Local().mutex, std::defer_lock},
       exceptions_{std::uncaught_exceptions()} {
+  if (group.IsAlone(comm)) return;
   auto& context = group.GetContext();
   Transport* nccl = nullptr;
   if (comm.IsDistributed()) {
@@ -154,7 +155,7 @@ DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& gro
   // Copies cannot deadlock. And where the workers are threads of one process, one of them would
   // wait for the lock while its holder waits for that worker.
   if (group.Size() > 1 && (!comm.IsDistributed() || nccl != nullptr)) lock_.lock();
-  if (group.Size() > 1 && !comm.IsDistributed()) nccl = ConnectDevices(group);
+  if (!comm.IsDistributed()) nccl = ConnectDevices(group);
   group.transport_ = nccl != nullptr ? nccl : &CopyTransport(group);
   if (nccl == nullptr) return;
   watch_nccl_.emplace(context, [nccl] { nccl->CheckAsyncErrors(); });
@@ -166,6 +167,7 @@ DeviceGroup::CollectiveLock::CollectiveLock(Communicator& comm, DeviceGroup& gro
 }
 
 DeviceGroup::CollectiveLock::~CollectiveLock() noexcept(false) {
+  if (group_.IsAlone(comm_)) return;
   auto const aborted_for = watchdog_ ? watchdog_->Stop() : nullptr;
   group_.transport_ = nullptr;
   watch_nccl_.reset();

@@ -81,10 +81,15 @@ void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
   for (auto& other : others) other.get();
 }
 
+bool DeviceGroup::IsAlone(Communicator const& comm) const {
+  return Size() == 1 && !comm.IsDistributed();
+}
+
 void DeviceGroup::RunTogether(Communicator& comm,
                               std::function<void(GroupRank&)> const& step) const {
-  if (transport_ == nullptr) Fail("Shardwood ran collectives without their lock. This is a bug.");
-  GroupRank::Shared shared{*this, comm, *transport_};
+  auto* const transport = IsAlone(comm) ? &CopyTransport(*this) : transport_;
+  if (transport == nullptr) Fail("Shardwood ran collectives without their lock. This is a bug.");
+  GroupRank::Shared shared{*this, comm, *transport};
   auto const step_of = [&](int rank, Stream&) {
     GroupRank self{shared, rank};
     try {
