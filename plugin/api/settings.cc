@@ -67,7 +67,7 @@ std::string Join(std::vector<int> const& ordinals) {
 /// Names only those of the two parameters that are set.
 std::string DescribeGpus(Placement const& placement) {
   if (placement.IsDefault()) return "its default choice of GPUs";
-  auto const count = "n_gpus=" + std::to_string(placement.n_gpus);
+  auto count = "n_gpus=" + std::to_string(placement.n_gpus);
   auto const list = "gpu_ids='" + Join(placement.gpu_ids) + "'";
   if (placement.gpu_ids.empty()) return count;
   return placement.n_gpus < 0 ? list : count + " and " + list;

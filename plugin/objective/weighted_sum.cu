@@ -13,8 +13,12 @@ struct WriteNegativeZero {
   SHARDWOOD_HD void operator()(std::size_t i) const { out[i] = -0.0F; }
 };
 
+struct Term {
+  float const* values;
+};
+
 struct AddTerms {
-  float const* const* terms;
+  Term const* terms;
   float const* factors;
   std::size_t n_terms;
   std::size_t width;
@@ -25,7 +29,7 @@ struct AddTerms {
     auto sum = sums[i];
 #pragma unroll 8
     for (std::size_t term = 0; term < n_terms; ++term) {
-      sum += terms[term][i] * own_factors[term * width];
+      sum += terms[term].values[i] * own_factors[term * width];
     }
     sums[i] = sum;
   }
@@ -45,9 +49,9 @@ void AddWeightedColumns(std::span<Column<float> const* const> terms, std::span<f
                         Column<float>* sums) {
   if (terms.empty()) return;
   sums->Rows()->Devices().Run([&](int rank, Stream& stream) {
-    std::vector<float const*> addresses;
-    for (auto const* const term : terms) addresses.push_back(term->On(rank));
-    Buffer<float const*> const own_terms{stream, addresses};
+    std::vector<Term> addresses;
+    for (auto const* const term : terms) addresses.push_back({term->On(rank)});
+    Buffer<Term> const own_terms{stream, addresses};
     Buffer<float> const own_factors{stream, factors};
     // A CPU follows only a few arrays at a time well.
     auto const at_once = stream.IsGpu() ? terms.size() : 8;

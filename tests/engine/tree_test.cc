@@ -135,7 +135,8 @@ TEST_P(TreeTest, AWideCategorySharesATableWithTheFeaturesBeforeIt) {
     auto const value = [&](std::size_t row, std::uint32_t column) {
       if (column != 9) return static_cast<float>(row * (column + 3) % 17);
       if (n_levels < 65'536 && row % 10 == 9) return kMissing;
-      return static_cast<float>(n_levels - 1 - row % 500 * (n_levels / 500));
+      auto const step = n_levels / 500;
+      return static_cast<float>(n_levels - 1 - row % 500 * step);
     };
     Bench bench{{kMany, categorical, value}, RandomGradients(kMany)};
     EXPECT_EQ(Check(bench, Depth(2)).splits.at(0).feature, 9);
