@@ -2,27 +2,39 @@
 
 #include <pthread.h>
 
+#include <atomic>
+#include <thread>
+
 namespace shardwood {
 namespace {
 
-/// Each holder of a mutex is a reader of this, and a fork is its writer. It lets readers pass a
-/// waiting writer, so a thread that holds one mutex can still take a second.
-pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
+/// How many of these mutexes are held or awaited, or `kForking`. A fork that is only waiting stops
+/// nobody, so a thread that holds one mutex can still take a second.
+std::atomic<int> n_held{0};
+constexpr int kForking = -1;
 
-[[maybe_unused]] int const kForkHandlers = pthread_atfork(
-    [] { pthread_rwlock_wrlock(&fork_gate); }, [] { pthread_rwlock_unlock(&fork_gate); },
-    [] { pthread_rwlock_init(&fork_gate, nullptr); });
+void BeginFork() {
+  for (int none = 0; !n_held.compare_exchange_weak(none, kForking); none = 0) {
+    std::this_thread::yield();
+  }
+}
+
+void EndFork() { n_held = 0; }
+
+[[maybe_unused]] int const kForkHandlers = pthread_atfork(BeginFork, EndFork, EndFork);
 
 }  // namespace
 
 void ForkSafeMutex::lock() {
-  pthread_rwlock_rdlock(&fork_gate);
+  for (int n = n_held; n == kForking || !n_held.compare_exchange_weak(n, n + 1); n = n_held) {
+    std::this_thread::yield();
+  }
   mutex_.lock();
 }
 
 void ForkSafeMutex::unlock() {
   mutex_.unlock();
-  pthread_rwlock_unlock(&fork_gate);
+  --n_held;
 }
 
 }  // namespace shardwood
