@@ -58,6 +58,9 @@ def compare(task: dict[str, Any], dtrain: xgb.DMatrix, dtest: xgb.DMatrix, round
 
     def run(params: dict[str, Any]) -> str:
         method = params["tree_method"]
+        # Nothing is evaluated, and XGBoost 3.4 cannot make its default metric for several classes
+        # on a machine whose GPUs are hidden.
+        params = params | {"disable_default_eval_metric": True}
         # Starting CUDA and making the bins happen once for a matrix, and are not timed.
         xgb.train(task | params, dtrain, 1)
         bar = shardwood.ProgressBar(rounds, desc=method, leave=False, disable=None)
