@@ -181,10 +181,11 @@ toolchain-%: .venv/has-build
 bench: build .venv/has-demo .venv/has-gpu
 	$(RUN) bench/run.py --json build/bench.json $(BENCH)
 	$(RUN) bench/chart.py build/bench.json build/bench.png
-	$(if $(BENCH),,$(RUN) bench/jobs.py)
+	$(if $(BENCH),,$(MAKE) bench-jobs)
 
 bench-jobs: build .venv/has-demo .venv/has-gpu
-	$(RUN) bench/jobs.py $(BENCH)
+	$(RUN) bench/jobs.py --json build/jobs.json $(BENCH)
+	$(RUN) bench/chart.py build/jobs.json build/jobs.png
 
 bench-predict: build .venv/has-demo .venv/has-gpu
 	$(RUN) bench/predict.py $(BENCH)
