@@ -112,9 +112,34 @@ struct SearchPart {
   }
 };
 
+/// The CPU does both halves for one feature of two sibling nodes before it takes the next, so that
+/// the second finds the sums in the cache.
+void SearchOnCpu(Stream const& cpu, TreeView const& tree, SplitBatch batch) {
+  std::size_t const n_features = tree.n_searched;
+  SumTarget const sum{tree, batch};
+  SearchPart const search{tree, batch};
+  auto const both_halves = [&](SoloTeam team, std::size_t item) {
+    auto const feature = item % n_features;
+    auto const split = item / n_features;
+    for (std::size_t target = 0; target < tree.nodes.n_targets; ++target) {
+      sum(team, (split * tree.nodes.n_targets + target) * n_features + feature);
+    }
+    for (auto const node : {2 * split, 2 * split + 1}) {
+      for (std::size_t part = 0; part < kVectorSearchParts; ++part) {
+        search(team, (node * n_features + feature) * kVectorSearchParts + part);
+      }
+    }
+  };
+  ForEachTeamOnCpu(cpu, n_features * batch.count, both_halves, 1);
+}
+
 }  // namespace
 
 void SearchVectorLeaves(Stream& stream, TreeView const& tree, SplitBatch batch) {
+  if (!stream.IsGpu()) {
+    for (std::uint32_t i = 0; i < tree.trees.count; ++i) SearchOnCpu(stream, tree.OfTree(i), batch);
+    return;
+  }
   std::size_t const n_features = tree.n_searched;
   ForEachTeamInEachTree(stream, n_features * batch.count * tree.nodes.n_targets,
                         SumTarget{tree, batch}, 4 * FeatureGrain(tree));
