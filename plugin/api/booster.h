@@ -49,7 +49,7 @@ class Booster {
   RoundGradients gradients_;
   std::uint64_t trained_version_ = 0;  ///< Of the fields, if the last round succeeded.
   /// What the workers last compared, without the counts that every round raises.
-  std::map<std::string, std::string> compared_settings_;
+  Facts compared_settings_;
 };
 
 }  // namespace shardwood::api

@@ -36,18 +36,18 @@ void Round::Commit(int index, int n_trees) {
 
 void Round::AgreeOnSettings(RoundRequest const& request) const {
   auto facts = request.describe_settings();
-  for (auto const score : request.model.BaseScores()) {
-    facts["base_score"] += std::to_string(score) + " ";
-  }
-  facts["outputs"] = std::to_string(request.model.Outputs());
-  facts.merge(DescribeTreeSettings(booster_.state_->Current()));
-  for (auto const flag : request.rows.Categorical()) {
-    facts["feature_types"] += flag != 0 ? 'c' : 'q';
-  }
+  std::string base_scores;
+  for (auto const score : request.model.BaseScores()) base_scores += std::to_string(score) + " ";
+  facts.Add("base_score", base_scores);
+  facts.Add("outputs", std::to_string(request.model.Outputs()));
+  facts.Add(DescribeTreeSettings(booster_.state_->Current()));
+  std::string types;
+  for (auto const flag : request.rows.Categorical()) types += flag != 0 ? 'c' : 'q';
+  facts.Add("feature_types", types);
   // Workers with different settings must not start to exchange histograms, whose sizes may differ.
-  auto lasting = facts;
-  for (auto const* const count : {"rounds so far", "num_trees"}) lasting.erase(count);
-  if (std::exchange(booster_.compared_settings_, lasting) != lasting) comm_.StopAssuming();
+  if (std::exchange(booster_.compared_settings_, facts) != facts) comm_.StopAssuming();
+  facts.Add("rounds so far", std::to_string(request.rounds_so_far));
+  facts.Add("num_trees", std::to_string(request.model.Trees()));
   comm_.Agree(facts);
 }
 

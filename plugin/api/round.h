@@ -2,9 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "api/booster.h"
@@ -23,8 +21,9 @@ struct RoundRequest {
   std::vector<float> const* training_weights;
   bool has_dropout;
   TreeRequest trees;
+  int rounds_so_far;
   /// XGBoost's settings, which must be the same on all workers. Only a distributed job asks.
-  std::function<std::map<std::string, std::string>()> describe_settings;
+  std::function<Facts()> describe_settings;
 };
 
 /// It lets go of the shards as soon as all its work is queued, so that boosters in other threads

@@ -63,7 +63,7 @@ void RoundGradients::Upload(GivenGradients const& given, LayoutPtr const& layout
   }
 }
 
-std::map<std::string, std::string> DescribeTreeSettings(Settings const& settings) {
+Facts DescribeTreeSettings(Settings const& settings) {
   auto const [bootstrap, max_gpu_memory] = TreeSettings{settings};
   return {{"bootstrap", bootstrap ? "1" : "0"}, {"max_gpu_memory", std::to_string(max_gpu_memory)}};
 }

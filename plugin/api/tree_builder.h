@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -84,7 +83,7 @@ class TreeBuilder {
 };
 
 /// Those of Shardwood's own parameters that tree growth reads, for `Communicator::Agree`.
-std::map<std::string, std::string> DescribeTreeSettings(Settings const& settings);
+Facts DescribeTreeSettings(Settings const& settings);
 
 /// Throws unless a tree can be grown on this matrix.
 void CheckTrainable(Fields const& fields);

@@ -115,14 +115,12 @@ Communicator::Bytes Communicator::AllToAllBytes(std::vector<Bytes> for_rank) {
   return IsDistributed() ? CurrentCall().AllToAll(std::move(for_rank)) : std::move(for_rank[0]);
 }
 
-void Communicator::Agree(std::map<std::string, std::string> const& facts) {
-  std::ostringstream lines;
-  for (auto const& [name, value] : facts) lines << name << "=" << value << "\n";
-  auto const hash = static_cast<std::int64_t>(std::hash<std::string>{}(lines.str()));
+void Communicator::Agree(Facts const& facts) {
+  auto const hash = static_cast<std::int64_t>(std::hash<std::string>{}(facts.Lines()));
   if (AllConfirm(true, hash)) return;
 
   // Only now do the facts themselves travel, to find the first line that differs.
-  auto const own = Name() + "\n" + lines.str();
+  auto const own = Name() + "\n" + facts.Lines();
   auto const all = AllGatherBytes(std::as_bytes(std::span{own}));
   CurrentCall().AllWillThrow();
   for (auto const& other : all) {

@@ -14,13 +14,13 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "collective/facts.h"
 #include "runtime/portable.h"
 
 namespace shardwood {
@@ -96,7 +96,7 @@ class Communicator {
   /// Compares one value across the workers. A flag travels in the same roll call.
   Comparison Compare(std::int64_t value, bool flag = false);
   /// Throws, and names the first difference, unless all workers give the same facts.
-  void Agree(std::map<std::string, std::string> const& facts);
+  void Agree(Facts const& facts);
   /// A random number above 0, the same on all workers. It labels something that they have made
   /// together, so that `Compare` can later tell whether they all still have it.
   std::int64_t NewSharedId();

@@ -4,6 +4,7 @@ import itertools
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 
@@ -94,7 +95,7 @@ def test_a_new_parameter_on_all_workers_takes_effect():
     assert on_ranks(N_WORKERS, lambda rank: run(rows_of(rank))) == [run(slice(600))] * N_WORKERS
 
 
-@pytest.mark.parametrize("param", [("max_depth", 5), ("eval_metric", "mae")])
+@pytest.mark.parametrize("param", [("max_depth", 5), ("seed", 7), ("eval_metric", "mae")])
 def test_a_new_parameter_on_one_worker_is_named(param):
     def work(rank):
         def change(booster, matrix, amount):
@@ -104,8 +105,31 @@ def test_a_new_parameter_on_one_worker_is_named(param):
 
     errors = on_ranks(N_WORKERS, work)
     assert all(isinstance(each, xgb.core.XGBoostError) for each in errors), errors
-    words = "worker 1 (task1) has max_depth=5" if "max_depth" in param else "the same calls"
+    name, value = param
+    words = "the same calls" if name == "eval_metric" else f"worker 1 (task1) has {name}={value}"
     assert all(words in str(each) for each in errors), errors
+
+
+def test_a_configuration_loaded_on_one_worker_is_named():
+    def work(rank):
+        def change(booster, matrix, amount):
+            depth = '"max_depth":"5"' if rank == 1 else '"max_depth":"3"'
+            booster.load_config(booster.save_config().replace('"max_depth":"3"', depth))
+
+        return train_with_a_change(rows_of(rank), change)
+
+    errors = on_ranks(N_WORKERS, work)
+    assert all("worker 1 (task1) has max_depth=5" in str(each) for each in errors), errors
+
+
+def test_other_names_of_categories_on_one_worker_are_refused():
+    def work(rank):
+        colours = pd.Categorical(["blue", "green" if rank == 1 else "red"] * 100)
+        matrix = xgb.DMatrix(pd.DataFrame({"colour": colours}), Y[rows_of(rank)])
+        return xgb.train(PARAMS, matrix, 2)
+
+    errors = on_ranks(N_WORKERS, work)
+    assert all("hash of the category names" in str(each) for each in errors), errors
 
 
 def test_a_fault_at_any_point_of_a_round_discards_it_on_all_workers():

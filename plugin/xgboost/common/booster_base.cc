@@ -50,6 +50,7 @@ BoosterBase::~BoosterBase() { Deactivate(); }
 
 void BoosterBase::Reconfigure(xgboost::Args const& args,
                               std::function<void(xgboost::Args const&)> const& configure_gbtree) {
+  own_settings_.reset();
   if (std::exchange(was_loaded_, false) && (state_->asked || accelerator_is_on)) {
     state_->param.ShrinkToFit();
   }
@@ -87,6 +88,7 @@ void BoosterBase::SaveConfig(Json* out) const {
 }
 
 void BoosterBase::LoadConfig(Json const& in) {
+  own_settings_.reset();
   GBTree::LoadConfig(in);
   auto const& config = get<xgboost::Object const>(in);
   state_->asked = config.contains(kAskedKey);

@@ -9,7 +9,6 @@
 #include <xgboost/objective.h>
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -95,8 +94,8 @@ class BoosterBase : public xgboost::gbm::GBTree {
   /// Values that a matrix keeps are read where they lie, so this first moves them to the booster.
   [[nodiscard]] DMatrixSource AttractedSource(DMatrix* matrix) const;
 
-  [[nodiscard]] std::map<std::string, std::string> DescribeSettings(
-      xgboost::ObjFunction const* objective) const;
+  [[nodiscard]] Facts DescribeSettings(xgboost::ObjFunction const* objective);
+  [[nodiscard]] Facts DescribeOwnSettings() const;
   void CheckGradientKind(xgboost::GradientContainer const& gradients) const;
   void AdoptCategories(DMatrix const* matrix);
   /// Asks for this round's trees, which are then written to `trees`.
@@ -119,6 +118,8 @@ class BoosterBase : public xgboost::gbm::GBTree {
   std::optional<api::Booster> booster_;  ///< Only while it runs on Shardwood.
   xgboost::tree::HistMakerTrainParam hist_param_;
   std::vector<float> dropped_weights_;  ///< This round's, with 0 for each tree that is dropped.
+  /// `DescribeOwnSettings`, kept until a parameter or the categories change.
+  std::optional<Facts> own_settings_;
   bool was_loaded_ = false;
 };
 

@@ -49,6 +49,7 @@ bool BoosterBase::BoostOnShards(DMatrix* matrix, xgboost::GradientContainer cons
                           .training_weights = TrainingWeights(),
                           .has_dropout = dparam_.HasDropout(),
                           .trees = RequestTrees(matrix->Info(), &trees),
+                          .rounds_so_far = BoostedRounds(),
                           .describe_settings = [&] { return DescribeSettings(objective); }});
   });
   CommitModel(std::move(trees));
@@ -76,20 +77,25 @@ api::TreeRequest BoosterBase::RequestTrees(xgboost::MetaInfo const& info,
   return request;
 }
 
-std::map<std::string, std::string> BoosterBase::DescribeSettings(
-    xgboost::ObjFunction const* objective) const {
-  auto facts = tree_param_.__DICT__();
-  facts.merge(dparam_.__DICT__());
-  facts.merge(model_.param.__DICT__());
-  facts.merge(hist_param_.__DICT__());
+Facts BoosterBase::DescribeSettings(xgboost::ObjFunction const* objective) {
+  if (!own_settings_) own_settings_ = DescribeOwnSettings();
+  // The objective and the seed are the learner's, and may change without the booster's knowing.
   Json config{xgboost::Object{}};
   objective->SaveConfig(&config);
-  Json::Dump(config, &facts["objective"]);
-  model_.Cats()->Save(&(config = xgboost::Object{}));
-  facts["hash of the category names"] =
-      std::to_string(std::hash<std::string>{}(Json::Dump(config)));
-  facts["rounds so far"] = std::to_string(BoostedRounds());
-  facts["seed"] = std::to_string(ctx_->seed);
+  Facts facts{{"objective", Json::Dump(config)}, {"seed", std::to_string(ctx_->seed)}};
+  facts.Add(*own_settings_);
+  return facts;
+}
+
+Facts BoosterBase::DescribeOwnSettings() const {
+  Facts facts{{"num_parallel_tree", std::to_string(model_.param.num_parallel_tree)}};
+  for (auto const& group : {tree_param_.__DICT__(), dparam_.__DICT__(), hist_param_.__DICT__()}) {
+    for (auto const& [name, value] : group) facts.Add(name, value);
+  }
+  Json names{xgboost::Object{}};
+  model_.Cats()->Save(&names);
+  facts.Add("hash of the category names",
+            std::to_string(std::hash<std::string>{}(Json::Dump(names))));
   return facts;
 }
 
@@ -110,6 +116,7 @@ void BoosterBase::AdoptCategories(DMatrix const* matrix) {
   if (model_.Cats()->Empty() && !categories.Empty()) {
     model_.Cats()->Copy(ctx_, categories);
     model_.Cats()->Sort(ctx_);
+    own_settings_.reset();
   } else if (model_.Cats()->NumCatsTotal() != categories.NumCatsTotal()) {
     Fail("A new dataset with different categorical features is used for training an existing ",
          "model: it has ", categories.NumCatsTotal(), " categories, and the model has ",
