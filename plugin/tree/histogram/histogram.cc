@@ -28,6 +28,13 @@ struct BuildTask {
   std::size_t first_partial;
 };
 
+/// `*cell = *cell + units` as one vector addition. The compiler would make two scalar ones, with
+/// twice the loads and stores.
+void AddTo(GradientSum* cell, GradientSum units) {
+  using Pair [[gnu::vector_size(sizeof(GradientSum)), gnu::may_alias]] = std::int64_t;
+  *reinterpret_cast<Pair*>(cell) += Pair{units.grad, units.hess};
+}
+
 std::uint32_t BinsOf(TreeView const& tree, std::uint32_t first_feature, std::uint32_t end_feature) {
   auto const& last = tree.features[end_feature - 1];
   return last.first_bin + last.n_bins - tree.features[first_feature].first_bin;
@@ -80,9 +87,7 @@ template <typename Code>
 void BuildInPlace(TreeView const& tree, BuildTask const& task, GradientSum* histogram) {
   auto const* const features = tree.features + task.first_feature;
   ForEachDenseCell<Code>(tree, task, [=](std::size_t i, Code code, GradientSum units) {
-    if (code >= features[i].n_bins) return;
-    auto& cell = histogram[features[i].first_bin + code];
-    cell = cell + units;
+    if (code < features[i].n_bins) AddTo(histogram + features[i].first_bin + code, units);
   });
 }
 
@@ -100,8 +105,7 @@ void BuildThroughTable(TreeView const& tree, BuildTask const& task, Take const& 
   }
   ForEachDenseCell<std::uint8_t>(tree, task,
                                  [=](std::size_t i, std::uint8_t code, GradientSum units) {
-                                   auto& cell = table[i * kPitch + code];
-                                   cell = cell + units;
+                                   AddTo(table + i * kPitch + code, units);
                                  });
   std::size_t bin = 0;
   for (std::size_t i = 0; i < features.size(); ++i) {
@@ -128,7 +132,7 @@ void BuildSparse(TreeView const& tree, BuildTask const& task, GradientSum* histo
         auto const* const end = bins.entries + bins.offsets[row + 1];
         auto const* bin = std::lower_bound(bins.entries + bins.offsets[row], end, first_bin);
         for (; bin < end && *bin < end_bin; ++bin) {
-          histogram[*bin] = histogram[*bin] + units;
+          AddTo(histogram + *bin, units);
           if (occupancy != nullptr) occupancy[*bin / kBinsPerWord] |= OccupancyBit(*bin);
         }
       });
