@@ -61,8 +61,25 @@ def unwrap(data: Any) -> Any:
     return data
 
 
+def in_native_order(data: Any) -> Any:
+    """Return `data`, or a copy if it is a NumPy array or a pandas frame with swapped bytes.
+
+    FITS and HDF5 files give such data, and XGBoost 3.4 would read it as other numbers.
+    """
+    if isinstance(data, np.ndarray) and not data.dtype.isnative:
+        return data.astype(data.dtype.newbyteorder("="))
+    if package_of(data) == "pandas" and hasattr(data, "columns"):
+        swapped = {
+            name: dtype.newbyteorder("=")
+            for name, dtype in data.dtypes.items()
+            if isinstance(dtype, np.dtype) and not dtype.isnative
+        }
+        return data.astype(swapped) if swapped else data
+    return data
+
+
 def to_host(data: Any) -> Any:
-    """Return `data`, or a copy in host memory if it lies on a GPU."""
+    """Return `data`, or a copy that XGBoost can read in host memory."""
     data = unwrap(data)
     if is_cudf_frame(data) or is_cudf_series(data):
         return data.to_pandas()
@@ -71,7 +88,7 @@ def to_host(data: Any) -> Any:
     if hasattr(type(data), "__cuda_array_interface__"):
         with on_gpu_of(data):
             return import_cupy().asnumpy(data)
-    return data
+    return in_native_order(data)
 
 
 def is_chunk_list(data: Any, n_dimensions: int) -> bool:
@@ -157,7 +174,7 @@ def _read(data: Any, names: Any, types: Any, categorical: bool, recode: Recode) 
     if is_cudf_series(data):
         data = data.to_frame()
     if is_frame(data):
-        data = recode(as_frame(data))
+        data = recode(in_native_order(as_frame(data)))
     owners: Any = data
     if sparse.issparse(data):
         shape = data.shape

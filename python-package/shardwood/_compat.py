@@ -14,6 +14,8 @@ from typing import Any
 
 import xgboost
 
+from ._abi import version_range
+
 
 def _find(module: str, name: str) -> Any:
     """Return `name`, which may have dots, from a module of the XGBoost package."""
@@ -23,7 +25,7 @@ def _find(module: str, name: str) -> Any:
         raise ImportError(
             f"Shardwood needs xgboost.{module}.{name}, which this copy of XGBoost "
             f"{xgboost.__version__} lacks. Install a release that fits:\n"
-            '    pip install --force-reinstall --no-deps "xgboost>=3.4,<3.6"\n'
+            f'    pip install --force-reinstall --no-deps "xgboost{version_range()}"\n'
             "If you use xgboost-cpu, give that name in its place."
         ) from error
 

@@ -6,6 +6,7 @@ Each replacement does what XGBoost's own code does for a booster that does not u
 import contextvars
 import ctypes
 import functools
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +23,7 @@ from . import (
     _portable,
     _stored_settings,
 )
-from ._chunks import unwrap
+from ._chunks import in_native_order, unwrap
 from ._frames import as_frame, check_column_types, is_frame, package_of
 from ._gpu_arrays import is_tensor
 from ._interrupt import interruptible
@@ -97,6 +98,10 @@ def _predict_frame(booster: Booster, frame: Any, options: dict[str, Any]) -> Any
 def _inplace_predict_any(self: Booster, data: Any, **options: Any) -> Any:
     if is_tensor(data) and configured_info(self)["predicts"]:
         data = unwrap(data)
+    given = data, options.get("base_margin")
+    native = [in_native_order(each) for each in given]
+    if any(map(operator.is_not, native, given)) and configured_info(self)["predicts"]:
+        data, options["base_margin"] = native
     return (_predict_frame if is_frame(data) else _predict_in_place)(self, data, options)
 
 

@@ -21,6 +21,7 @@ from support import (
     make_regression,
     make_sparse,
     model_of,
+    on,
     train,
 )
 
@@ -53,6 +54,19 @@ def test_any_order_or_stride(backend, kind):
     assert rise["sketches"] == 1
     assert len(shardwood.placement(matrix)) == 3
     assert_trains_as(matrix, xgb.DMatrix(X, y), backend)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_swapped_bytes_train_and_predict_as_their_values(backend, form):
+    X, y = make_regression(missing=0.1)
+    swapped_X, swapped_y = form(X.astype(">f4")), y.astype(">f8")
+    matrix, plain = sharded(backend, swapped_X, swapped_y), xgb.DMatrix(form(X), y)
+    assert_trains_as(matrix, plain, backend)
+    booster = train(on(backend), plain, 2)
+    with counting() as rise:
+        margins = booster.inplace_predict(swapped_X, base_margin=swapped_y)
+    assert rise["rows_predicted"] == len(X)
+    np.testing.assert_array_equal(margins, booster.inplace_predict(form(X), base_margin=y))
 
 
 @pytest.mark.parametrize("dtype", [*"?bhiqBHIQefdg", "O"])

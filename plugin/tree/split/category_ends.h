@@ -1,4 +1,4 @@
-// The two ends of a feature's categories, in the order of their leaf weights at a node.
+// The two ends of a feature's categories, in the order of their `CategoryWeight` at a node.
 //
 // A partition cuts that order in two, and `max_cat_threshold` allows only cuts near its ends. So
 // the categories are never all sorted: on a GPU, one warp picks out the lowest, and another the
