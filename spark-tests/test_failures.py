@@ -119,7 +119,10 @@ def test_the_driver_repeats_the_warnings_of_the_tasks_once(spark):
 
 
 def test_another_tree_method_is_left_to_xgboost_with_a_warning(spark):
-    with pytest.warns(UserWarning, match=r"\['n_gpus', 'bootstrap'\] are not used"):
+    with (
+        pytest.warns(UserWarning, match=r"\['n_gpus', 'bootstrap'\] are not used"),
+        pytest.warns(UserWarning, match='"hist" has XGBoost train'),
+    ):
         regressor = estimator(SparkXGBRegressor, tree_method="hist", bootstrap=True)
         model = regressor.fit(to_spark(spark, TABLE))
     assert "grow_quantile_histmaker" in model.get_booster().save_config()

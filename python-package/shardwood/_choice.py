@@ -1,6 +1,7 @@
 """Tells what runs on Shardwood: whatever asks for it, and what the accelerator takes."""
 
 import json
+import warnings
 from typing import Any
 
 from xgboost import Booster, XGBModel, collective
@@ -38,6 +39,21 @@ def why_left_to_xgboost(params: dict[str, Any], model: Booster | None = None) ->
     if params.get("tree_method", "auto") not in ("auto", "hist", "shard_hist"):
         return f"tree_method={params['tree_method']}"
     return "device=sycl" if str(params.get("device")).startswith("sycl") else None
+
+
+def warn_if_left_on_hist(params: dict[str, Any]) -> None:
+    """For Shardwood's own estimators and `train`, whose callers expect it to grow the trees.
+
+    A script that has only changed its imports often still names XGBoost's method.
+    """
+    method = params.get("tree_method")
+    decides = not params.get("updater") and params.get("booster") != "gblinear"
+    if method in ("auto", "hist") and decides and not accelerator_is_on:
+        warnings.warn(
+            f'tree_method="{method}" has XGBoost train this model, and not Shardwood. To train '
+            'on Shardwood, remove it or set tree_method="shard_hist".',
+            stacklevel=2,
+        )
 
 
 def tree_method_of(estimator: XGBModel) -> str:

@@ -10,7 +10,7 @@ import xgboost
 from xgboost import XGBModel, collective
 
 from . import _compat
-from ._choice import asks_for_shardwood, runs_on_shardwood, updater_of
+from ._choice import asks_for_shardwood, runs_on_shardwood, updater_of, warn_if_left_on_hist
 from ._chunks import to_host, unwrap
 from ._frames import as_frame, is_frame
 from ._levels import fitted_to, known_levels
@@ -125,6 +125,8 @@ def _on_shards_or_stock[T](
 
 @functools.wraps(_compat.stock_configure_fit)
 def configure_fit(self: XGBModel, booster: Any, *others: Any, **options: Any) -> Any:
+    if _is_ours(self):
+        warn_if_left_on_hist(self.get_xgb_params())
     _continues_model.set(booster is not None)
     return _compat.stock_configure_fit(self, booster, *others, **options)
 

@@ -24,6 +24,7 @@ _PARAMETERS = """
     ----------
     tree_method :
         ``"shard_hist"``, unless another is given. ``None`` means ``"shard_hist"`` too.
+        With ``"hist"``, XGBoost trains the model, and there is a warning.
     n_gpus :
         How many GPUs to use. 0 is the CPU. By default, as many as pay off.
     gpu_ids :

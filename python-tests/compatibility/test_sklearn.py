@@ -89,8 +89,23 @@ def test_a_fit_after_set_params_follows_the_new_tree_method():
         assert (rise["sketches"], rise["trees_grown"]) == (sketches, 2 * sketches)
 
 
-def test_another_tree_method_can_be_chosen():
+@pytest.mark.filterwarnings("error:tree_method=")
+@pytest.mark.parametrize(
+    ("kind", "params"),
+    [
+        (xgb.XGBRegressor, {"tree_method": "hist"}),
+        (shardwood.XGBRegressor, {"tree_method": "approx"}),
+        (shardwood.XGBRegressor, {"tree_method": "hist", "updater": "grow_shard_hist"}),
+    ],
+)
+def test_a_plain_choice_of_who_trains_gets_no_warning(kind, params):
     with counting() as rise:
+        fit(kind(n_estimators=2, **params))
+    assert rise["trees_grown"] == (2 if "updater" in params else 0)
+
+
+def test_hist_can_be_chosen_but_gets_a_warning():
+    with counting() as rise, pytest.warns(UserWarning, match='"hist" has XGBoost train'):
         ours = fit(shardwood.XGBRegressor(tree_method="hist", n_estimators=2))
     assert rise["trees_grown"] == 0
     assert model_of(ours.get_booster()) == model_of(

@@ -95,6 +95,14 @@ def test_a_quantile_matrix_serves_xgboosts_tree_methods_too(client):
     assert total(client, "trees_grown") == before
 
 
+def test_hist_gets_a_warning_that_xgboost_trains(client):
+    arrays = chunked(X, SIZES), chunked(Y, SIZES)
+    with pytest.warns(UserWarning, match='"hist" has XGBoost train'):
+        sdask.train(client, {"tree_method": "hist"}, sdask.DaskDMatrix(client, *arrays), 1)
+    with pytest.warns(UserWarning, match='"hist" has XGBoost train'):
+        sdask.DaskXGBRegressor(n_estimators=1, tree_method="hist").fit(*arrays)
+
+
 @pytest.mark.parametrize("method", ["hist", "approx"])
 @pytest.mark.parametrize("sizes", [[300, 300], [0, 600]])
 def test_xgboosts_tree_methods_take_categories_on_a_worker_without_rows(client, method, sizes):

@@ -118,6 +118,7 @@ async def train_async(
     if isinstance(arguments["xgb_model"], str | os.PathLike | bytearray):
         # The workers may not see the file.
         arguments["xgb_model"] = xgboost.Booster(model_file=arguments["xgb_model"])
+    _choice.warn_if_left_on_hist(params)
     # The workers may have no accelerator, so they are asked for Shardwood by name.
     asked = params.get("tree_method")
     is_accelerated = (

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pyspark.ml.param import Param, Params, TypeConverters
 from xgboost import spark
 
+from .._choice import warn_if_left_on_hist
 from .._portable import OWN_PARAMETERS
 from .._signatures import ClassSignature
 
@@ -67,6 +68,10 @@ class OnShards(Params):
             if value is not None or name not in OWN_PARAMETERS
         }
         return params | {"tree_method": params["tree_method"] or "shard_hist"}
+
+    def _fit(self, dataset: Any) -> Any:
+        warn_if_left_on_hist(self._gen_xgb_params_dict())
+        return super()._fit(dataset)  # type: ignore[misc]
 
 
 class SparkXGBClassifierModel(OnShards, spark.SparkXGBClassifierModel):
