@@ -10,9 +10,9 @@ using xgboost::BatchSet;
 void ShardedDMatrix::RequirePages() const {
   if (keeps_ != Kept::kBins) return;
   Fail("A ShardedDMatrix holds only bins, which only Shardwood can read, but XGBoost's own code ",
-       "has asked for its rows. To train or predict on Shardwood, set tree_method=shard_hist, ",
-       "also on a booster from a model file. For get_data, save_binary, gblinear or XGBoost's own ",
-       "tree methods, give the ShardedDMatrix keep_values=True, or use a DMatrix.");
+       "has asked for its rows. If the booster lacks tree_method=shard_hist, as one from a model ",
+       "file does, add that. XGBoost also asks in get_data and save_binary, for gblinear and for ",
+       "its own updaters. For those, give the ShardedDMatrix keep_values=True, or use a DMatrix.");
 }
 
 void ShardedDMatrix::RequireValues() const {
