@@ -6,7 +6,6 @@ Each replacement does what XGBoost's own code does for a booster that does not u
 import contextvars
 import ctypes
 import functools
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -96,12 +95,10 @@ def _predict_frame(booster: Booster, frame: Any, options: dict[str, Any]) -> Any
 @_compat.deprecate_positional_args
 @functools.wraps(_stock_inplace_predict)
 def _inplace_predict_any(self: Booster, data: Any, **options: Any) -> Any:
-    if is_tensor(data) and configured_info(self)["predicts"]:
-        data = unwrap(data)
-    given = data, options.get("base_margin")
-    native = [in_native_order(each) for each in given]
-    if any(map(operator.is_not, native, given)) and configured_info(self)["predicts"]:
-        data, options["base_margin"] = native
+    if configured_info(self)["predicts"]:
+        data = unwrap(data) if is_tensor(data) else in_native_order(data)
+        if "base_margin" in options:
+            options["base_margin"] = in_native_order(options["base_margin"])
     return (_predict_frame if is_frame(data) else _predict_in_place)(self, data, options)
 
 
