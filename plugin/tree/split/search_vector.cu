@@ -1,4 +1,4 @@
-// Two launches: the first sums each target's bins on its own. In the second, a thread tries a split
+// Two halves: the first sums each target's bins on its own. In the second, a thread tries a split
 // and adds up its gains target by target, since their order decides the last bit.
 #include "tree/grow/for_each_tree.h"
 #include "tree/split/prefix_sums.h"
@@ -142,9 +142,9 @@ void SearchVectorLeaves(Stream& stream, TreeView const& tree, SplitBatch batch) 
   }
   std::size_t const n_features = tree.n_searched;
   ForEachTeamInEachTree(stream, n_features * batch.count * tree.nodes.n_targets,
-                        SumTarget{tree, batch}, 4 * FeatureGrain(tree));
+                        SumTarget{tree, batch});
   ForEachTeamInEachTree(stream, n_features * batch.Nodes() * kVectorSearchParts,
-                        SearchPart{tree, batch}, kVectorSearchParts);
+                        SearchPart{tree, batch});
 }
 
 }  // namespace shardwood
