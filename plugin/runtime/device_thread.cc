@@ -72,6 +72,8 @@ class DeviceThread {
     std::unique_lock lock{mutex_};
     started_.wait(lock, has_task);
     has_task_ = false;
+    // The task takes locks of its own. Nobody can start another before `BecomeIdle`.
+    lock.unlock();
     auto result = std::move(result_);
     std::exception_ptr error;
     try {
@@ -79,7 +81,6 @@ class DeviceThread {
     } catch (...) {
       error = std::current_exception();
     }
-    lock.unlock();
     // Before the caller learns the result, so that its next task finds this thread again.
     BecomeIdle();
     if (error) return result.set_exception(std::move(error));
