@@ -62,23 +62,32 @@ void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
   ThreadScope const share{CpuThreads() / Size()};
   std::vector<std::future<void>> others;
   others.reserve(Size() - 1);
-  std::exception_ptr error;
+  // An error in a future may be freed by the device's thread after the caller has read it. That is
+  // safe, but ThreadSanitizer cannot see an exception's reference count, and reports a race.
+  std::vector<std::exception_ptr> errors(Size());
   try {
     for (int rank = 1; rank < Size(); ++rank) {
-      others.push_back(PostTo(At(rank).GetDevice(), [&, rank] { step_of(rank); }));
+      others.push_back(PostTo(At(rank).GetDevice(), [&, rank] {
+        try {
+          step_of(rank);
+        } catch (...) {
+          errors[rank] = std::current_exception();
+        }
+      }));
     }
     step_of(0);
   } catch (...) {
     on_error();
-    error = std::current_exception();
+    errors[0] = std::current_exception();
   }
   for (auto const& other : others) {
     SpinUntil([&] { return other.wait_for(std::chrono::seconds{0}) == std::future_status::ready; });
     other.wait();
   }
   AddStat(Stat::kJoins);
-  if (error) std::rethrow_exception(error);
-  for (auto& other : others) other.get();
+  for (auto const& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 bool DeviceGroup::IsAlone(Communicator const& comm) const {

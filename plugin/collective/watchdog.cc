@@ -55,7 +55,7 @@ std::exception_ptr Watchdog::Stop() {
   std::scoped_lock const lock{state_->mutex};
   state_->is_stopped = true;
   state_->stopped.notify_one();
-  return state_->aborted_for;
+  return std::exchange(state_->aborted_for, nullptr);  // The watching thread keeps no reference.
 }
 
 }  // namespace shardwood
