@@ -153,6 +153,7 @@ test-gpu-sanitizers: tests-built
 	compute-sanitizer --tool racecheck --error-exitcode 1 build/tests/engine_tests \
 	  --gtest_filter='*Gpu1-*Fault*' --gtest_brief=1
 
+# Each stops at its first report, and passing tests print nothing, so that the log ends with it.
 test-sanitizers: sanitize-address sanitize-thread
 sanitize-address: SANITIZERS = address,undefined
 sanitize-thread: SANITIZERS = thread
@@ -160,7 +161,8 @@ sanitize-%: .venv/has-build
 	cmake -S . -B build-$* -G Ninja -DCMAKE_BUILD_TYPE=None -DSHARDWOOD_CUDA=OFF \
 	  -DSHARDWOOD_TESTS=ON -DSHARDWOOD_SANITIZE=$(SANITIZERS) --log-level=WARNING
 	cmake --build build-$*
-	ctest --test-dir build-$* --output-on-failure
+	GTEST_BRIEF=1 TSAN_OPTIONS="halt_on_error=1 $$TSAN_OPTIONS" \
+	  ctest --test-dir build-$* --output-on-failure
 
 # Compiles with each of the other toolchains that this machine has. Nothing is run.
 NVCC_12_4 ?= /usr/local/cuda-12.4/bin/nvcc
