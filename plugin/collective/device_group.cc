@@ -50,44 +50,37 @@ void DeviceGroup::Run(std::function<void(int, Stream&)> const& step) const {
 void DeviceGroup::Fork(std::function<void(int, Stream&)> const& step,
                        std::function<void()> const& on_error) const {
   auto const step_of = [&](int rank) {
-    try {
-      StreamScope const scope{At(rank)};
-      step(rank, At(rank));
-    } catch (...) {
-      on_error();
-      throw;
-    }
+    StreamScope const scope{At(rank)};
+    step(rank, At(rank));
   };
   if (Size() == 1) return step_of(0);
   ThreadScope const share{CpuThreads() / Size()};
-  std::vector<std::future<void>> others;
-  others.reserve(Size() - 1);
   // An error in a future may be freed by the device's thread after the caller has read it. That is
   // safe, but ThreadSanitizer cannot see an exception's reference count, and reports a race.
   std::vector<std::exception_ptr> errors(Size());
-  try {
+  auto const keep_error = [&](int rank, auto const& work) {
+    try {
+      work();
+    } catch (...) {
+      on_error();
+      errors[rank] = std::current_exception();
+    }
+  };
+  std::vector<std::future<void>> others;
+  others.reserve(Size() - 1);
+  keep_error(0, [&] {
     for (int rank = 1; rank < Size(); ++rank) {
-      others.push_back(PostTo(At(rank).GetDevice(), [&, rank] {
-        try {
-          step_of(rank);
-        } catch (...) {
-          errors[rank] = std::current_exception();
-        }
-      }));
+      auto const task = [&, rank] { keep_error(rank, [&] { step_of(rank); }); };
+      others.push_back(PostTo(At(rank).GetDevice(), task));
     }
     step_of(0);
-  } catch (...) {
-    on_error();
-    errors[0] = std::current_exception();
-  }
+  });
   for (auto const& other : others) {
     SpinUntil([&] { return other.wait_for(std::chrono::seconds{0}) == std::future_status::ready; });
     other.wait();
   }
   AddStat(Stat::kJoins);
-  for (auto const& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  RethrowFirst(errors);
 }
 
 bool DeviceGroup::IsAlone(Communicator const& comm) const {

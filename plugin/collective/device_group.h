@@ -86,7 +86,7 @@ class DeviceGroup {
   /// Whether it is one device of one process. Threads use such a group at the same time, so its
   /// `CollectiveLock` does nothing.
   [[nodiscard]] bool IsAlone(Communicator const& comm) const;
-  /// `Run`, which also calls `on_error` as soon as a rank throws or its thread cannot start.
+  /// `Run`, which also calls `on_error` as soon as one of several ranks throws or cannot start.
   void Fork(std::function<void(int, Stream&)> const& step,
             std::function<void()> const& on_error) const;
 

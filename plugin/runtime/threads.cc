@@ -26,6 +26,12 @@ bool IsForkedChild() { return forked; }
 // In a forked child, OpenMP would wait for ever for its parent's threads.
 int CpuThreads() { return forked ? 1 : std::max(1, allowed_threads); }
 
+void RethrowFirst(std::span<std::exception_ptr const> errors) {
+  for (auto const& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
 void RunThreads(int n_threads, std::function<void(int)> const& work) {
   std::vector<std::exception_ptr> errors(n_threads);
   auto const guarded = [&](int thread) {
@@ -46,9 +52,7 @@ void RunThreads(int n_threads, std::function<void(int)> const& work) {
 #pragma omp parallel for schedule(static, 1) num_threads(CpuThreads())
   for (int thread = 0; thread < n_threads; ++thread) guarded(thread);
 #endif
-  for (auto const& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  RethrowFirst(errors);
 }
 
 void ParallelCopy(void* to, void const* from, std::size_t bytes) {

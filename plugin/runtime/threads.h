@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <exception>
 #include <functional>
+#include <span>
 #include <thread>
 
 #include "runtime/portable.h"
@@ -31,6 +33,9 @@ bool IsForkedChild();
 
 /// How many threads a parallel loop gets here.
 int CpuThreads();
+
+/// `errors` has an entry for each thread, which is null if that thread has thrown nothing.
+void RethrowFirst(std::span<std::exception_ptr const> errors);
 
 /// Calls `work(thread)` for each thread in [0, n_threads), and rethrows the first exception.
 /// The calls must not wait for each other.
