@@ -7,6 +7,7 @@ number and reads members by their offset, and the dynamic loader notices a chang
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -49,8 +50,10 @@ def record_of(release: str) -> dict[str, Any]:
     return json.loads((FOLDER / f"{release}.json").read_text())
 
 
-def require_symbols(xgboost: LoadedLibrary, names: list[str]) -> dict[str, Symbol]:
-    found = xgboost.find_symbols(names)
+def require_symbols(
+    xgboost: LoadedLibrary, names: list[str], optional: Sequence[str] = ()
+) -> dict[str, Symbol]:
+    found = xgboost.find_symbols([*names, *optional])
     if missing := [name for name in names if name not in found]:
         refuse(
             f"{xgboost.path} lacks {len(missing)} of the symbols that Shardwood needs, such as "

@@ -38,12 +38,15 @@ def _path_of(library: str) -> str:
 def _fill_bridge(bridge: ctypes.CDLL, xgboost: LoadedLibrary) -> None:
     """Tell the bridge where XGBoost's symbols are. cmake/write_bridge.cmake says why."""
     bridge.ShardwoodBridgeNames.restype = ctypes.c_char_p
+    bridge.ShardwoodBridgeOptionalNames.restype = ctypes.c_char_p
     bridge.ShardwoodBridgeAddresses.restype = ctypes.POINTER(ctypes.c_size_t)
-    names = bridge.ShardwoodBridgeNames().decode().split()
-    symbols = _abi.require_symbols(xgboost, names)
+    required = bridge.ShardwoodBridgeNames().decode().split()
+    optional = bridge.ShardwoodBridgeOptionalNames().decode().split()
+    symbols = _abi.require_symbols(xgboost, required, optional)
     addresses = bridge.ShardwoodBridgeAddresses()
-    for index, name in enumerate(names):
-        addresses[index] = xgboost.base + symbols[name].address
+    for index, name in enumerate(required + optional):
+        if name in symbols:
+            addresses[index] = xgboost.base + symbols[name].address
 
 
 def _point_to_nccl() -> None:

@@ -1,9 +1,10 @@
 """Beside XGBoost's own CUDA code, which the plain `xgboost` wheels have."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import xgboost as xgb
 
@@ -40,13 +41,19 @@ def test_a_plain_matrix_of_gpu_arrays_gives_the_one_model():
         assert model_of(train(ON_CUDA | where, on_gpu)) == expected
 
 
-def test_a_plain_matrix_of_gpu_arrays_is_not_copied_to_the_host():
-    X = cupy.random.default_rng(0).random((500_000, 80), cupy.float32)
-    first, second = (xgb.DMatrix(X, X[:, 0].copy()) for _ in range(2))
+def peak_host_bytes():
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+@pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix])
+def test_a_matrix_of_gpu_arrays_is_not_copied_to_the_host(kind):
+    X = cupy.random.default_rng(0).random((500_000, 160), cupy.float32)
+    first, second = (kind(X, X[:, 0].copy()) for _ in range(2))
     train(ON_CUDA, first, 1)  # This fills the pools of host memory.
-    before = psutil.Process().memory_info().rss
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = peak_host_bytes()
     train(ON_CUDA, second, 1)
-    assert psutil.Process().memory_info().rss - before < X.nbytes  # XGBoost's copy has twice that.
+    assert peak_host_bytes() - before < X.size  # XGBoost's copies take at least 2 bytes a cell.
 
 
 @pytest.mark.parametrize("max_bin", [16, 256, 1000])

@@ -1,5 +1,5 @@
+#include "data/input/gpu_reader.h"
 #include "data/input/gpu_sparse_rows.h"
-#include "data/input/table.h"
 #include "runtime/for_each.h"
 
 namespace shardwood {
@@ -21,17 +21,12 @@ struct ReadCell {
 
 void VisitSparseRowsOnGpu(int ordinal, RawView const& rows,
                           std::function<void(Chunk const&)> const& visit) {
-  auto const context = ExecutionContext::Acquire();
-  auto& reader = context->On(Device::Gpu(ordinal));
-#if SHARDWOOD_CUDA
-  // The legacy default stream waits for the threads' own default streams.
-  StreamScope const scope{reader};
-  gpu::WaitForStream(reader, 0);
-#endif
-  auto const read = [&](std::size_t begin, std::size_t end, ColumnRange columns, float* out) {
-    ForEach(reader, (end - begin) * columns.count, ReadCell{rows, begin, columns, out});
-  };
-  visit({0, 0, rows.n_rows, &reader, read});
+  WithGpuReader(ordinal, [&](Stream& reader) {
+    auto const read = [&](std::size_t begin, std::size_t end, ColumnRange columns, float* out) {
+      ForEach(reader, (end - begin) * columns.count, ReadCell{rows, begin, columns, out});
+    };
+    visit({0, 0, rows.n_rows, &reader, read});
+  });
 }
 
 }  // namespace shardwood

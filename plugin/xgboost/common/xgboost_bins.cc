@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "data/bins/decode.h"
+#include "data/input/gpu_reader.h"
 #include "data/input/sparse_rows.h"
 #include "runtime/math.h"
 #include "src/data/ellpack_page.h"
 #include "src/data/gradient_index.h"
 #include "src/tree/param.h"
+#include "xgboost/common/ellpack.h"
 
 namespace shardwood::adapter {
 namespace {
@@ -80,9 +82,29 @@ void XGBoostBins::ForEachPage(std::vector<std::uint8_t> const& categorical,
   });
 }
 
+void XGBoostBins::ForEachChunkOnGpu(std::vector<std::uint8_t> const& categorical,
+                                    Recoding const& recoding,
+                                    std::function<void(Chunk const&)> const& visit) const {
+  auto const cpu = ctx_->MakeCPU();
+  std::size_t index = 0;
+  for (auto const& page : matrix_->GetBatches<xgboost::EllpackPage>(matrix_->Ctx(), {})) {
+    if (page.Size() == 0) continue;
+    Cuts const cuts{page.Cuts().Ptrs(), page.Cuts().Values()};
+    auto const bins = LocateEllpack(&cpu, page);
+    WithGpuReader(matrix_->Ctx()->Ordinal(), [&](Stream& reader) {
+      VisitPackedBins(reader, bins, cuts, EntryOfEachBin(cuts, categorical, recoding),
+                      {index++, page.BaseRowId(), page.Size()}, visit);
+    });
+  }
+}
+
 void XGBoostBins::ForEachChunk(std::vector<std::uint8_t> const& categorical,
                                Recoding const& recoding,
                                std::function<void(Chunk const&)> const& visit) const {
+  if (matrix_->Ctx()->IsCUDA() && IsBinnedOnGpu(*matrix_) && CanLocateEllpack() &&
+      VisibleGpus() > 0) {
+    return ForEachChunkOnGpu(categorical, recoding, visit);
+  }
   std::size_t index = 0;
   ForEachPageOnHost([&](xgboost::GHistIndexMatrix const& page, std::size_t first_row) {
     auto const of_bin = EntryOfEachBin({page.cut.Ptrs(), page.cut.Values()}, categorical, recoding);

@@ -28,6 +28,8 @@ class XGBoostBins {
  private:
   using Visit = std::function<void(xgboost::GHistIndexMatrix const&, std::size_t first_row)>;
   void ForEachPageOnHost(Visit const& visit) const;
+  void ForEachChunkOnGpu(std::vector<std::uint8_t> const& categorical, Recoding const& recoding,
+                         std::function<void(Chunk const&)> const& visit) const;
 
   xgboost::Context const* ctx_;
   xgboost::DMatrix* matrix_;
