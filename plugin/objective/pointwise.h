@@ -2,6 +2,7 @@
 // this.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "data/gradient.h"
@@ -22,10 +23,11 @@ struct PointwiseGradient {
   float const* weights;
   GradientPair* out;
 
-  SHARDWOOD_HD void operator()(std::size_t row) const {
-    out[row] = rule(margins[row * margin_stride], labels[row * label_stride],
-                    kWeighted ? weights[row] : 1.0F);
+  [[nodiscard]] SHARDWOOD_HD GradientPair Of(std::size_t row) const {
+    return rule(margins[row * margin_stride], labels[row * label_stride],
+                kWeighted ? weights[row] : 1.0F);
   }
+  SHARDWOOD_HD void operator()(std::size_t row) const { out[row] = Of(row); }
 };
 
 /// Neighbouring outputs in one launch. Their margins and labels share sectors of a GPU's memory,
@@ -33,13 +35,17 @@ struct PointwiseGradient {
 template <typename Body>
 struct SeveralOutputs {
   static constexpr std::size_t kMost = 8;
-  Body bodies[kMost];
+  Body bodies[kMost];  ///< Those from `count` on repeat the last.
   std::size_t count;
 
   SHARDWOOD_HD void operator()(std::size_t row) const {
+    // All loads come before the first store, so that they are in flight together.
+    GradientPair pairs[kMost];
+#pragma unroll
+    for (std::size_t k = 0; k < kMost; ++k) pairs[k] = bodies[k].Of(row);
 #pragma unroll
     for (std::size_t k = 0; k < kMost; ++k) {
-      if (k < count) bodies[k](row);
+      if (k < count) bodies[k].out[row] = pairs[k];
     }
   }
 };
@@ -73,9 +79,11 @@ void QueuePointwise(Fields const& fields, Column<float> const& margins, RuleOf c
           continue;
         }
         detail::SeveralOutputs<Body> several{};
-        while (first < n_outputs && several.count < several.kMost) {
-          several.bodies[several.count++] = body_of(first++);
+        several.count = std::min(several.kMost, n_outputs - first);
+        for (std::size_t k = 0; k < several.kMost; ++k) {
+          several.bodies[k] = body_of(std::min(first + k, n_outputs - 1));
         }
+        first += several.count;
         ForEach(stream, n_rows, several);
       }
     };

@@ -3,7 +3,10 @@
 
 #include <cuda_runtime.h>
 
+#include <array>
+#include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "runtime/error.h"
@@ -63,43 +66,37 @@ __device__ inline void AwaitEarlierKernels() {
 #endif
 }
 
+/// Hides how an address in global memory was computed. In a busy loop, nvcc would otherwise compute
+/// it again in each iteration.
+template <typename T>
+__device__ T* KeptGlobal(T* pointer) {
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+/// The same in shared memory. All threads of a warp must call it together, with one address.
+template <typename T>
+__device__ T* KeptShared(T* pointer) {
+  auto const address = static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+  return static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(kFullWarp, address, 0)));
+}
+
 struct LaunchShape {
   dim3 blocks;
   int threads;
   int shared_bytes = 0;
 };
 
+/// `Launch`, with the address of each argument.
+void LaunchUntyped(Stream const& gpu, void const* kernel, LaunchShape shape, void** arguments);
+
 /// Queues `kernel` on `gpu`, which must be current. An empty grid does nothing.
-template <typename... Parameters, typename... Arguments>
+template <typename... Parameters>
 void Launch(Stream const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
-            Arguments&&... arguments) {
-  auto* const cuda_stream = CudaStreamOf(gpu);
-  if (shape.blocks.x == 0 || shape.blocks.y == 0 || shape.blocks.z == 0) return;
-  FaultPoint("launch");
-  auto const properties = PropertiesOf(gpu);
-  if (shape.shared_bytes > properties.shared_bytes_per_block) {
-    Fail("A kernel needs ", shape.shared_bytes, " bytes of shared memory, more than ", gpu.Name(),
-         " has.");
-  }
-  if (shape.shared_bytes > 32 << 10) {
-    // Always the most there is: another thread may be about to launch this kernel with more.
-    cudaFuncAttributes attributes{};
-    SHARDWOOD_CUDA_CHECK(cudaFuncGetAttributes(&attributes, kernel));
-    if (attributes.maxDynamicSharedSizeBytes < shape.shared_bytes) {
-      SHARDWOOD_CUDA_CHECK(cudaFuncSetAttribute(
-          kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-          properties.shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes)));
-    }
-  }
-  cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
-  cudaLaunchConfig_t const config{.gridDim = shape.blocks,
-                                  .blockDim = dim3(shape.threads),
-                                  .dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes),
-                                  .stream = cuda_stream,
-                                  .attrs = &early,
-                                  .numAttrs = properties.launches_early ? 1U : 0U};
-  CheckCuda(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "a launch");
+            std::type_identity_t<Parameters>... arguments) {
+  std::array<void*, sizeof...(Parameters)> addresses{&arguments...};
+  LaunchUntyped(gpu, reinterpret_cast<void const*>(kernel), shape, addresses.data());
 }
 
 }  // namespace shardwood

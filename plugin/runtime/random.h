@@ -51,6 +51,8 @@ class RandomKey {
     return (static_cast<double>(bits_ >> 12) + 0.5) * 0x1p-52;
   }
 
+  bool operator==(RandomKey const&) const = default;
+
  private:
   std::uint64_t bits_ = 0;
 };

@@ -7,15 +7,36 @@
 namespace shardwood {
 namespace {
 
-constexpr std::array kNames{
-    "trees_grown",     "wide_trees",         "marked_trees",        "growth_steps",
-    "rows_predicted",  "gpu_rows_predicted", "gradients",           "metrics",
-    "sketches",        "reshards",           "bytes_moved",         "bytes_held",
-    "peak_bytes_held", "exchanges",          "bytes_exchanged",     "nccl_ranks",
-    "bootstrap_draws", "gpu_bytes_held",     "peak_gpu_bytes_held", "bytes_streamed",
-    "world_calls",     "margin_downloads",   "field_hashes",        "bytes_staged",
-    "joins",           "world_bytes",        "cpu_rows_routed",     "cpu_categories_sorted",
-    "world_transfers"};
+constexpr std::array kNames{"trees_grown",
+                            "wide_trees",
+                            "marked_trees",
+                            "growth_steps",
+                            "graph_launches",
+                            "rows_predicted",
+                            "gpu_rows_predicted",
+                            "gradients",
+                            "metrics",
+                            "sketches",
+                            "reshards",
+                            "bytes_moved",
+                            "bytes_held",
+                            "peak_bytes_held",
+                            "exchanges",
+                            "bytes_exchanged",
+                            "nccl_ranks",
+                            "bootstrap_draws",
+                            "gpu_bytes_held",
+                            "peak_gpu_bytes_held",
+                            "bytes_streamed",
+                            "world_calls",
+                            "margin_downloads",
+                            "field_hashes",
+                            "bytes_staged",
+                            "joins",
+                            "world_bytes",
+                            "cpu_rows_routed",
+                            "cpu_categories_sorted",
+                            "world_transfers"};
 static_assert(kNames.size() == static_cast<std::size_t>(Stat::kCount));
 
 std::int64_t& Cell(Stat stat) {

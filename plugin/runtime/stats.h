@@ -11,6 +11,7 @@ enum class Stat : std::uint8_t {
   kWideTrees,
   kMarkedTrees,
   kGrowthSteps,
+  kGraphLaunches,
   kRowsPredicted,
   kGpuRowsPredicted,
   kGradients,

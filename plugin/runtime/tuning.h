@@ -16,6 +16,9 @@ struct Tuning {
   /// The most memory for trees that grow together. 0: on a GPU it follows from the data and the
   /// free memory, and the CPU grows one tree at a time.
   std::size_t batch_bytes = 0;
+  /// The last level of a tree is built in parts if its histograms would take more than this. 0: it
+  /// follows from the data.
+  std::size_t whole_level_bytes = 0;
   /// Whether a bitmap notes which bins of a histogram are occupied.
   Choice occupancy_bitmaps = Choice::kAuto;
   /// Histograms from this size on are added up by reduce-scatter, not by all-reduce.

@@ -7,17 +7,14 @@
 namespace shardwood {
 namespace {
 
-/// With `kEachTree`, a row goes through the trees of a batch in order, so that those of one group
-/// add to its margin as they would one after the other.
-template <BinFormat kFormat, bool kEachTree, typename Visit>
-struct AtLeaf {
-  TreeView trees;
+/// Finds the node in which each row of a shard ends up, as numbered in the `NodeTable`.
+template <BinFormat kFormat>
+struct LeafFinder {
   BinsView bins;
   std::size_t offset;
   bool have_moved;
-  Visit visit;
 
-  SHARDWOOD_HD void InTree(TreeView const& tree, std::size_t row) const {
+  SHARDWOOD_HD std::uint32_t operator()(TreeView const& tree, std::size_t row) const {
     auto position = kRoot;
     if (have_moved) {
       auto const* const all = tree.positions + offset;
@@ -25,83 +22,87 @@ struct AtLeaf {
                      ? static_cast<std::uint32_t>(reinterpret_cast<ShortPosition const*>(all)[row])
                      : all[row];
     }
-    visit(tree, offset + row, NodeAt(MoveRow<kFormat>(tree, bins, row, position).position));
-  }
-
-  SHARDWOOD_HD void operator()(std::size_t row) const {
-    if constexpr (kEachTree) {
-      for (std::uint32_t i = 0; i < trees.trees.count; ++i) InTree(trees.OfTree(i), row);
-    } else {
-      InTree(trees, row);
-    }
+    return NodeAt(MoveRow<kFormat>(tree, bins, row, position).position);
   }
 };
 
-/// Queues `visit(tree, row, node)` for each of a rank's rows, in the last tree or in each. `node`
-/// is where the row ends up, as numbered in the `NodeTable`.
-template <bool kEachTree = false, typename Visit>
-void ForEachRow(LeafRows const& rows, int rank, Stream& stream, Visit const& visit) {
+/// Calls `work(finder, n_rows)` for each of a rank's shards.
+template <typename Work>
+void ForEachFinder(LeafRows const& rows, int rank, Work const& work) {
   auto& workspace = *(*rows.workspaces)[rank];
-  auto const& all = workspace.view;
-  auto const trees = kEachTree ? all : all.OfTree(all.trees.count - 1);
   workspace.ForEachShard([&](ShardView const& shard) {
-    DispatchFormat(trees.format, [&](auto format) {
-      ForEach(stream, shard.n_rows,
-              AtLeaf<decltype(format)::value, kEachTree, Visit>{trees, shard.bins, shard.offset,
-                                                                rows.have_moved, visit});
+    DispatchFormat(workspace.view.format, [&](auto format) {
+      work(LeafFinder<decltype(format)::value>{shard.bins, shard.offset, rows.have_moved},
+           std::size_t{shard.n_rows});
     });
   });
 }
 
-struct UploadedValues {
-  float const* values;
-  std::uint32_t count;
+template <typename Finder, typename Visit>
+struct AtLeaf {
+  TreeView tree;
+  Finder find;
+  Visit visit;
 
-  SHARDWOOD_HD float operator()(TreeView const&, std::size_t node, std::uint32_t k) const {
-    return values[node * count + k];
-  }
+  SHARDWOOD_HD void operator()(std::size_t row) const { visit(find.offset + row, find(tree, row)); }
 };
 
-struct RecordedValues {
-  float learning_rate;
-  std::uint32_t count;
-
-  SHARDWOOD_HD float operator()(TreeView const& tree, std::uint32_t node, std::uint32_t k) const {
-    return tree.nodes.Targets(node)[k].Value(learning_rate);
-  }
-};
-
-template <typename Values>
-struct AddValues {
-  Values values;
-  float* margins;
-  std::size_t n_margins;
-
-  SHARDWOOD_HD void operator()(TreeView const& tree, std::size_t row, std::uint32_t node) const {
-    for (std::uint32_t k = 0; k < values.count; ++k)
-      margins[row * n_margins + tree.trees.group + k] += values(tree, node, k);
-  }
-};
-
-/// `values_on(workspace, stream)` returns a functor that gives the values of each node on that
-/// device.
-template <bool kEachTree, typename ValuesOn>
-void AddToMargins(LeafRows const& rows, Column<float>* margins, ValuesOn const& values_on) {
-  margins->Rows()->Devices().Run([&](int rank, Stream& stream) {
-    if (margins->Rows()->RowsOn(rank) == 0) return;
-    auto const values = values_on(*(*rows.workspaces)[rank], stream);
-    ForEachRow<kEachTree>(rows, rank, stream,
-                          AddValues<decltype(values)>{values, margins->On(rank), margins->Width()});
+/// Queues `visit(row, node)` for each of a rank's rows, in the last tree.
+template <typename Visit>
+void ForEachRow(LeafRows const& rows, int rank, Stream& stream, Visit const& visit) {
+  auto const& all = (*rows.workspaces)[rank]->view;
+  auto const last = all.OfTree(all.trees.count - 1);
+  ForEachFinder(rows, rank, [&]<typename Finder>(Finder find, std::size_t n_rows) {
+    ForEach(stream, n_rows, AtLeaf<Finder, Visit>{last, find, visit});
   });
 }
+
+struct AddUploadedValues {
+  float const* values;
+  std::size_t count;
+  float* margins;  ///< The tree's first output.
+  std::size_t n_margins;
+
+  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
+    for (std::size_t k = 0; k < count; ++k)
+      margins[row * n_margins + k] += values[node * count + k];
+  }
+};
+
+/// An item is one of the batch's outputs for one row, so that a warp writes neighbouring margins.
+template <typename Finder>
+struct AddRecordedValues {
+  TreeView trees;
+  Finder find;
+  float learning_rate;
+  std::uint32_t n_outputs;
+  float* margins;  ///< The batch's first output.
+  std::size_t n_margins;
+
+  SHARDWOOD_HD void operator()(std::size_t item) const {
+    auto const row = n_outputs == 1 ? item : item / n_outputs;
+    auto const output = static_cast<std::uint32_t>(item - row * n_outputs);
+    // An output is a target of all trees if they have vector leaves, and otherwise a group of
+    // trees.
+    bool const is_target = trees.nodes.n_targets > 1;
+    auto const& batch = trees.trees;
+    auto const end = (is_target ? 1 : output + 1) * batch.n_parallel - batch.index;
+    auto& margin = margins[(find.offset + row) * n_margins + output];
+    auto sum = margin;
+    // A group's trees add to the margin in order, as they would one after the other.
+    for (auto i = end - std::min(end, batch.n_parallel); i < std::min(end, batch.count); ++i) {
+      auto const tree = trees.OfTree(i);
+      sum += tree.nodes.Targets(find(tree, row))[is_target ? output : 0].Value(learning_rate);
+    }
+    margin = sum;
+  }
+};
 
 struct StoreLeaf {
   int const* leaves;
   int* out;
 
-  SHARDWOOD_HD void operator()(TreeView const&, std::size_t row, std::size_t node) const {
-    out[row] = leaves[node];
-  }
+  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const { out[row] = leaves[node]; }
 };
 
 /// Sums into one of several copies of a [leaf][target] table, so that few atomics collide.
@@ -113,7 +114,7 @@ struct SumByLeaf {
   std::size_t n_copies;
   GradientSum* tables;
 
-  SHARDWOOD_HD void operator()(TreeView const&, std::size_t row, std::size_t node) const {
+  SHARDWOOD_HD void operator()(std::size_t row, std::size_t node) const {
     auto* const sums = tables + row / kDefaultGrain % n_copies * table_size +
                        std::size_t{gradients.n_targets} * leaves[node];
     for (std::uint32_t target = 0; target < gradients.n_targets; ++target) {
@@ -133,20 +134,30 @@ void AddLeaves(LeafRows const& rows, Tree const& tree, Column<float>* margins) {
     for (std::size_t k = 0; k < tree.n_outputs; ++k)
       values.push_back(tree.values[leaf * tree.n_outputs + k]);
   }
-  AddToMargins<false>(rows, margins, [&](Workspace& workspace, Stream& stream) {
+  margins->Rows()->Devices().Run([&](int rank, Stream& stream) {
+    if (margins->Rows()->RowsOn(rank) == 0) return;
+    auto& workspace = *(*rows.workspaces)[rank];
     workspace.leaf_values.Reserve(stream, values.size());
     workspace.leaf_values.Upload(values);
-    return UploadedValues{workspace.leaf_values.Data(), static_cast<std::uint32_t>(tree.n_outputs)};
+    ForEachRow(rows, rank, stream,
+               AddUploadedValues{workspace.leaf_values.Data(), tree.n_outputs,
+                                 margins->On(rank) + workspace.view.trees.group, margins->Width()});
   });
 }
 
 void AddLeavesFromNodeTable(LeafRows const& rows, float learning_rate, Column<float>* margins) {
-  auto const& view = rows.workspaces->front()->view;
-  auto const values_on = [&](Workspace const&, Stream&) {
-    return RecordedValues{learning_rate, view.nodes.n_targets};
-  };
-  if (view.trees.count == 1) return AddToMargins<false>(rows, margins, values_on);
-  AddToMargins<true>(rows, margins, values_on);
+  margins->Rows()->Devices().Run([&](int rank, Stream& stream) {
+    if (margins->Rows()->RowsOn(rank) == 0) return;
+    auto const& view = (*rows.workspaces)[rank]->view;
+    auto const& batch = view.trees;
+    auto const n_outputs =
+        DivRoundUp(batch.index + batch.count, batch.n_parallel) * view.nodes.n_targets;
+    ForEachFinder(rows, rank, [&]<typename Finder>(Finder find, std::size_t n_rows) {
+      ForEach(stream, n_rows * n_outputs,
+              AddRecordedValues<Finder>{view, find, learning_rate, n_outputs,
+                                        margins->On(rank) + batch.group, margins->Width()});
+    });
+  });
 }
 
 std::vector<int> LeafOfEachRow(LeafRows const& rows) {

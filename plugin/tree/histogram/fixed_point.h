@@ -3,7 +3,7 @@
 //
 // Each target of each tree gets its own scale, a power of two, in one of two widths. In the narrow
 // width the largest value takes `kNarrowBits` bits, and a GPU builds a histogram in one pass. The
-// wide width is as fine as 64-bit sums allow, and takes three. docs/one-model.md has the rules.
+// wide width is as fine as 64-bit sums allow, and takes two. docs/one-model.md has the rules.
 #pragma once
 
 #include <bit>

@@ -1,10 +1,5 @@
-// Tables: the part of a histogram that one block sums in shared memory.
-//
-// A table's cells have 32 bits, because 64-bit atomics in shared memory are ten times slower. An
-// addition may therefore overflow a cell. The old value that the atomic returns shows when it did,
-// and the lost 2^32, the carry, is then added straight to the 64-bit global histogram. That is
-// rare, since an addend has at most 22 bits. A wide gradient is cut into digits of that size, and
-// each digit takes its own pass over the rows.
+// Tables: the part of a histogram that one block sums in shared memory. addends.cuh says how
+// its 32-bit cells hold 64-bit sums.
 //
 // A thread reads 16 bytes of a row's bin codes at once. If all lanes of a warp went through their
 // codes in the same order, they would all add to the same feature at once and collide. So each lane
@@ -12,40 +7,13 @@
 #pragma once
 
 #include "runtime/gpu.cuh"
+#include "tree/histogram/addends.cuh"
 #include "tree/histogram/histogram.h"
 #include "tree/histogram/histogram_chunks.cuh"
 
 namespace shardwood::gpu {
 
 constexpr int kTableBytes = kTableBins * 2 * sizeof(std::uint32_t);
-
-/// What a row adds to a cell in one pass: a narrow gradient or hessian, or one digit of a wide one.
-/// A digit is cut from the magnitude, at bit `shift`, and keeps the value's sign.
-///
-/// A cell is a signed number, so it wraps when it crosses between 0x7FFFFFFF and 0x80000000. Adding
-/// m does that from the m old values just below 0x80000000, and subtracting m from the m values
-/// that start there. Either way they are `n_wrapping` values from `first_wrapping` on, which one
-/// unsigned comparison tests.
-struct Addend {
-  std::int32_t value;
-  std::uint32_t first_wrapping;
-  std::uint32_t n_wrapping;
-
-  __device__ Addend(std::int64_t units, bool wide, int shift) {
-    auto const magnitude = static_cast<std::uint64_t>(units < 0 ? -units : units);
-    n_wrapping =
-        static_cast<std::uint32_t>(wide ? (magnitude >> shift) % (1U << kNarrowBits) : magnitude);
-    value = static_cast<std::int32_t>(units < 0 ? -n_wrapping : n_wrapping);
-    first_wrapping = 0x80000000U - (units < 0 ? 0 : n_wrapping);
-  }
-  __device__ bool Wraps(std::uint32_t old) const { return old - first_wrapping < n_wrapping; }
-  __device__ bool WrapsAny(std::uint32_t const (&old)[4]) const {
-    auto const from = first_wrapping;
-    return min(min(old[0] - from, old[1] - from), min(old[2] - from, old[3] - from)) < n_wrapping;
-  }
-  /// What a cell has lost when this addend made it wrap.
-  __device__ std::int64_t Carry() const { return value < 0 ? -(1LL << 32) : 1LL << 32; }
-};
 
 /// The global histogram that a table's sums go to, and the bit at which the current digit starts.
 struct Destination {
@@ -88,12 +56,15 @@ class ByteTable {
         n_features_{tree.n_features - table * kTableFeatures},
         cells_{cells} {}
 
-  __device__ void Add(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
+  __device__ void Add(uint4 codes, Addends addends, Destination const& to) const {
+    auto const grad = addends.grad;
+    auto const hess = addends.hess;
     // Even lanes work in columns 0 to 15, and odd lanes in 16 to 31. The 16 lanes of each half have
-    // 16 different swizzles. `first_offset` is the byte offset of this lane's column for j = 0.
+    // 16 different swizzles. Byte j of `first_columns` is the byte offset of this lane's column for
+    // j.
     auto const lane = threadIdx.x % kWarpSize;
     auto const swizzle = lane / 2;
-    auto const first_offset = (lane % 2 * kCodes + swizzle) * 4;
+    auto const first_columns = (lane % 2 * kCodes + swizzle) * 0x04040404 ^ 0x0C080400;
     std::uint32_t words[4];
     // Registers cannot be indexed by a variable, so the codes are moved until code j ^ swizzle
     // stands at place j = 4 * w + b. The swizzle's two high bits exchange whole words.
@@ -104,11 +75,15 @@ class ByteTable {
       // place b. 0x3210 would move nothing, and the XOR makes each digit b ^ (swizzle % 4).
       auto const word = __byte_perm(words[w], 0, 0x3210 ^ swizzle % 4 * 0x1111);
       // The cell's byte offset is 256 * code + 4 * column, which one instruction puts together.
-      // From the lowest digit of the selector: 4 takes the low byte of `first_offset`, b takes the
-      // code from `word`, and each 5 takes a zero byte of `first_offset`. The XOR with 4 * j then
-      // moves from the column for 0 to the column for j.
+      // From the lowest digit of the selector: 4 + b takes the column from `columns`, b takes the
+      // code from `word`, and each C repeats the top bit of a column, which is zero.
+      auto const columns = first_columns ^ w * 0x10101010;
       auto const offset_of = [&](int b) {
-        return __byte_perm(word, first_offset, 0x5504 + 16 * b) ^ (4 * (4 * w + b));
+        std::uint32_t offset = 0;
+        asm("prmt.b32 %0, %1, %2, %3;"
+            : "=r"(offset)
+            : "r"(word), "r"(columns), "r"(0xCC04 + 0x11 * b));
+        return offset;
       };
       std::uint32_t old_grad[4];
       std::uint32_t old_hess[4];
@@ -120,7 +95,7 @@ class ByteTable {
         old_hess[b] = atomicAdd(cell + kTableFeatures, hess.value);
       }
       // One branch covers eight atomics, and is nearly always taken. The rest is for the carries.
-      if (!(grad.WrapsAny(old_grad) | hess.WrapsAny(old_hess))) continue;
+      if (!addends.MayWrap(old_grad, old_hess)) continue;
 #pragma unroll
       for (int b = 0; b < 4; ++b) {
         if (!grad.Wraps(old_grad[b]) && !hess.Wraps(old_hess[b])) continue;
@@ -145,8 +120,8 @@ class ByteTable {
     for (std::uint32_t j = 0; j < kTableBins / kTableFeatures / kBinsAtOnce; ++j) {
       auto const code = first + j * kBinsAtOnce;
       auto& cell = cells_[(2 * code + is_hess) * kTableFeatures + column];
-      auto const value = static_cast<std::int32_t>(cell);
-      if (value == 0) continue;
+      if (cell == 0) continue;
+      auto const value = ValueOfCell(cell);
       cell = 0;
       if (code < feature.n_bins) to.Add(feature.first_bin + code, is_hess, value);
     }
@@ -181,7 +156,7 @@ class ShortTable {
 
   __device__ ShortTable(TreeView const& tree, std::uint32_t /*stride*/, std::uint32_t table,
                         std::uint32_t* cells)
-      : cells_{cells} {
+      : cells_{KeptShared(cells)} {
     auto const first_feature = tree.table_starts[table];
     auto const end_feature = tree.table_starts[table + 1];
     auto const last = tree.features[end_feature - 1];
@@ -201,11 +176,13 @@ class ShortTable {
       if (index < first_feature || index >= end_feature) continue;
       auto const feature = tree.features[index];
       auto const first_cell = feature.first_bin - first_bin_;
-      places_[j] = first_cell << 16 | min(feature.n_bins, kTableBins - first_cell);
+      places_[j] = min(feature.n_bins, kTableBins - first_cell) << 16 | first_cell;
     }
   }
 
-  __device__ void Add(uint4 codes, Addend grad, Addend hess, Destination const& to) const {
+  __device__ void Add(uint4 codes, Addends addends, Destination const& to) const {
+    auto const grad = addends.grad;
+    auto const hess = addends.hess;
     if (n_bins_outside_ > 0) AddOutside(codes, grad, hess, to);
     std::uint32_t words[4];
     // A word has two codes. The swizzle's two high bits exchange words, and its lowest picks the
@@ -213,22 +190,25 @@ class ShortTable {
     PermuteWords(codes, swizzle_ / 2, words);
 #pragma unroll
     for (std::uint32_t first = 0; first < kCodes; first += 4) {
+      bool has_bin[4];
       std::uint32_t bins[4];
-      std::uint32_t old_grad[4];
-      std::uint32_t old_hess[4];
+      std::uint32_t old_grad[4] = {};
+      std::uint32_t old_hess[4] = {};
 #pragma unroll
       for (std::uint32_t k = 0; k < 4; ++k) {
         auto const j = first + k;
-        auto const code = (words[j / 2] >> (j ^ swizzle_) % 2 * 16) & 0xFFFF;
-        bool const has_bin = code < (places_[j] & 0xFFFF);
-        bins[k] = (places_[j] >> 16) + code;
-        // Without a bin, the old value counts as 0, from which no addend wraps.
-        old_grad[k] = has_bin ? atomicAdd(cells_ + bins[k], grad.value) : 0;
-        old_hess[k] = has_bin ? atomicAdd(cells_ + kTableBins + bins[k], hess.value) : 0;
+        // The code goes to the high half, above ones, so that it compares with a whole place.
+        auto const high_code = __byte_perm(words[j / 2], ~0U, (j ^ swizzle_) % 2 ? 0x3244 : 0x1044);
+        has_bin[k] = high_code < places_[j];
+        bins[k] = (places_[j] + (high_code >> 16)) & 0xFFFF;
+        if (!has_bin[k]) continue;
+        old_grad[k] = atomicAdd(cells_ + bins[k], grad.value);
+        old_hess[k] = atomicAdd(cells_ + kTableBins + bins[k], hess.value);
       }
-      if (!(grad.WrapsAny(old_grad) | hess.WrapsAny(old_hess))) continue;
+      if (!addends.MayWrap(old_grad, old_hess)) continue;
 #pragma unroll
       for (std::uint32_t k = 0; k < 4; ++k) {
+        if (!has_bin[k]) continue;
         if (grad.Wraps(old_grad[k])) to.Add(first_bin_ + bins[k], false, grad.Carry());
         if (hess.Wraps(old_hess[k])) to.Add(first_bin_ + bins[k], true, hess.Carry());
       }
@@ -239,8 +219,8 @@ class ShortTable {
     bool const is_hess = threadIdx.x % 2 != 0;
     for (auto bin = threadIdx.x / 2; bin < n_bins_; bin += kHistogramThreads / 2) {
       auto& cell = cells_[is_hess * kTableBins + bin];
-      auto const value = static_cast<std::int32_t>(cell);
-      if (value == 0) continue;
+      if (cell == 0) continue;
+      auto const value = ValueOfCell(cell);
       cell = 0;
       to.Add(first_bin_ + bin, is_hess, value);
     }
@@ -269,7 +249,7 @@ class ShortTable {
   std::uint32_t last_place_;
   std::uint32_t last_codes_inside_;
   std::uint32_t n_bins_outside_;
-  /// For each iteration: the first cell of its feature in the high 16 bits, and the number of bins
+  /// For each iteration: the number of its feature's bins in the high 16 bits, and its first cell
   /// in the low 16. That is 0 for a code that belongs to another table or is padding.
   std::uint32_t places_[kCodes];
 };

@@ -32,7 +32,8 @@ struct ShortPosition {
   SHARDWOOD_HD explicit ShortPosition(std::uint32_t position)
       : bits{static_cast<std::uint16_t>(position | position >> 16)} {}
   SHARDWOOD_HD explicit operator std::uint32_t() const {
-    return bits % kMostNodes | (bits & kMostNodes) << 16;
+    // Extending the sign copies the top bit to `kUnsampled`.
+    return static_cast<std::int16_t>(bits) & (kUnsampled | (kMostNodes - 1));
   }
 };
 
@@ -69,11 +70,12 @@ SHARDWOOD_HD inline std::uint32_t MaskIf(bool condition) {
 
 /// Moves a row one level down, if its node has been split. `code` is the row's bin in the split's
 /// feature.
-SHARDWOOD_HD inline RowMove Descend(NodeTable const& nodes, PartitionRule rule, std::uint32_t code,
-                                    std::uint32_t position) {
+template <bool kHasCategories = true>
+SHARDWOOD_HD RowMove Descend(NodeTable const& nodes, PartitionRule rule, std::uint32_t code,
+                             std::uint32_t position) {
   auto const flags = rule.left_and_flags;
   auto right = MaskIf(code >= rule.bin);
-  if ((flags & PartitionRule::kCategorical) != 0 && code < rule.n_bins) {
+  if (kHasCategories && (flags & PartitionRule::kCategorical) != 0 && code < rule.n_bins) {
     right = MaskIf((nodes.Categories(NodeAt(position))[code / 32] & CategoryBit(code)) != 0);
   }
   // A missing value's code is above every threshold, so `right` is set for it. This clears it if

@@ -1,4 +1,7 @@
-// Partitioning on the GPU, in one kernel.
+// Partitioning on the GPU, in one kernel. Its pace is set by the instructions for each row, more
+// than by memory, so whatever is the same for all rows is a template parameter.
+#include <type_traits>
+
 #include "runtime/gpu.cuh"
 #include "tree/partition/partition.h"
 
@@ -6,58 +9,68 @@ namespace shardwood::gpu {
 namespace {
 
 constexpr int kThreads = 512;
-constexpr int kRowsPerThread = 8;
+constexpr int kRowsPerThread = 4;
 constexpr int kTileRows = kThreads * kRowsPerThread;
+constexpr int kRegisters =
+    32;  ///< So few that a multiprocessor can run all the threads that it may.
 
-/// The grid is (tile of rows; shard; tree). A block moves its rows and counts them for each node in
-/// shared memory. It then reserves their places in the row lists, with one global atomic for each
-/// node, and writes them there.
-template <BinFormat kFormat, typename Position>
-__global__ void __launch_bounds__(kThreads, 2)
-    PartitionKernel(__grid_constant__ TreeView const trees, SplitBatch batch, bool first) {
-  // For each node, first the block's number of rows, and then where they start in its list.
-  __shared__ std::uint32_t next[2 * kMaxSplitsPerStep];
-  AwaitEarlierKernels();
-  auto const tree = trees.OfTree(blockIdx.z);
-  auto const shard = tree.shards[blockIdx.y];
-  if (blockIdx.x * kTileRows >= shard.n_rows) return;
+/// A block moves the rows of its tile and counts them for each node in `next`, which is shared
+/// memory. It then reserves their places in the row lists, with one global atomic for each node,
+/// and writes them there. Only a shard's last tile may lack `kIsFull`.
+template <BinFormat kFormat, typename Position, bool kHasCategories, bool kIsFull>
+__device__ void PartitionTile(TreeView const& tree, ShardView const& shard, SplitBatch batch,
+                              bool first, std::uint32_t* next) {
   auto const first_row = blockIdx.x * kTileRows + threadIdx.x;
-  auto* const positions = reinterpret_cast<Position*>(tree.positions + shard.offset);
-  for (auto i = threadIdx.x; i < batch.Nodes(); i += kThreads) next[i] = 0;
+  auto const has_row = [&](int k) { return kIsFull || first_row + k * kThreads < shard.n_rows; };
+  // The rows of `positions` and `bins` count from `first_row`.
+  auto* const positions = reinterpret_cast<Position*>(tree.positions + shard.offset) + first_row;
+  auto bins = shard.bins;
+  if constexpr (kFormat == BinFormat::kSparse) {
+    bins.offsets += first_row;
+  } else {
+    auto const row_bytes = std::size_t{bins.step} * (kFormat == BinFormat::kBytes ? 1 : 2);
+    bins.features = KeptGlobal(static_cast<char const*>(bins.features) + first_row * row_bytes);
+  }
+  auto const* const rules = KeptGlobal(tree.partition_rules);
 
   // A thread loads the positions of all its rows and then all their codes, so that the loads are in
-  // flight together. Loads past the end repeat the last row, which needs no branch.
-  auto const row_of = [&](int k) { return min(first_row + k * kThreads, shard.n_rows - 1); };
+  // flight together.
   std::uint32_t position[kRowsPerThread];
   std::uint32_t code[kRowsPerThread];
+  auto const set_positions = [&](auto const& of_row) {
 #pragma unroll
-  for (int k = 0; k < kRowsPerThread; ++k) {
-    position[k] = first ? FirstPosition(tree, shard.offset + row_of(k))
-                        : static_cast<std::uint32_t>(positions[row_of(k)]);
+    for (int k = 0; k < kRowsPerThread; ++k)
+      position[k] = has_row(k) ? of_row(k * kThreads) : kRoot;
+  };
+  if (!first) {
+    set_positions([&](int row) { return static_cast<std::uint32_t>(positions[row]); });
+  } else if (!tree.is_sampled) {
+    set_positions([](int) { return kRoot; });
+  } else {
+    set_positions([&](int row) { return FirstPosition(tree, shard.offset + first_row + row); });
   }
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    code[k] = CodeFor<kFormat>(tree.partition_rules[NodeAt(position[k])], shard.bins, row_of(k));
+    auto const rule = rules[NodeAt(position[k])];
+    bool const moves = has_row(k) && rule.left_and_flags != 0;
+    code[k] = moves ? CodeFor<kFormat>(rule, bins, k * kThreads) : 0;
   }
   __syncthreads();
 
-  constexpr std::uint32_t kUnlisted = ~0U - 1;
-  constexpr std::uint32_t kUnmoved = ~0U;  // A row in a leaf, or past the end, needs no store.
-  std::uint32_t place[kRowsPerThread];     // Among the block's rows of the same node.
+  constexpr std::uint32_t kUnlisted = ~0U;
+  auto* const next_of_node = KeptShared(next - batch.FirstNode());
+  std::uint32_t place[kRowsPerThread];  // Among the block's rows of the same node.
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    auto const rule = tree.partition_rules[NodeAt(position[k])];
-    auto const move = Descend(tree.nodes, rule, code[k], position[k]);
+    auto const rule = rules[NodeAt(position[k])];
+    auto const move = Descend<kHasCategories>(tree.nodes, rule, code[k], position[k]);
     position[k] = move.position;
-    bool const moves =
-        (first || rule.left_and_flags != 0) && first_row + k * kThreads < shard.n_rows;
-    place[k] = moves ? kUnlisted : kUnmoved;
-    if (moves && move.listed != 0)
-      place[k] = atomicAdd(&next[move.position - batch.FirstNode()], 1);
-  }
-#pragma unroll
-  for (int k = 0; k < kRowsPerThread; ++k) {
-    if (place[k] != kUnmoved) positions[first_row + k * kThreads] = Position{position[k]};
+    // A row in a leaf needs no store.
+    if (has_row(k) && (first || rule.left_and_flags != 0)) {
+      positions[k * kThreads] = Position{move.position};
+    }
+    place[k] = kUnlisted;
+    if (has_row(k) && move.listed != 0) place[k] = atomicAdd(next_of_node + move.position, 1);
   }
   __syncthreads();
 
@@ -66,11 +79,28 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
   __syncthreads();
 
+  auto* const list = KeptGlobal(tree.row_lists + shard.offset);
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    if (place[k] >= kUnlisted) continue;
-    tree.row_lists[shard.offset + next[position[k] - batch.FirstNode()] + place[k]] =
-        first_row + k * kThreads;
+    if (place[k] != kUnlisted)
+      list[next_of_node[position[k]] + place[k]] = first_row + k * kThreads;
+  }
+}
+
+/// The grid is (tile of rows; shard; tree).
+template <BinFormat kFormat, typename Position, bool kHasCategories>
+__global__ void __maxnreg__(kRegisters)
+    PartitionKernel(__grid_constant__ TreeView const trees, SplitBatch batch, bool first) {
+  // For each node, first the block's number of rows, and then where they start in its list.
+  __shared__ std::uint32_t next[2 * kMaxSplitsPerStep];
+  for (auto i = threadIdx.x; i < batch.Nodes(); i += kThreads) next[i] = 0;
+  AwaitEarlierKernels();
+  auto const tree = trees.OfTree(blockIdx.z);
+  auto const shard = tree.shards[blockIdx.y];
+  if ((blockIdx.x + 1) * kTileRows <= shard.n_rows) {
+    PartitionTile<kFormat, Position, kHasCategories, true>(tree, shard, batch, first, next);
+  } else if (blockIdx.x * kTileRows < shard.n_rows) {
+    PartitionTile<kFormat, Position, kHasCategories, false>(tree, shard, batch, first, next);
   }
 }
 
@@ -80,10 +110,15 @@ void PartitionRows(Stream& stream, TreeView const& tree, SplitBatch batch, bool 
   LaunchShape const shape{{DivRoundUp(tree.most_rows, kTileRows), tree.n_shards, tree.trees.count},
                           kThreads};
   DispatchFormat(tree.format, [&](auto format) {
-    constexpr auto kFormat = decltype(format)::value;
+    auto const kernel_for = [&](auto has_categories) {
+      constexpr auto kFormat = decltype(format)::value;
+      constexpr bool kHas = decltype(has_categories)::value;
+      return tree.has_short_positions ? PartitionKernel<kFormat, ShortPosition, kHas>
+                                      : PartitionKernel<kFormat, std::uint32_t, kHas>;
+    };
     Launch(stream,
-           tree.has_short_positions ? PartitionKernel<kFormat, ShortPosition>
-                                    : PartitionKernel<kFormat, std::uint32_t>,
+           tree.nodes.category_words > 0 ? kernel_for(std::true_type{})
+                                         : kernel_for(std::false_type{}),
            shape, tree, batch, first);
   });
 }

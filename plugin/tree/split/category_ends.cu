@@ -156,7 +156,9 @@ struct FindEnd {
         auto const read = [&](std::uint32_t i) {
           return bins(ends.Categories(end)[i].category, target);
         };
-        PrefixSums(team, n_kept, read, ends.Sums(end, target), nullptr);
+        auto* const sums = ends.Sums(end, target);
+        PrefixSums(team, n_kept, read, nullptr,
+                   [&](std::uint32_t i, GradientSum sum, GradientSum) { sums[i] = sum; });
       }
     }
   }

@@ -53,6 +53,9 @@ class FeatureScan {
         pitch_{tree.TargetSize()},
         ends_{tree, index, feature} {}
 
+  /// Makes it read the first target's prefix sums from `copy`.
+  SHARDWOOD_HD void ReadFrom(GradientSum* copy) { sums_ = copy; }
+
   /// The prefix sums of the bins. Not for partitions.
   [[nodiscard]] SHARDWOOD_HD GradientSum* Sums(std::uint32_t target) const {
     return sums_ + target * pitch_;

@@ -24,8 +24,7 @@ struct SearchFeature {
   /// The feature's best split at a node. It may miss one that cannot beat another feature's.
   template <typename Team>
   SHARDWOOD_HD SplitCandidate Search(Team team, std::uint32_t node, std::uint32_t feature_id,
-                                     Feature feature) const {
-    FeatureScan const scan{tree, node, node - batch.FirstNode(), feature};
+                                     Feature feature, FeatureScan const& scan) const {
     SplitEvaluator const evaluator{tree, node, feature.monotone};
     auto const missing = scan.Missing(0);
     ScanIndices const indices{tree.params, feature, missing != GradientSum{0, 0}};
@@ -81,14 +80,24 @@ struct SearchFeature {
     auto const left = batch.FirstNode() + 2 * static_cast<std::uint32_t>(item / tree.n_searched);
     auto feature = tree.features[feature_id];
     if (!kHasCategories) feature.kind = FeatureKind::kNumeric;
-    SumSiblings(team, tree, batch, left, feature_id, feature, 0);
+    SumCopies copies;
+    if constexpr (!kHasCategories) copies = SumCopies::For(tree, left, feature);
+    SumSiblings(team, tree, batch, left, feature_id, feature, 0, copies);
     team.Sync();
 #pragma unroll 1
     for (auto node = left; node < left + 2; ++node) {
       if (tree.nodes[node].role < NodeRole::kBuilt || !IsAllowed(tree, batch, node, feature_id))
         continue;
-      auto const best = Search(team, node, feature_id, feature);
-      if (team.Lane() == 0) SubmitCandidate(tree, batch, node, best);
+      FeatureScan scan{tree, node, node - batch.FirstNode(), feature};
+      auto* const stored = scan.Sums(0);
+      if (copies.cells != nullptr) scan.ReadFrom(copies.Of(node));
+      auto const best = Search(team, node, feature_id, feature, scan);
+      if (team.Lane() != 0 || best.gain == kNoGain) continue;
+      SubmitCandidate(tree, batch, node, best);
+      // `ChooseSplits` reads these two sums, if this split wins.
+      for (auto const count : {scan.Boundary(best.scan_index), feature.n_bins}) {
+        if (copies.are_only && count > 0) stored[count - 1] = scan.First(count, 0);
+      }
     }
   }
 };
