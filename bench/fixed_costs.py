@@ -1,4 +1,4 @@
-"""Times rounds on so few rows that only their fixed costs are left.
+"""Times the fixed costs of a round, mostly on so few rows that nothing else is left.
 
 The scaling models of docs/performance.md are built from these.
 """
@@ -15,6 +15,8 @@ from xgboost.tracker import RabitTracker
 
 import shardwood
 from shardwood._library import set_test_switch
+from timing import timed
+from workloads import make
 
 COLUMNS = 28
 PARAMS = {"tree_method": "shard_hist", "objective": "binary:logistic"}
@@ -50,6 +52,27 @@ def report_on_gpus() -> None:
         print(f"{n_gpus} logical GPU(s): {stump:.3f} ms at depth 1, {tree:.3f} ms at depth 8")
 
 
+def report_halving() -> None:
+    """Logical GPUs hide no exchange behind their work, so this shows only what the halves cost."""
+    import cupy
+
+    X, y, params = make("higgs", cupy, scale=2)
+    where = {"n_gpus": 2, "exchange": "copy"}
+    dtrain = shardwood.ShardedDMatrix(X, y, n_gpus=2)
+    # The two grow the same trees, and take turns.
+    boosters = {limit: xgb.Booster(params | PARAMS | where, [dtrain]) for limit in (2**21, 2**40)}
+    extra = []
+    for round_ in range(100):
+        times = []
+        for limit, booster in boosters.items():
+            old = set_test_switch("overlap_bytes", limit)
+            cupy.cuda.Device().synchronize()
+            times.append(timed(booster.update, dtrain, round_)[0])
+            set_test_switch("overlap_bytes", old)
+        extra.append(times[0] - times[1])
+    print(f"Halving higgs's large levels costs a GPU {statistics.median(extra) * 1e3 / 2:.3f} ms")
+
+
 def time_on_workers(n_workers: int) -> float:
     tracker = RabitTracker(n_workers, "127.0.0.1")
     tracker.start()
@@ -68,4 +91,5 @@ if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     if shardwood.visible_gpus() > 0:
         report_on_gpus()
+        report_halving()
     report_on_workers()

@@ -52,7 +52,7 @@ double TimeQueueing(ExchangeMethod method, int n_gpus, std::size_t count) {
   return Median(times);
 }
 
-/// What a round spends on its devices' threads: four forks and a wait for all devices, 2 ms after
+/// What a round spends on its devices' threads: three forks and a wait for all devices, 2 ms after
 /// the last ones. In microseconds. With `launches`, each thread also queues something in each fork.
 /// Logical GPUs share one CUDA context and take turns at that, which separate GPUs need not.
 double TimeForks(int n_gpus, bool launches) {
@@ -64,7 +64,7 @@ double TimeForks(int n_gpus, bool launches) {
   for (int round = 0; round < 51; ++round) {
     std::this_thread::sleep_for(std::chrono::milliseconds{2});
     auto const start = std::chrono::steady_clock::now();
-    for (int fork = 0; fork < 4; ++fork) {
+    for (int fork = 0; fork < 3; ++fork) {
       group.Run([&](int rank, Stream&) {
         if (launches) arrays[rank].Zero();
       });

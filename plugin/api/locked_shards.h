@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 
 #include "api/matrix_view.h"
 #include "data/layout/placement.h"
@@ -22,12 +23,21 @@ class LockedShards {
   [[nodiscard]] Fields const& FreshFields() const;
   /// Lets other boosters have the matrix. Work that is queued may go on reading it, but no function
   /// above may be called again.
-  void Unlock() { lock_.unlock(); }
+  void Unlock() {
+    lock_ = {};
+    pin_ = {};
+  }
+  /// The same, but more such work may be queued until `Unlock`.
+  void UnlockAndPin() {
+    pin_ = Matrix()->Pin();
+    if (pin_) lock_ = {};
+  }
 
  private:
   bool is_distributed_;
   MatrixView matrix_;
   std::unique_lock<std::recursive_mutex> lock_;
+  std::shared_lock<std::shared_mutex> pin_;
 };
 
 }  // namespace shardwood::api

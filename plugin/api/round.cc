@@ -23,7 +23,7 @@ Round::Round(Communicator& comm, Booster* booster, RoundRequest const& request)
     return;
   }
   (void)shards_.FreshFields();
-  Grow(request, [&] { shards_.Unlock(); });
+  Grow(request, /*may_unlock=*/true);
 }
 
 void Round::Commit(int index, int n_trees) {
@@ -72,7 +72,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
     hashes = shards_.Matrix()->HostHashes().Of(request.matrix.fields);
   });
   try {
-    Grow(request, [] {});
+    Grow(request, /*may_unlock=*/false);
     hashing.get();
     return hashes == fields.hashes;
   } catch (...) {
@@ -82,7 +82,7 @@ bool Round::GrowUnlessFieldsChanged(RoundRequest const& request) {
   }
 }
 
-void Round::Grow(RoundRequest const& request, std::function<void()> const& before_last_wait) {
+void Round::Grow(RoundRequest const& request, bool may_unlock) {
   NvtxRange const range{"round"};
   auto const& state = *booster_.state_;
   auto const& layout = layout_;
@@ -112,7 +112,8 @@ void Round::Grow(RoundRequest const& request, std::function<void()> const& befor
 
   if (margins_ != nullptr) margins_->n_trees = -1;
   booster_.builder_.Grow(comm_, request.trees, state.Current(), bins, fields, gradients,
-                         margins_ != nullptr ? margins_->values.get() : nullptr, before_last_wait);
+                         margins_ != nullptr ? margins_->values.get() : nullptr,
+                         may_unlock ? &shards_ : nullptr);
   log_.EndPhase("trees", *layout);
 }
 

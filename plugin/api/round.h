@@ -26,8 +26,8 @@ struct RoundRequest {
   std::function<Facts()> describe_settings;
 };
 
-/// It lets go of the shards as soon as all its work is queued, so that boosters in other threads
-/// can queue theirs on the same matrix while it waits.
+/// It lets go of the shards as soon as it can, so that boosters in other threads can queue their
+/// work on the same matrix while it queues its last trees and waits for them.
 class Round {
  public:
   /// Grows the trees. If a large matrix's labels must be checked, the GPUs grow them meanwhile, and
@@ -41,7 +41,7 @@ class Round {
  private:
   void AgreeOnSettings(RoundRequest const& request) const;
   [[nodiscard]] bool GrowUnlessFieldsChanged(RoundRequest const& request);
-  void Grow(RoundRequest const& request, std::function<void()> const& before_last_wait);
+  void Grow(RoundRequest const& request, bool may_unlock);
 
   Communicator& comm_;
   Booster& booster_;

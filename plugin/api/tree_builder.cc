@@ -80,7 +80,7 @@ TreeBuilder::~TreeBuilder() = default;
 void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings const& settings,
                        BinnedMatrix const& bins, Fields const& fields,
                        RoundGradients const& gradients, Column<float>* margins,
-                       std::function<void()> const& before_last_wait) {
+                       LockedShards* shards) {
   auto params = WithSettings(request.params, TreeSettings{settings});
   GradientSlice splits{&gradients.splits, 0,
                        params.split.vector_leaves ? gradients.splits.Planes() : 1};
@@ -99,8 +99,9 @@ void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings 
                  .n_parallel = static_cast<std::uint32_t>(request.n_parallel),
                  .count = static_cast<std::uint32_t>(request.n_groups * request.n_parallel)};
   while (left.count > 0) {
-    auto [count, collect] = grower_->Grow(
-        comm, {bins, fields.weights, splits, values, left, margins, true}, params, write_last);
+    TreeInput input{bins, fields.weights, splits, values, left, margins, true};
+    if (shards != nullptr) input.unlock_bins = [shards] { shards->UnlockAndPin(); };
+    auto [count, collect] = grower_->Grow(comm, input, params, write_last);
     write_last = [&request, collect = std::move(collect), left] {
       auto const trees = collect();
       ParallelFor(trees.size(), 1, [&](std::size_t i) {
@@ -110,7 +111,7 @@ void TreeBuilder::Grow(Communicator& comm, TreeRequest const& request, Settings 
     };
     left = left.Part(count, left.count - count);
   }
-  before_last_wait();
+  if (shards != nullptr) shards->Unlock();
   write_last();
 }
 

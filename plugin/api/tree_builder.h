@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/locked_shards.h"
 #include "api/settings.h"
 #include "api/user_gradients.h"
 #include "collective/communicator.h"
@@ -63,12 +64,11 @@ class TreeBuilder {
   TreeBuilder();
   ~TreeBuilder();
 
-  /// If `margins` is not null, each tree's leaves are added to it. `before_last_wait` is called
-  /// once all work is queued. The bins and fields are not used on the host from then on.
-  void Grow(
-      Communicator& comm, TreeRequest const& request, Settings const& settings,
-      BinnedMatrix const& bins, Fields const& fields, RoundGradients const& gradients,
-      Column<float>* margins, std::function<void()> const& before_last_wait = [] {});
+  /// If `margins` is not null, each tree's leaves are added to it. If `shards` is not null, they
+  /// are unlocked as soon as the rest of the work allows it.
+  void Grow(Communicator& comm, TreeRequest const& request, Settings const& settings,
+            BinnedMatrix const& bins, Fields const& fields, RoundGradients const& gradients,
+            Column<float>* margins, LockedShards* shards = nullptr);
 
   /// The leaf that each row reached in the last tree, as XGBoost's updaters report it.
   [[nodiscard]] std::vector<int> LastLeaves() const;

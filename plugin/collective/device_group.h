@@ -82,10 +82,11 @@ class DeviceGroup {
   /// Only for `Of`.
   DeviceGroup(ExecutionContext& context, std::vector<Device*> devices);
 
- private:
   /// Whether it is one device of one process. Threads use such a group at the same time, so its
   /// `CollectiveLock` does nothing.
   [[nodiscard]] bool IsAlone(Communicator const& comm) const;
+
+ private:
   /// `Run`, which also calls `on_error` as soon as one of several ranks throws or cannot start.
   void Fork(std::function<void(int, Stream&)> const& step,
             std::function<void()> const& on_error) const;

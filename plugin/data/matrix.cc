@@ -31,6 +31,7 @@ void ShardedMatrix::Trim() const noexcept {
 }
 
 void ShardedMatrix::AwaitReaders() {
+  std::scoped_lock const no_pins{pins_};
   for (auto* const reader : readers_) {
     for (int rank = 0; rank < layout_->Devices().Size(); ++rank) {
       auto& own = layout_->Devices().At(rank);

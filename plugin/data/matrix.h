@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <shared_mutex>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,12 @@ class ShardedMatrix {
   ~ShardedMatrix();
 
   [[nodiscard]] std::recursive_mutex& Mutex() { return mutex_; }
+  /// While the result is held, no part is changed or freed, so its holder may let go of `Mutex` and
+  /// go on queueing work that reads them. It must not wait for `Mutex` meanwhile. After a failed
+  /// change, the result holds nothing.
+  [[nodiscard]] std::shared_lock<std::shared_mutex> Pin() {
+    return is_settled_ ? std::shared_lock{pins_} : std::shared_lock<std::shared_mutex>{};
+  }
 
   /// Null until the first `Place` or `Reshard`.
   [[nodiscard]] LayoutPtr const& Rows() const { return layout_; }
@@ -121,7 +128,8 @@ class ShardedMatrix {
   }
   [[nodiscard]] LayoutPtr ValueRowsFor(LayoutPtr const& layout) const;
   void HandOver(ExecutionContext& context);
-  /// Makes the matrix's streams wait for those that had it before. Must precede freeing any part.
+  /// Waits for each `Pin` to end, and makes the matrix's streams wait for those that had it before.
+  /// Must precede changing or freeing any part.
   void AwaitReaders();
   /// Runs `write`, which writes to the parts or makes new ones, and waits for the devices.
   void Change(std::function<void()> const& write);
@@ -131,6 +139,7 @@ class ShardedMatrix {
   void DropIfEncodingChanged(RowSource const& source);
 
   std::recursive_mutex mutex_;
+  std::shared_mutex pins_;
   LayoutPtr layout_;
   bool all_moved_ = false;               ///< Whether every part has reached `layout_`.
   std::optional<Request> request_;       ///< The one for which `Place` chose `layout_`.

@@ -18,6 +18,8 @@ struct GradientView {
   [[nodiscard]] SHARDWOOD_HD GradientPair const* Of(std::uint32_t target) const {
     return pairs + target * pitch;
   }
+
+  bool operator==(GradientView const&) const = default;
 };
 
 /// The targets of one tree on all devices: `count` planes of `all`, from `first` on.

@@ -31,6 +31,8 @@ struct SplitParams {
   float colsample_bynode = 1;
   bool vector_leaves = false;
   TreeRules rules;
+
+  bool operator==(SplitParams const&) const = default;
 };
 
 enum class RowSampling : std::uint8_t { kUniform, kGradientBased, kBootstrap };

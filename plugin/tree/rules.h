@@ -20,6 +20,8 @@ struct TreeRules {
   bool midpoint_by_difference = false;
   /// A tree with vector leaves, whose splits are chosen on one target, follows the scalar rules.
   bool one_target_is_scalar = false;
+
+  bool operator==(TreeRules const&) const = default;
 };
 
 }  // namespace shardwood

@@ -25,6 +25,8 @@ struct TreeBatch {
   [[nodiscard]] SHARDWOOD_HD RandomKey Key() const {
     return round_key.For(Purpose::kTree).With(group).With(index);
   }
+
+  bool operator==(TreeBatch const&) const = default;
 };
 
 }  // namespace shardwood

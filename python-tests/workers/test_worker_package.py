@@ -13,7 +13,16 @@ import shardwood
 from ranks import on_ranks
 from shardwood import _workers
 from shardwood._workers import Failure, Job, Share, _gpus
-from support import REFERENCE, counting, in_child, make_frame, make_regression, model_of, train
+from support import (
+    REFERENCE,
+    counting,
+    in_child,
+    make_frame,
+    make_regression,
+    model_of,
+    set_switch,
+    train,
+)
 
 X, Y = make_regression(600, missing=0.1)
 PARAMS = REFERENCE | {"subsample": 0.7, "max_depth": 3, "max_bin": 16, "shard_timeout": 30}
@@ -53,13 +62,14 @@ def test_parts_in_any_order_give_the_model_of_one_process():
 
 
 def work_in_a_process(tracker_arguments, rank, n_gpus):
-    """As a task of Spark does. Return the model, if this worker has it, and NCCL's ranks."""
+    """As a task of Spark does. Return the model, if this worker has it, and its counters."""
+    set_switch("overlap_bytes", 1)
     joined = xgb.collective.CommunicatorContext(**tracker_arguments, dmlc_task_id=f"task{rank}")
     job = Job(PARAMS | {"n_gpus": n_gpus}, arguments={"num_boost_round": 3})
     gpus = [0] * n_gpus
     outcome = _workers.train(job, [share_of(DEALT[rank])], joined, n_threads=1, gpus=gpus)
     assert not isinstance(outcome, Failure), outcome
-    return outcome and model_of(outcome["booster"]), shardwood.stats()["nccl_ranks"]
+    return outcome and model_of(outcome["booster"]), shardwood.stats()
 
 
 def test_processes_give_the_model_of_one_and_share_a_gpu_over_nccl(backend):
@@ -74,9 +84,12 @@ def test_processes_give_the_model_of_one_and_share_a_gpu_over_nccl(backend):
         return in_child(work_in_a_process, arguments, rank, n_gpus, **machine)
 
     with ThreadPoolExecutor(n_workers) as pool:
-        models, nccl_ranks = zip(*pool.map(start, range(n_workers)), strict=True)
+        models, counters = zip(*pool.map(start, range(n_workers)), strict=True)
     assert models == (model_of(train(PARAMS, xgb.DMatrix(X, Y), 3)), None, None)
-    assert nccl_ranks == (n_workers * n_gpus,) * n_workers
+    for each in counters:
+        assert each["nccl_ranks"] == n_workers * n_gpus
+        # A tree exchanges its scale and three levels. NCCL takes the last in two halves.
+        assert each["exchanges"] == 3 * (4 + n_gpus)
 
 
 def test_a_custom_metric_sees_all_rows_in_their_order():

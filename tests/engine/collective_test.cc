@@ -86,12 +86,12 @@ TEST_P(CollectiveTest, TheErrorOfAnyRankFreesTheOthersAndReachesTheCaller) {
   }
 }
 
-TEST_P(CollectiveTest, ADepthwiseTreeTakesThreeJoinsAtAnyDepth) {
+TEST_P(CollectiveTest, ADepthwiseTreeTakesTwoJoinsAtAnyDepth) {
   Configured const settings{{.tuning = {.device_planning = Tuning::Choice::kWherePossible}}};
   Bench bench{RandomTable(2000, 5), RandomGradients(2000)};
   for (int const depth : {1, 3, 8}) {
     bench.Grow(GetParam(), {.split = {.max_depth = depth}});
-    EXPECT_EQ(bench.joins_of_last_tree, Lay(2000)->Devices().Size() > 1 ? 3 : 0);
+    EXPECT_EQ(bench.joins_of_last_tree, Lay(2000)->Devices().Size() > 1 ? 2 : 0);
   }
 }
 

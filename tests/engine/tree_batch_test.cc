@@ -75,6 +75,24 @@ TEST_P(TreeBatchTest, MemoryDecidesTheSizeOfABatch) {
   EXPECT_EQ(bench.batch_sizes, (std::vector<std::uint32_t>{1, 1}));
 }
 
+TEST_P(TreeBatchTest, AnotherContextMayTakeTheBinsWhileTheLastTreesAreQueued) {
+  Bench bench{RandomTable(kRows, 4), RandomGradients(kRows, 3)};
+  TreeParams const params{.split = {.max_depth = 4}};
+  auto const expected = bench.GrowRound(kOneCpuShard, params, 256, 3, 1);
+  auto const margins = bench.Margins();
+  auto const other = ExecutionContext::Acquire();
+  std::vector<std::size_t> batches_before;
+  bench.when_unlocked = [&](ShardedMatrix& matrix) {
+    batches_before.push_back(bench.batch_sizes.size());
+    matrix.Reshard(std::make_shared<Layout const>(matrix.Rows()->WithContext(*other)));
+  };
+  Configured const tuned{{.tuning = Together(1)}};
+  EXPECT_EQ(AllOf(bench.GrowRound(GetParam(), params, 256, 3, 1).back()), AllOf(expected.back()));
+  EXPECT_EQ(bench.Margins(), margins);
+  // Several devices keep the bins to the end.
+  EXPECT_EQ(batches_before, std::vector<std::size_t>(GetParam().n_shards == 1 ? 1 : 0, 2));
+}
+
 TEST_P(TreeBatchTest, ABatchTakesTheExchangesOfOneTree) {
   Bench bench{RandomTable(kRows, 4), RandomGradients(kRows, 7)};
   Configured const tuned{{.tuning = Together(kAmple)}};

@@ -71,8 +71,9 @@ class Bench {
                     matrix_.CurrentFields().weights,
                     first,
                     refit ? first : GradientSlice{},
-                    {RandomKey::ForRound(0, 0), n_parallel, 0, 0, n_groups * n_parallel},
+                    {RandomKey::ForRound(0, round), n_parallel, 0, 0, n_groups * n_parallel},
                     &margins_};
+    input.unlock_bins = [&] { when_unlocked(matrix_); };
     std::vector<Tree> trees;
     for (batch_sizes.clear(); input.trees.count > 0;) {
       auto const joins = GetStat(Stat::kJoins);
@@ -95,6 +96,8 @@ class Bench {
 
   std::vector<float> weights;
   bool refit = false;
+  int round = 0;
+  std::function<void(ShardedMatrix&)> when_unlocked = [](ShardedMatrix&) {};
   ExecutionContext* context = &Context();
   std::int64_t joins_of_last_tree = 0;
   std::vector<std::uint32_t> batch_sizes;  ///< Of the last round.

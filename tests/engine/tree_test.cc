@@ -30,8 +30,10 @@ class TreeTest : public OnEachPlacement {
       EXPECT_EQ(bench.Margins(), margins);
     };
     {
-      Configured const tuned{
-          {.tuning = {.device_planning = kWherePossible, .scatter_bytes = 1, .overlap_bytes = 1}}};
+      Configured const tuned{{.tuning = {.device_planning = kWherePossible,
+                                         .whole_level_bytes = 1,
+                                         .scatter_bytes = 1,
+                                         .overlap_bytes = 1}}};
       compare(GetParam());
     }
     Configured const few_slots{{.tuning = {.histogram_bytes = 1}}};
@@ -220,6 +222,60 @@ TEST_P(TreeTest, ManyRowsInOneBinCarryPastThirtyTwoBits) {
     EXPECT_EQ(tree.covers, (std::vector{35000.0, 17500.0, 17500.0}));
     EXPECT_EQ(tree.weights[1], static_cast<float>(17500.0 / 17501));
     EXPECT_EQ(tree.weights[2], -tree.weights[1]);
+  }
+}
+
+TEST_P(TreeTest, SumsAroundTheEndOfThirtyTwoBitsStayExact) {
+  // Each value takes 2^22 units, so a cell of the GPU's tables wraps after about 512 of them.
+  for (std::size_t n_rows = 1016; n_rows <= 1032; n_rows += 2) {
+    auto const value = [](std::size_t row, std::uint32_t) { return static_cast<float>(row % 2); };
+    auto const largest = std::nextafter(2.0F, 0.0F);
+    std::vector<GradientPair> plane;
+    while (plane.size() < n_rows) plane.push_back({plane.size() % 2 ? largest : -largest, largest});
+    Bench bench{{n_rows, {0}, value}, {plane}};
+    EXPECT_EQ(Check(bench, Depth(1)).covers[1], static_cast<double>(n_rows));
+  }
+}
+
+TEST_P(TreeTest, WideValuesOfEverySizeStayExactBesideMissingOnes) {
+  // One value sets the scale. The others end just below each power of two, and so also just below
+  // the end of each digit.
+  std::vector<GradientPair> plane{{1, 1}};
+  while (plane.size() < kRows) {
+    auto const value = std::ldexp(0.9999F, -static_cast<int>(plane.size() % 47));
+    plane.push_back({plane.size() % 2 == 0 ? value : -value, value});
+  }
+  for (int const levels : {0, 500}) {
+    Bench bench{RandomTable(kRows, 5, 0.7F, levels), {plane}};
+    auto const before = GetStat(Stat::kWideTrees);
+    Check(bench, {.split = {.min_child_weight = 0, .max_depth = 3}});
+    EXPECT_EQ(GetStat(Stat::kWideTrees) - before, 4);
+  }
+}
+
+TEST_P(TreeTest, TheLastLevelInPartsTakesFewerHistograms) {
+  if (GetParam().n_shards > 1) GTEST_SKIP() << "Only a single device builds it in parts.";
+  auto const bytes_taken = [&](std::size_t whole_level_bytes) {
+    Configured const tuned{
+        {.tuning = {.device_planning = kWherePossible, .whole_level_bytes = whole_level_bytes}}};
+    Bench bench{RandomTable(kRows, 4), RandomGradients(kRows)};
+    auto const before = GetStat(Stat::kBytesHeld);
+    bench.Grow(GetParam(), Depth(6));
+    return GetStat(Stat::kBytesHeld) - before;
+  };
+  constexpr std::int64_t kSlotBytes = (4 * 256 + 1) * sizeof(GradientSum);
+  auto const whole = bytes_taken(SIZE_MAX);  // 32 slots, of which the last level has 16.
+  EXPECT_EQ(whole - bytes_taken(28 * kSlotBytes), 8 * kSlotBytes);
+  EXPECT_EQ(whole - bytes_taken(1), 14 * kSlotBytes);
+}
+
+TEST_P(TreeTest, LongRowListsAreReadInLaps) {
+  if (GetParam().n_gpus != 1) GTEST_SKIP() << "It takes a GPU with one large shard.";
+  constexpr std::size_t kMany = 6'500'000;
+  auto const table = RandomTable(kMany, 2);
+  for (float const spread : {0, 6}) {
+    Bench bench{table, RandomGradients(kMany, 1, spread)};
+    EXPECT_EQ(AllOf(bench.Grow(GetParam(), Depth(7))), AllOf(bench.Grow(kOneCpuShard, Depth(7))));
   }
 }
 

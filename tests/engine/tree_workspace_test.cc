@@ -59,8 +59,7 @@ TEST_P(WorkspaceTest, AUsedGrowerFollowsEachChangeOfParameters) {
 TEST_P(WorkspaceTest, ANewTuningRebuildsItAndANewLearningRateDoesNot) {
   auto bench = MakeBench();
   TreeParams params{.split = {.max_depth = 2}};
-  bench.Grow(GetParam(), params);
-  bench.Grow(GetParam(), params);
+  for (int i = 0; i < 4; ++i) bench.Grow(GetParam(), params);  // A GPU now has its graph.
   auto const usual = CountOperations(bench, params);
   params.learning_rate /= 2;
   EXPECT_EQ(CountOperations(bench, params), usual);
@@ -78,6 +77,28 @@ TEST_P(WorkspaceTest, ItFollowsTheMatrixToOtherStreamsAndBack) {
     bench.context = context;
     EXPECT_EQ(AllOf(bench.Grow(GetParam(), params)), expected);
   }
+}
+
+TEST_P(WorkspaceTest, RepeatedTreesAreLaunchedAsAGraphUntilSomethingChanges) {
+  auto bench = MakeBench();
+  auto reference = MakeBench();
+  bool const makes_graphs = GetParam().n_gpus == 1;
+  TreeParams params{.split = {.max_depth = 4}, .subsample = 0.7F};
+  auto const graphs_in_six_rounds = [&] {
+    auto const before = GetStat(Stat::kGraphLaunches);
+    for (int i = 0; i < 6; ++i) {
+      reference.round = ++bench.round;
+      EXPECT_EQ(AllOf(bench.Grow(GetParam(), params)), AllOf(reference.Grow(kOneCpuShard, params)));
+    }
+    return GetStat(Stat::kGraphLaunches) - before;
+  };
+  EXPECT_EQ(graphs_in_six_rounds(), makes_graphs ? 3 : 0);
+  params.split.lambda = 50;
+  EXPECT_EQ(graphs_in_six_rounds(), makes_graphs ? 3 : 0);
+  params.learning_rate = 0.1F;
+  EXPECT_EQ(graphs_in_six_rounds(), makes_graphs ? 6 : 0);
+  params.split.colsample_bylevel = 0.5F;  // Each round's launches then have another key.
+  EXPECT_EQ(graphs_in_six_rounds(), 0);
 }
 
 SHARDWOOD_TEST_ON_EACH_PLACEMENT(WorkspaceTest);

@@ -193,8 +193,13 @@ BinnedMatrix::BinnedMatrix(LayoutPtr layout, FeatureSummary summary,
   Transpose();
 }
 
+bool BinnedMatrix::IsTransposed() const {
+  return by_row_ &&
+         IsWorthTransposing(layout_->Rows(), summary_->cuts.Features(), by_row_.Width() / stride_);
+}
+
 void BinnedMatrix::Transpose() {
-  if (!by_row_ || !IsWorthTransposing(summary_->cuts.Features())) return;
+  if (!IsTransposed()) return;
   auto& group = layout_->Devices();
   // After a move, a device whose rows are unchanged still has the same buffer in `by_row_`, and so
   // finds its old copy here. All other copies are freed before the new ones are allocated.
@@ -231,7 +236,7 @@ BinsView BinnedMatrix::On(Shard const& shard) const {
   if (sparse_) {
     view.offsets = sparse_.Offsets(shard.rank) + shard.offset;
     view.entries = sparse_.Items(shard.rank);
-  } else if (!stream.IsSpill() && IsWorthTransposing(summary_->cuts.Features())) {
+  } else if (!stream.IsSpill() && IsTransposed()) {
     view.pitch = layout_->RowsOn(shard.rank);
     view.step = 1;
     view.features = by_feature_.at({&stream.GetDevice(), by_row_.On(shard.rank)}).Data() +

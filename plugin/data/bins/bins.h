@@ -1,8 +1,8 @@
 // A matrix's features as bin numbers, which is all that tree growth reads.
 //
 // Dense bins are stored twice. Histograms read all features of a row, and want them row by row.
-// Partitioning reads one feature of many rows, and wants them feature by feature. Very long rows
-// are stored once, since partitioning is a tiny part of their work.
+// Partitioning reads one feature of many rows, and wants them feature by feature. Large matrices
+// with long rows are stored once: see `IsWorthTransposing`.
 #pragma once
 
 #include <cstddef>
@@ -70,8 +70,14 @@ inline std::size_t PaddedColumns(std::size_t n_columns) {
   return RoundUp(n_columns, fills_sectors ? 32 : 16);
 }
 
-/// Whether resident dense bins have a second copy, feature by feature.
-constexpr bool IsWorthTransposing(std::size_t n_columns) { return n_columns < 512; }
+/// Whether resident dense bins have a second copy, feature by feature. It makes a round 8 to 19%
+/// quicker, but gains next to nothing on very long rows. It is made as long as the memory that it
+/// takes keeps a job below XGBoost's own peak: for short rows, and for a matrix that is not large.
+constexpr bool IsWorthTransposing(std::size_t n_rows, std::size_t n_columns,
+                                  std::size_t cell_bytes) {
+  auto const row_bytes = n_columns * cell_bytes;
+  return row_bytes <= 32 || (n_columns < 512 && n_rows * row_bytes <= std::size_t{384} << 20);
+}
 
 /// Calls `work` with `format` as a compile-time constant.
 template <typename Work>
@@ -114,6 +120,8 @@ class BinnedMatrix {
   /// The same, for use after these bins may have been dropped.
   [[nodiscard]] std::shared_ptr<FeatureSummary const> SharedSummary() const { return summary_; }
   [[nodiscard]] BinFormat Format() const { return format_; }
+  /// Whether they are dense, and `IsWorthTransposing`.
+  [[nodiscard]] bool IsTransposed() const;
 
   /// The bytes of the dense cells, row by row. Absent if the bins are sparse.
   [[nodiscard]] Column<std::uint8_t> const& ByRow() const { return by_row_; }

@@ -38,7 +38,8 @@ RowBytes EstimateRow(std::size_t n_rows, std::size_t n_columns, Footprint const&
   }
   std::size_t const cell = footprint.max_bin > 256 ? 2 : 1;
   auto const by_row = PaddedColumns(n_columns) * cell;
-  return {by_row + (IsWorthTransposing(n_columns) ? n_columns * cell : 0) + others, by_row};
+  auto const by_feature = IsWorthTransposing(n_rows, n_columns, cell) ? n_columns * cell : 0;
+  return {by_row + by_feature + others, by_row};
 }
 
 /// What the memory pools may reserve beyond what is in use. A GPU and its spill device each have
@@ -93,7 +94,8 @@ std::size_t SketchBytesPerRow(Layout const& layout, int rank, std::size_t n_colu
   constexpr std::size_t kAlwaysAllowed = std::size_t{64} << 20;
   auto& device = *layout.Devices().Members()[rank];
   auto const n_rows = layout.RowsOn(rank);
-  auto const n_copies = !device.IsSpill() && IsWorthTransposing(n_columns) ? 2 : 1;
+  auto const n_copies =
+      !device.IsSpill() && IsWorthTransposing(layout.Rows(), n_columns, 1) ? 2 : 1;
   auto const later = n_columns * n_copies + RoundBytesPerRow(1);
   auto const wanted = std::max(later, kAlwaysAllowed / n_rows);
   if (device.IsSpill()) return wanted;

@@ -27,6 +27,44 @@ PartitionPass PassOf(Step const& step, bool have_moved) {
   return have_moved ? PartitionPass::kLater : PartitionPass::kFirst;
 }
 
+/// Queues counting the magnitudes of the gradients of all devices, and making the root.
+void StartTogether(GroupRank& self, Workspace const& workspace) {
+  NvtxRange const range{"fixed point"};
+  auto& stream = self.GetStream();
+  auto const& view = workspace.view;
+  auto all = view.gradients;
+  all.n_targets *= view.GradientSetOf(view.trees.count - 1) + 1;
+  auto const n_counts = std::size_t{all.n_targets} * kClassesPerTarget;
+  stream.Fill(view.magnitudes, 0, n_counts * sizeof(std::int64_t));
+  CountMagnitudes(stream, all, workspace.Rows(), view.magnitudes);
+  self.AllReduce(Op::kSum, view.magnitudes, n_counts);
+  self.WaitForCollectives();
+  StartTree(stream, view);
+}
+
+/// Queues the root's step and one for each further level, in which the devices split every node
+/// that is worth it.
+void QueueLevels(GroupRank& self, Workspace& workspace, HistogramExchange const& exchange) {
+  auto const last_part = workspace.view.last_part;
+  auto step = RootStep();
+  exchange.Build(self, PartitionPass::kNone, step.batch, step);
+  exchange.Search(self, step.batch, true);
+  for (std::uint32_t width = 1; width <= last_part.first; width *= 2) {
+    // The `width` nodes of the previous level are numbered from `width` on, and so are their
+    // splits and the slots of their built children.
+    SplitBatch const level{width, width};
+    step.batch = width == last_part.first ? last_part : level;
+    step.slots.resize(step.batch.count + 1);
+    std::iota(step.slots.begin(), step.slots.end(), width);
+    for (; step.batch.first < 2 * width; step.batch.first += step.batch.count) {
+      bool const is_first = step.batch.first == width;
+      if (!is_first) workspace.ClearSlots(width, step.batch.count);
+      exchange.Build(self, is_first ? PassOf(step, width > 1) : PartitionPass::kNone, level, step);
+      exchange.Search(self, step.batch, true);
+    }
+  }
+}
+
 }  // namespace
 
 PendingTrees Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams const& params,
@@ -40,30 +78,28 @@ PendingTrees Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams
   ProvideWorkspaces(input.bins,
                     Workspace::Key::For(input.bins, params, tuning, comm.IsDistributed()));
   bool const refits = input.value_gradients.count > 0;
-  auto const [n_slots, devices_plan, n_trees] = ChooseStrategy(
+  auto const [n_slots, devices_plan, n_trees, n_last_parts] = ChooseStrategy(
       comm, input.bins, workspaces_, params, input.gradients.count, refits ? 1 : input.trees.count);
   auto const batch = input.trees.Part(0, n_trees);
-  Begin(comm, group, params, sampler_.Sample(comm, params, input.gradients, input.weights, batch),
-        batch);
+  Begin(group, params, sampler_.Sample(comm, params, input.gradients, input.weights, batch), batch);
 
-  HistogramExchange const exchange{group, comm.IsDistributed(), tuning, workspaces_,
-                                   input.bins.Summary().cuts};
+  HistogramExchange const exchange{group, comm, tuning, workspaces_, input.bins.Summary().cuts};
   if (group.Spills()) {
     // The host enlarges the histograms as it goes, and the old ones stay until they are copied.
-    auto const most_slots =
-        devices_plan ? std::size_t{1} << (params.split.max_depth - 1) : n_slots * 3 / 2;
+    auto const most_slots = devices_plan ? std::size_t{1} << (params.split.max_depth - 1)
+                                         : n_slots + n_slots / Workspace::kLastGrowth;
     group.Run([&](int rank, Stream&) { workspaces_[rank]->PreparePages(most_slots); });
   }
   bool const nodes_hold_leaves = devices_plan && !refits;
   std::size_t n_nodes = 0;
   if (devices_plan) {
-    GrowWithDevicePlanning(comm, group, exchange, params.split.max_depth);
-    SplitBatch const all{0, 1U << params.split.max_depth};
     // With several devices, the wait must happen under `lock`: if it times out, leaving that scope
     // is what aborts the unfinished collectives.
-    if (group.Size() == 1 && !comm.IsDistributed() && nodes_hold_leaves) {
-      return FinishLater(group.At(0), input, params, all);
-    }
+    bool const finishes_later = group.IsAlone(comm) && nodes_hold_leaves;
+    if (finishes_later && n_trees == input.trees.count) input.unlock_bins();
+    GrowWithDevicePlanning(comm, group, exchange, params.split.max_depth, n_last_parts);
+    SplitBatch const all{0, 1U << params.split.max_depth};
+    if (finishes_later) return FinishLater(group.At(0), input, params, all);
     if (input.ends_call && n_trees == input.trees.count && !refits) comm.Conclude();
     DownloadNodes(group, all);
     n_nodes = all.Nodes();
@@ -141,44 +177,37 @@ void Grower::ProvideWorkspaces(BinnedMatrix const& bins, Workspace::Key const& k
   }
 }
 
-void Grower::Begin(Communicator& comm, DeviceGroup& group, TreeParams const& params,
-                   GradientSlice gradients, TreeBatch trees) {
-  NvtxRange const range{"fixed point"};
-  group.RunTogether(comm, [&](GroupRank& self) {
-    auto& workspace = *workspaces_[self.Rank()];
-    auto const& view = workspace.view;
-    workspace.Begin(params, gradients.On(self.Rank()), RowSampler::IsNeeded(params), trees);
-    auto all = view.gradients;
-    all.n_targets *= view.GradientSetOf(trees.count - 1) + 1;
-    CountMagnitudes(self.GetStream(), all, workspace.Rows(), view.magnitudes);
-    self.AllReduce(Op::kSum, view.magnitudes, std::size_t{all.n_targets} * kClassesPerTarget);
-    self.WaitForCollectives();
-  });
+void Grower::Begin(DeviceGroup const& group, TreeParams const& params, GradientSlice gradients,
+                   TreeBatch trees) {
+  for (int rank = 0; rank < group.Size(); ++rank) {
+    StreamScope const scope{group.At(rank)};
+    workspaces_[rank]->Begin(params, gradients.On(rank), RowSampler::IsNeeded(params), trees);
+  }
 }
 
 void Grower::GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
-                                    HistogramExchange const& exchange, int depth) {
-  auto const n_slots = 1U << (depth - 1);
+                                    HistogramExchange const& exchange, int depth,
+                                    std::uint32_t n_last_parts) {
+  auto const n_widest = 1U << (depth - 1);  // The nodes of the last level that has histograms.
+  SplitBatch const last_part{n_widest / 2, std::max(1U, n_widest / 2 / n_last_parts)};
+  auto const n_slots = last_part.first + last_part.count;
   group.RunTogether(comm, [&](GroupRank& self) {
     auto& workspace = *workspaces_[self.Rank()];
+    workspace.view.last_part = last_part;
     workspace.view.has_short_positions =
-        self.GetStream().IsGpu() && 4 * n_slots <= ShortPosition::kMostNodes;
-    workspace.ReserveNodes(std::size_t{4} * n_slots);
+        self.GetStream().IsGpu() && 4 * n_widest <= ShortPosition::kMostNodes;
+    workspace.ReserveNodes(std::size_t{4} * n_widest);
     workspace.ReserveSlots(n_slots, n_slots);
-    workspace.ReserveStep(std::max(2U, n_slots));
+    workspace.ReserveStep(std::max(2U, n_widest));
     workspace.ClearSlots(0, n_slots);
-    StartTree(self.GetStream(), workspace.view);
-    auto step = RootStep();
-    exchange.Build(self, step, PassOf(step, false));
-    exchange.Search(self, step.batch, true);
-    for (std::uint32_t width = 1; width < n_slots; width *= 2) {
-      // The `width` nodes of the previous level are numbered from `width` on, and so are their
-      // splits and the slots of their built children.
-      step.batch = {width, width};
-      step.slots.resize(width + 1);
-      std::iota(step.slots.begin(), step.slots.end(), width);
-      exchange.Build(self, step, PassOf(step, width > 1));
-      exchange.Search(self, step.batch, true);
+    StartTogether(self, workspace);
+    auto const levels = [&] { QueueLevels(self, workspace, exchange); };
+    // Anything else needs more than launches between the kernels.
+    if (group.IsAlone(comm) && n_last_parts == 1 && !workspace.HasPages() &&
+        workspace.view.occupancy == nullptr) {
+      workspace.repeated_steps.Queue(self.GetStream(), workspace.view, levels);
+    } else {
+      levels();
     }
   });
   rows_.have_moved = depth > 1;
@@ -203,8 +232,8 @@ std::size_t Grower::GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
       workspace.ReserveSlots(step.slots.back(), n_slots);
       workspace.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
       split(workspace, stream);
-      if (step.batch.IsRoot()) StartTree(stream, workspace.view);
-      exchange.Build(self, step, PassOf(step, rows_.have_moved));
+      if (step.batch.IsRoot()) StartTogether(self, workspace);
+      exchange.Build(self, PassOf(step, rows_.have_moved), step.batch, step);
       exchange.Search(self, step.batch, false);
     });
     rows_.have_moved = !step.batch.IsRoot();

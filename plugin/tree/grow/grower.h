@@ -29,6 +29,9 @@ struct TreeInput {
   TreeBatch trees;                ///< Those that the round still lacks.
   Column<float>* margins;         ///< Unless it is null, each row's leaf is added to these.
   bool ends_call = false;         ///< No collective follows the round's trees in the workers' call.
+  /// May be called before the round's last trees are queued. From then on the bins must stay where
+  /// they are until `Grow` returns, but may be handed to another context.
+  std::function<void()> unlock_bins = [] {};
 };
 
 /// Trees that the devices may still be growing.
@@ -60,13 +63,13 @@ class Grower {
  private:
   /// Makes new workspaces, unless those of the last tree fit.
   void ProvideWorkspaces(BinnedMatrix const& bins, Workspace::Key const& key);
-  /// Readies the workspaces, and counts the magnitudes of the gradients of all devices.
-  void Begin(Communicator& comm, DeviceGroup& group, TreeParams const& params,
-             GradientSlice gradients, TreeBatch trees);
-  /// Queues one step for each level, in which the devices split every node that is worth it. Each
-  /// device's thread queues the whole tree, and waits for no device in between.
+  /// Readies the workspaces. That queues nothing, and so needs no other thread.
+  void Begin(DeviceGroup const& group, TreeParams const& params, GradientSlice gradients,
+             TreeBatch trees);
+  /// Each device's thread queues the whole tree, and waits for no device in between.
   void GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
-                              HistogramExchange const& exchange, int depth);
+                              HistogramExchange const& exchange, int depth,
+                              std::uint32_t n_last_parts);
   /// Downloads the new nodes after each step, and lets a `StepPlanner` pick the next ones. Returns
   /// the number of nodes, all of which are then in `host_nodes_`.
   std::size_t GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,

@@ -29,6 +29,8 @@ struct SplitBatch {
   [[nodiscard]] SHARDWOOD_HD std::uint32_t FirstNode() const { return 2 * first; }
   [[nodiscard]] SHARDWOOD_HD std::uint32_t Nodes() const { return 2 * count; }
   [[nodiscard]] SHARDWOOD_HD bool IsRoot() const { return first == 0; }
+
+  bool operator==(SplitBatch const&) const = default;
 };
 
 /// How a node gets its histogram. From `kBuilt` on it has one, and is searched for a split.
@@ -104,6 +106,8 @@ struct NodeTable {
   [[nodiscard]] SHARDWOOD_HD std::uint32_t* InteractionSets(std::uint32_t node) const {
     return Categories(node) + category_words;
   }
+
+  bool operator==(NodeTable const&) const = default;
 };
 
 /// Whether the search of `node` has found a split that is worth making.

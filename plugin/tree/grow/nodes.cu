@@ -245,7 +245,7 @@ SHARDWOOD_HD void Split(Team team, TreeView const& tree, SplitTask task) {
 template <typename Team>
 SHARDWOOD_HD void SplitIfWorthIt(Team team, TreeView const& tree, std::uint32_t node) {
   if (IsSplittable(tree.nodes, node, tree.params)) {
-    Split(team, tree, {node, node, node, true});
+    Split(team, tree, {node, node, tree.SlotOfSplit(node), true});
   } else if (team.Lane() == 0 && node >= kRoot) {
     tree.nodes[2 * node] = tree.nodes[2 * node + 1] = {};
   }

@@ -41,7 +41,7 @@ void SearchFeatures(Stream& stream, TreeView const& tree, SplitBatch batch);
 void ChooseSplits(Stream& stream, TreeView const& tree, SplitBatch batch, bool then_split);
 
 /// Splits every node of `batch` that is worth it. The split of node n gets the number n, and its
-/// built child gets slot n, so the host need not plan anything.
+/// built child gets `tree.SlotOfSplit(n)`, so the host need not plan anything.
 void SplitAll(Stream& stream, TreeView const& tree, SplitBatch batch);
 
 /// An instruction to split one node.

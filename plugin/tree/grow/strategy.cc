@@ -41,7 +41,7 @@ bool UsesDevicePlanning(bool stays_on_gpus, Tuning const& tuning, TreeParams con
   constexpr int kDeepest = 12;
   static_assert(1 << (kDeepest - 2) == kMaxSplitsPerStep);
   auto const depth = params.split.max_depth;
-  // Planning on the host would take half as much again too, while it enlarges the histograms.
+  // Planning on the devices is so much quicker that it may take half as many slots again.
   bool const is_limited = tuning.histogram_bytes > 0 || params.max_histogram_bytes < SIZE_MAX;
   auto const room = is_limited ? n_slots : std::min(n_slots * 3 / 2, params.max_stored_histograms);
   if (depth == 0 || depth > kDeepest) return false;
@@ -68,7 +68,33 @@ std::size_t TreesThatFit(Communicator const& comm, Tuning const& tuning, BinnedM
   auto const n_slots = std::size_t{1} << (params.split.max_depth - 1);
   auto const tree_bytes =
       layout.TotalRows() / n_devices * row_bytes + n_slots * workspaces[0]->BytesPerSlot(n_targets);
-  return std::clamp<std::size_t>(budget / tree_bytes, 1, kMostTrees);
+  // A dozen trees keep a GPU busy, unless they have very few values to add up.
+  constexpr std::size_t kEnoughValues = std::size_t{1} << 27;
+  auto const enough = std::clamp<std::size_t>(
+      kEnoughValues * n_devices / (bins.Summary().n_values + 1), 12, kMostTrees);
+  return std::clamp<std::size_t>(budget / tree_bytes, 1, enough);
+}
+
+/// As many slots as a tree that the host plans has use for. Under `max_leaves` it splits more nodes
+/// than it keeps.
+std::size_t UsefulSlots(TreeParams const& params) {
+  auto const depth = params.split.max_depth;
+  auto const by_depth = depth > 0 && depth < 32 ? (std::size_t{1} << (depth - 1)) + 1 : SIZE_MAX;
+  return params.max_leaves > 0 ? std::min(by_depth, std::size_t{2} * params.max_leaves) : by_depth;
+}
+
+/// Up to eight parts, which save nearly half of the histograms and make a round up to 7% slower.
+std::uint32_t CountLastParts(Tuning const& tuning, BinnedMatrix const& bins,
+                             Workspace const& workspace, TreeParams const& params) {
+  constexpr std::size_t kLeast = std::size_t{192} << 20;
+  constexpr std::uint32_t kMostParts = 8;
+  // A byte for each value may go to speed: to the second copy of the bins, or else to histograms.
+  auto room = std::max(kLeast, bins.IsTransposed() ? 0 : bins.Summary().n_values);
+  if (tuning.whole_level_bytes > 0) room = tuning.whole_level_bytes;
+  auto const half = (workspace.BytesPerSlot(1) << params.split.max_depth) / 4;
+  std::uint32_t n_parts = 1;
+  while (n_parts < kMostParts && half + half / n_parts > room) n_parts *= 2;
+  return n_parts;
 }
 
 }  // namespace
@@ -82,10 +108,16 @@ GrowthStrategy ChooseStrategy(Communicator const& comm, BinnedMatrix const& bins
   // Workers without NCCL between them add up their histograms through the host.
   bool const has_nccl = comm.gpu_link.id != 0;
   bool const stays_on_gpus = comm.IsDistributed() ? has_nccl : group.IsGpu();
-  if (!UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots)) return {n_slots, false, 1};
+  if (!UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots)) {
+    return {std::min(n_slots, UsefulSlots(params)), false, 1};
+  }
   // Only NCCL between the workers shows that none of them streams rows.
   bool const may_stream = comm.IsDistributed() ? !has_nccl : group.Spills();
   if (may_stream || bins.Format() == BinFormat::kSparse) return {n_slots, true, 1};
+  // Parts would multiply the exchanges of several devices.
+  if (most_trees == 1 && n_targets == 1 && group.IsAlone(comm)) {
+    return {n_slots, true, 1, CountLastParts(tuning, bins, *workspaces[0], params)};
+  }
   auto const n_batches =
       DivRoundUp(most_trees, TreesThatFit(comm, tuning, bins, workspaces, params, n_targets));
   return {n_slots, true, DivRoundUp(most_trees, n_batches)};

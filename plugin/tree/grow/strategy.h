@@ -14,6 +14,8 @@ struct GrowthStrategy {
   std::size_t n_slots;    ///< How many histograms a device may store for a tree: at least two.
   bool devices_plan;      ///< Whether the devices plan the steps themselves.
   std::uint32_t n_trees;  ///< How many trees grow together.
+  /// In how many parts the devices build the last level of histograms: a power of two.
+  std::uint32_t n_last_parts = 1;
 };
 
 /// At most `most_trees` may grow together. All workers get the same result, without talking. They

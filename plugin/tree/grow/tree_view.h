@@ -88,6 +88,9 @@ struct TreeView {
   /// array.
   bool has_short_positions;
   TreeBatch trees;
+  /// If the devices plan: the first part of the splits whose children are the last to get
+  /// histograms. Any further parts are built one after the other, in the same slots.
+  SplitBatch last_part;
 
   BinFormat format;
   std::uint32_t n_features;
@@ -122,7 +125,8 @@ struct TreeView {
   RowRange* ranges;                ///< [node][shard]
   /// [slot][tree][target][bin], with one more cell after each target's bins for the root's total.
   /// Searching a node replaces a feature's bins by their prefix sums, unless it is `kPartition` or
-  /// there are occupancy bitmaps. Histogram subtraction works on prefix sums as it does on bins.
+  /// there are occupancy bitmaps. Histogram subtraction works on prefix sums as it does on bins. On
+  /// the last level, only the sums of a feature's best split need be stored.
   GradientSum* histograms;
   std::uint32_t* occupancy;  ///< [slot][word]: the bitmaps of occupancy.h, or null.
 
@@ -174,6 +178,11 @@ struct TreeView {
     return candidates + (std::size_t{index} * n_features + feature) * SearchParts();
   }
 
+  /// The slot for the built child of a split that the devices plan.
+  [[nodiscard]] SHARDWOOD_HD std::uint32_t SlotOfSplit(std::uint32_t split) const {
+    return split < last_part.first ? split : last_part.first + split % last_part.count;
+  }
+
   /// The cells of one target's histogram.
   [[nodiscard]] SHARDWOOD_HD std::size_t TargetSize() const { return std::size_t{n_bins} + 1; }
   [[nodiscard]] SHARDWOOD_HD std::size_t SlotSize() const { return TargetSize() * nodes.n_targets; }
@@ -190,6 +199,8 @@ struct TreeView {
   [[nodiscard]] SHARDWOOD_HD RowRange& Range(std::uint32_t node, std::uint32_t shard) const {
     return ranges[std::size_t{node} * range_pitch + shard];
   }
+
+  bool operator==(TreeView const&) const = default;
 };
 
 }  // namespace shardwood

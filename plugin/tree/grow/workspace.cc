@@ -195,7 +195,6 @@ void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_
   auto const n_scales = std::size_t{gradients.n_targets} * trees.count;
   scales_.Reserve(stream_, n_scales);
   magnitudes_.Reserve(stream_, n_scales * kClassesPerTarget);
-  magnitudes_.Zero();
   view.positions = positions_.Data();
   view.row_lists = row_lists_.Data();
   view.scales = scales_.Data();
@@ -214,7 +213,9 @@ void Workspace::ReserveNodes(std::size_t n_nodes) {
 }
 
 void Workspace::ReserveSlots(std::size_t n_slots, std::size_t most_slots) {
-  histograms_.Grow(stream_, std::min(std::bit_ceil(n_slots), most_slots) * view.slot_pitch);
+  auto const doubled = std::bit_ceil(n_slots);
+  histograms_.Grow(stream_,
+                   (doubled > most_slots / kLastGrowth ? most_slots : doubled) * view.slot_pitch);
   view.histograms = histograms_.Data();
   auto const n_words =
       WantsOccupancyBitmaps() ? histograms_.Size() / view.SlotSize() * view.OccupancyWords() : 0;

@@ -12,6 +12,7 @@
 #include "runtime/buffer.h"
 #include "runtime/tuning.h"
 #include "tree/grow/pages.h"
+#include "tree/grow/repeated_steps.h"
 #include "tree/grow/steps.h"
 #include "tree/grow/tree_view.h"
 
@@ -47,6 +48,8 @@ class Workspace {
     bool operator==(Key const&) const = default;
   };
 
+  static constexpr std::size_t kLastGrowth = 8;
+
   Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key);
 
   /// Whether it can grow a tree that has this key.
@@ -55,15 +58,16 @@ class Workspace {
   /// What one tree takes for each node of its widest step: a histogram, and scratch for the search.
   [[nodiscard]] std::size_t BytesPerSlot(std::size_t n_targets) const;
 
-  /// Sets up `view` for new trees, with zeros in `view.magnitudes`. `gradients` is the first
-  /// tree's.
+  /// Sets up `view` for new trees. `gradients` is the first tree's.
   void Begin(TreeParams const& params, GradientView gradients, bool is_sampled, TreeBatch trees);
   /// On a spill device, gives the pages the GPU memory that a tree with `n_slots` histograms leaves
   /// free. It must follow `Begin` on all devices, so that what they hold is known.
   void PreparePages(std::size_t n_slots);
   /// Makes room for this many nodes, and keeps those that are there.
   void ReserveNodes(std::size_t n_nodes);
-  /// The same for histograms. It may take more room than asked, up to `most_slots`.
+  /// The same for histograms. It may take more room than asked, up to `most_slots`. Since the old
+  /// ones stay until they are copied, it takes all of that once it would exceed the share
+  /// 1 / `kLastGrowth` of it.
   void ReserveSlots(std::size_t n_slots, std::size_t most_slots);
   /// Queues zeroing `count` histograms.
   void ClearSlots(std::size_t first, std::size_t count);
@@ -86,6 +90,7 @@ class Workspace {
   Buffer<SplitTask> tasks;
   Buffer<std::int64_t> packets;  ///< What `HistogramExchange` sends when it scatters.
   Buffer<float> leaf_values;
+  RepeatedSteps repeated_steps;
 
  private:
   void DescribeFeatures(FeatureSummary const& summary);

@@ -72,14 +72,17 @@ struct AdoptBestSplit {
 
 }  // namespace
 
-HistogramExchange::HistogramExchange(DeviceGroup const& group, bool is_distributed,
+HistogramExchange::HistogramExchange(DeviceGroup const& group, Communicator const& comm,
                                      Tuning const& tuning, Workspaces const& workspaces,
                                      Cuts const& cuts)
     : workspaces_{workspaces},
-      // With halves, a spill device would fetch its rows twice.
-      can_divide_{group.Size() > 1 && !group.Spills() && !is_distributed},
+      // With halves, a spill device would fetch its rows twice. NCCL between the workers shows that
+      // none of them has one.
+      can_halve_{comm.IsDistributed() ? comm.gpu_link.id != 0
+                                      : group.Size() > 1 && !group.Spills()},
       overlap_bytes_{tuning.overlap_bytes} {
-  if (!can_divide_ || workspaces[0]->view.slot_pitch * sizeof(GradientSum) < tuning.scatter_bytes) {
+  if (!can_halve_ || comm.IsDistributed() ||
+      workspaces[0]->view.slot_pitch * sizeof(GradientSum) < tuning.scatter_bytes) {
     return;
   }
   // Each rank gets whole features, with about equal numbers of bins.
@@ -97,7 +100,8 @@ HistogramExchange::HistogramExchange(DeviceGroup const& group, bool is_distribut
   }
 }
 
-void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass pass) const {
+void HistogramExchange::Build(GroupRank& self, PartitionPass pass, SplitBatch partitioned,
+                              Step const& step) const {
   auto& stream = self.GetStream();
   auto& workspace = *workspaces_[self.Rank()];
   auto const& view = workspace.view;
@@ -106,7 +110,7 @@ void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass p
   auto const bytes = n_slots * view.slot_pitch * sizeof(GradientSum);
   // Where each part of the step starts among its splits, and then the end.
   std::vector<std::uint32_t> bounds{0, step.batch.count};
-  if (can_divide_ && step.batch.count > 1 && bytes >= overlap_bytes_) {
+  if (can_halve_ && step.batch.count > 1 && bytes >= overlap_bytes_) {
     bounds = {0, step.batch.count / 2, step.batch.count};
   }
   auto const slots_of = [&](std::size_t part) -> std::size_t {
@@ -131,7 +135,7 @@ void HistogramExchange::Build(GroupRank& self, Step const& step, PartitionPass p
   };
 
   for (std::size_t part = 0; part + 1 < bounds.size(); ++part) {
-    workspace.PartitionAndBuild(part == 0 ? pass : PartitionPass::kNone, step.batch,
+    workspace.PartitionAndBuild(part == 0 ? pass : PartitionPass::kNone, partitioned,
                                 {step.batch.first + bounds[part], bounds[part + 1] - bounds[part]});
     NvtxRange const range{"exchange"};
     if (IsScattered()) {

@@ -20,12 +20,13 @@ namespace shardwood {
 class HistogramExchange {
  public:
   /// It lives for one batch of trees. Tells each workspace which features it searches.
-  HistogramExchange(DeviceGroup const& group, bool is_distributed, Tuning const& tuning,
+  HistogramExchange(DeviceGroup const& group, Communicator const& comm, Tuning const& tuning,
                     Workspaces const& workspaces, Cuts const& cuts);
 
-  /// Queues partitioning the rows, building the step's histograms, and adding them up. A large step
-  /// goes in two halves, so that the first travels while the second is built.
-  void Build(GroupRank& self, Step const& step, PartitionPass pass) const;
+  /// Queues moving the rows into the nodes of `partitioned`, building the step's histograms, and
+  /// adding them up. A large step goes in two halves, so that the first travels while the second is
+  /// built.
+  void Build(GroupRank& self, PartitionPass pass, SplitBatch partitioned, Step const& step) const;
 
   /// Queues finding the best split of each node that `batch` made. With `then_split`, it also makes
   /// all the splits that are worth it.
@@ -36,7 +37,7 @@ class HistogramExchange {
   void ShareBestSplits(GroupRank& self, SplitBatch batch) const;
 
   Workspaces const& workspaces_;
-  bool can_divide_;  ///< Whether an exchange may be scattered, or cut in halves.
+  bool can_halve_;  ///< Whether a large exchange is cut in halves.
   std::size_t overlap_bytes_;
   /// Where each rank's share of the bins starts, and then the end. Empty unless it scatters.
   std::vector<std::uint32_t> first_bins_;
