@@ -77,8 +77,9 @@ TEST_P(PackedBinsTest, AnyRectangleOfEveryFormGivesItsValues) {
       of_bin.push_back({column, static_cast<float>(of_bin.size())});
     }
   }
-  for (auto const form : {Form{false, true, false}, Form{true, true, false}, Form{true, false, false},
-                          Form{false, true, true}, Form{true, true, true}, Form{true, false, true}}) {
+  for (auto const form :
+       {Form{false, true, false}, Form{true, true, false}, Form{true, false, false},
+        Form{false, true, true}, Form{true, true, true}, Form{true, false, true}}) {
     Page page{form};
     page.bins.first_part_bytes = 61;
     Buffer<std::uint8_t> const first{stream, std::span{page.bytes}.first(61)};

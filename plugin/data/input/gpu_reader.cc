@@ -1,4 +1,5 @@
 #include "data/input/gpu_reader.h"
+
 #include "data/input/table.h"
 #include "runtime/execution_context.h"
 

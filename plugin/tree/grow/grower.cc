@@ -86,8 +86,8 @@ PendingTrees Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams
   HistogramExchange const exchange{group, comm, tuning, workspaces_, input.bins.Summary().cuts};
   if (group.Spills()) {
     // The host enlarges the histograms as it goes, and the old ones stay until they are copied.
-    auto const most_slots = devices_plan ? std::size_t{1} << (params.split.max_depth - 1)
-                                         : n_slots + n_slots / Workspace::kLastGrowth;
+    auto const most_slots =
+        devices_plan ? std::size_t{1} << (params.split.max_depth - 1) : n_slots * 3 / 2;
     group.Run([&](int rank, Stream&) { workspaces_[rank]->PreparePages(most_slots); });
   }
   bool const nodes_hold_leaves = devices_plan && !refits;

@@ -114,13 +114,12 @@ GrowthStrategy ChooseStrategy(Communicator const& comm, BinnedMatrix const& bins
   // Only NCCL between the workers shows that none of them streams rows.
   bool const may_stream = comm.IsDistributed() ? !has_nccl : group.Spills();
   if (may_stream || bins.Format() == BinFormat::kSparse) return {n_slots, true, 1};
-  // Parts would multiply the exchanges of several devices.
-  if (most_trees == 1 && n_targets == 1 && group.IsAlone(comm)) {
-    return {n_slots, true, 1, CountLastParts(tuning, bins, *workspaces[0], params)};
-  }
   auto const n_batches =
       DivRoundUp(most_trees, TreesThatFit(comm, tuning, bins, workspaces, params, n_targets));
-  return {n_slots, true, DivRoundUp(most_trees, n_batches)};
+  auto const n_trees = DivRoundUp(most_trees, n_batches);
+  // Parts would multiply the exchanges of several devices.
+  if (n_trees > 1 || n_targets > 1 || !group.IsAlone(comm)) return {n_slots, true, n_trees};
+  return {n_slots, true, 1, CountLastParts(tuning, bins, *workspaces[0], params)};
 }
 
 }  // namespace shardwood

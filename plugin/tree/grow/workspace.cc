@@ -213,9 +213,12 @@ void Workspace::ReserveNodes(std::size_t n_nodes) {
 }
 
 void Workspace::ReserveSlots(std::size_t n_slots, std::size_t most_slots) {
-  auto const doubled = std::bit_ceil(n_slots);
-  histograms_.Grow(stream_,
-                   (doubled > most_slots / kLastGrowth ? most_slots : doubled) * view.slot_pitch);
+  // The old histograms stay until they are copied. So where there is room, the last enlargement
+  // comes while they are still small.
+  auto const doubled = std::min(std::bit_ceil(n_slots), most_slots);
+  bool const takes_all = doubled > most_slots / 8 &&
+                         most_slots * view.slot_pitch * sizeof(GradientSum) <= spare_bytes / 2;
+  histograms_.Grow(stream_, (takes_all ? most_slots : doubled) * view.slot_pitch);
   view.histograms = histograms_.Data();
   auto const n_words =
       WantsOccupancyBitmaps() ? histograms_.Size() / view.SlotSize() * view.OccupancyWords() : 0;

@@ -48,8 +48,6 @@ class Workspace {
     bool operator==(Key const&) const = default;
   };
 
-  static constexpr std::size_t kLastGrowth = 8;
-
   Workspace(Stream& stream, int rank, BinnedMatrix const& bins, Key key);
 
   /// Whether it can grow a tree that has this key.
@@ -65,9 +63,7 @@ class Workspace {
   void PreparePages(std::size_t n_slots);
   /// Makes room for this many nodes, and keeps those that are there.
   void ReserveNodes(std::size_t n_nodes);
-  /// The same for histograms. It may take more room than asked, up to `most_slots`. Since the old
-  /// ones stay until they are copied, it takes all of that once it would exceed the share
-  /// 1 / `kLastGrowth` of it.
+  /// The same for histograms. It may take more room than asked, up to `most_slots`.
   void ReserveSlots(std::size_t n_slots, std::size_t most_slots);
   /// Queues zeroing `count` histograms.
   void ClearSlots(std::size_t first, std::size_t count);

@@ -1,5 +1,5 @@
 // Partitioning on the GPU, in one kernel. Its pace is set by the instructions for each row, more
-// than by memory, so whatever is the same for all rows is a template parameter.
+// than by memory, so the tests that most rows do not need are compiled out.
 #include <type_traits>
 
 #include "runtime/gpu.cuh"
@@ -11,8 +11,8 @@ namespace {
 constexpr int kThreads = 512;
 constexpr int kRowsPerThread = 4;
 constexpr int kTileRows = kThreads * kRowsPerThread;
-constexpr int kRegisters =
-    32;  ///< So few that a multiprocessor can run all the threads that it may.
+/// So few that a multiprocessor can run its full number of threads.
+constexpr int kRegisters = 32;
 
 /// A block moves the rows of its tile and counts them for each node in `next`, which is shared
 /// memory. It then reserves their places in the row lists, with one global atomic for each node,
@@ -39,8 +39,9 @@ __device__ void PartitionTile(TreeView const& tree, ShardView const& shard, Spli
   std::uint32_t code[kRowsPerThread];
   auto const set_positions = [&](auto const& of_row) {
 #pragma unroll
-    for (int k = 0; k < kRowsPerThread; ++k)
+    for (int k = 0; k < kRowsPerThread; ++k) {
       position[k] = has_row(k) ? of_row(k * kThreads) : kRoot;
+    }
   };
   if (!first) {
     set_positions([&](int row) { return static_cast<std::uint32_t>(positions[row]); });
@@ -58,19 +59,19 @@ __device__ void PartitionTile(TreeView const& tree, ShardView const& shard, Spli
   __syncthreads();
 
   constexpr std::uint32_t kUnlisted = ~0U;
-  auto* const next_of_node = KeptShared(next - batch.FirstNode());
+  auto* const kept_next = KeptShared(next);
   std::uint32_t place[kRowsPerThread];  // Among the block's rows of the same node.
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
     auto const rule = rules[NodeAt(position[k])];
     auto const move = Descend<kHasCategories>(tree.nodes, rule, code[k], position[k]);
-    position[k] = move.position;
+    position[k] = move.position - batch.FirstNode();  // From here on, an index into `next`.
     // A row in a leaf needs no store.
     if (has_row(k) && (first || rule.left_and_flags != 0)) {
       positions[k * kThreads] = Position{move.position};
     }
     place[k] = kUnlisted;
-    if (has_row(k) && move.listed != 0) place[k] = atomicAdd(next_of_node + move.position, 1);
+    if (has_row(k) && move.listed != 0) place[k] = atomicAdd(kept_next + position[k], 1);
   }
   __syncthreads();
 
@@ -82,8 +83,8 @@ __device__ void PartitionTile(TreeView const& tree, ShardView const& shard, Spli
   auto* const list = KeptGlobal(tree.row_lists + shard.offset);
 #pragma unroll
   for (int k = 0; k < kRowsPerThread; ++k) {
-    if (place[k] != kUnlisted)
-      list[next_of_node[position[k]] + place[k]] = first_row + k * kThreads;
+    if (place[k] == kUnlisted) continue;
+    list[kept_next[position[k]] + place[k]] = first_row + k * kThreads;
   }
 }
 

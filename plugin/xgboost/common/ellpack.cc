@@ -20,8 +20,7 @@ struct ReturnedAccessor {
 
 /// `EllpackPageImpl::GetDeviceEllpack`, which only a CUDA build has.
 [[gnu::weak, gnu::visibility("default")]] ReturnedAccessor
-GetDeviceEllpack(xgboost::EllpackPageImpl const*, xgboost::Context const*,
-                 xgboost::common::Span<xgboost::FeatureType const>) asm(
+GetDeviceEllpack(xgboost::EllpackPageImpl const*, xgboost::Context const*, xgboost::common::Span<xgboost::FeatureType const>) asm(
     "_ZNK7xgboost15EllpackPageImpl16GetDeviceEllpackEPKNS_7ContextENS_6common4SpanIKNS_"
     "11FeatureTypeELm18446744073709551615EEE");
 
