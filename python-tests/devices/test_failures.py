@@ -306,7 +306,7 @@ def test_del_returns_the_memory(backend, name, order):
 def test_del_returns_the_memory_to_the_driver():
     cupy = pytest.importorskip("cupy")
     chunk = cupy.random.default_rng(0).integers(0, 200, (1 << 18, 256), cupy.uint8)
-    objects = [shardwood.ShardedDMatrix([chunk] * 8, np.arange(1 << 21) % 2, n_gpus=1)]
+    objects = [shardwood.ShardedDMatrix([chunk] * 16, np.arange(1 << 22) % 2, n_gpus=1)]
     objects.append(train(on("gpu"), objects[0], 1))
     held, free = shardwood.stats()["gpu_bytes_held"], cupy.cuda.runtime.memGetInfo()[0]
     objects.clear()
