@@ -24,7 +24,8 @@ struct Tuning {
   /// Histograms from this size on are added up by reduce-scatter, not by all-reduce.
   std::size_t scatter_bytes = std::size_t{1} << 20;
   /// Exchanges from this size on are cut in two, so that one half travels while the other is built.
-  std::size_t overlap_bytes = std::size_t{2} << 20;
+  /// Over NVLink, half of a smaller one travels in less time than the cut costs.
+  std::size_t overlap_bytes = std::size_t{8} << 20;
 
   bool operator==(Tuning const&) const = default;
 };
