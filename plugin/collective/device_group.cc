@@ -87,6 +87,10 @@ bool DeviceGroup::IsAlone(Communicator const& comm) const {
   return Size() == 1 && !comm.IsDistributed();
 }
 
+bool DeviceGroup::MayStream(Communicator const& comm) const {
+  return comm.IsDistributed() ? comm.gpu_link.id == 0 : Spills();
+}
+
 void DeviceGroup::RunTogether(Communicator& comm,
                               std::function<void(GroupRank&)> const& step) const {
   auto* const transport = IsAlone(comm) ? &CopyTransport(*this) : transport_;

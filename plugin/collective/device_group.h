@@ -85,6 +85,9 @@ class DeviceGroup {
   /// Whether it is one device of one process. Threads use such a group at the same time, so its
   /// `CollectiveLock` does nothing.
   [[nodiscard]] bool IsAlone(Communicator const& comm) const;
+  /// Whether any device of any worker may stream rows. All workers get the same answer without
+  /// talking: only NCCL between them shows that none does.
+  [[nodiscard]] bool MayStream(Communicator const& comm) const;
 
  private:
   /// `Run`, which also calls `on_error` as soon as one of several ranks throws or cannot start.

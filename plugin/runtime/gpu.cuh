@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -97,6 +98,18 @@ void Launch(Stream const& gpu, void (*kernel)(Parameters...), LaunchShape shape,
             std::type_identity_t<Parameters>... arguments) {
   std::array<void*, sizeof...(Parameters)> addresses{&arguments...};
   LaunchUntyped(gpu, reinterpret_cast<void const*>(kernel), shape, addresses.data());
+}
+
+/// Calls `release` with `gpu` current. It is for destructors, which also run in forked children and
+/// while CUDA is unloading.
+template <typename Release>
+void ReleaseQuietly(Stream& gpu, Release const& release) noexcept {
+  try {
+    StreamScope const scope{gpu};
+    release();
+  } catch (std::exception const&) {
+    // Nothing is left to release in either case.
+  }
 }
 
 }  // namespace shardwood

@@ -95,12 +95,8 @@ LaunchGraph::LaunchGraph(Stream& gpu, std::function<void()> const& work) {
   cudaGraphExec_t graph = nullptr;
   SHARDWOOD_CUDA_CHECK(cudaGraphInstantiate(&graph, recording.graph));
   auto const destroy = [&gpu](cudaGraphExec_t owned) {
-    try {
-      StreamScope const scope{gpu};
-      cudaGraphExecDestroy(owned);  // If it is running, CUDA lets it finish first.
-    } catch (std::exception const&) {
-      // CUDA is unloading, or this is a forked child. Nothing is left to release.
-    }
+    // If it is running, CUDA lets it finish first.
+    ReleaseQuietly(gpu, [&] { cudaGraphExecDestroy(owned); });
   };
   graph_ = {graph, destroy};
 }

@@ -25,7 +25,7 @@ class GpuStream final : public Stream {
   }
 
   void Trim() noexcept override {
-    Quietly([&] {
+    ReleaseQuietly(*this, [&] {
       Event const event{stream};
       event.Await(*this);
       // The pool learns that its frees are complete from this call, and not from polling.
@@ -160,7 +160,7 @@ class GpuStream final : public Stream {
       if (!event) return;
       // Nobody else may get the memory before the copy ends. If the wait fails, it is leaked.
       auto* const kept = new StagingMemory{staging};
-      owner.Quietly([&] {
+      ReleaseQuietly(owner, [&] {
         std::exchange(event, {}).Await(owner);
         delete kept;
       });
@@ -170,17 +170,6 @@ class GpuStream final : public Stream {
     StagingMemory staging;
     Event event;
   };
-
-  /// For destructors, which also run in forked children and while CUDA is unloading.
-  template <typename Work>
-  void Quietly(Work const& work) noexcept {
-    try {
-      StreamScope const scope{*this};
-      work();
-    } catch (std::exception const&) {
-      // Nothing is left to release in either case.
-    }
-  }
 
   void CopyWithin(void* to, void const* from, std::size_t bytes) override {
     StreamScope const scope{*this};
@@ -231,7 +220,7 @@ class GpuStream final : public Stream {
 
   bool Release(void* memory) noexcept override {
     auto const origin = gpu.TakeOrigin(memory);
-    Quietly([&] {
+    ReleaseQuietly(*this, [&] {
       if (origin == Origin::kPool) return cudaFreeAsync(memory, stream);
       Synchronize();  // Only a pool frees in the order of a stream.
       return origin == Origin::kPinnedHost ? cudaFreeHost(memory) : cudaFree(memory);

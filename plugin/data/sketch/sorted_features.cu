@@ -226,7 +226,7 @@ std::vector<std::int64_t> SortedFeatures::WeightBelow(Communicator& comm,
 std::vector<std::uint32_t> SortedFeatures::ValueAt(Communicator& comm,
                                                    std::vector<Lookup> const& lookups) const {
   std::vector<std::uint32_t> values(lookups.size());
-  if (group_.Size() == 1 && !comm.IsDistributed()) {
+  if (group_.IsAlone(comm)) {
     group_.Run([&](int rank, Stream& stream) {
       auto const& part = parts_[rank];
       Buffer<Lookup> const asked{stream, lookups};

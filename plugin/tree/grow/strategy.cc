@@ -106,14 +106,11 @@ GrowthStrategy ChooseStrategy(Communicator const& comm, BinnedMatrix const& bins
   auto const tuning = group.GetContext().Settings().tuning;
   auto const n_slots = SlotBudget(comm, tuning, bins, workspaces, params, n_targets);
   // Workers without NCCL between them add up their histograms through the host.
-  bool const has_nccl = comm.gpu_link.id != 0;
-  bool const stays_on_gpus = comm.IsDistributed() ? has_nccl : group.IsGpu();
+  bool const stays_on_gpus = comm.IsDistributed() ? comm.gpu_link.id != 0 : group.IsGpu();
   if (!UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots)) {
     return {std::min(n_slots, UsefulSlots(params)), false, 1};
   }
-  // Only NCCL between the workers shows that none of them streams rows.
-  bool const may_stream = comm.IsDistributed() ? !has_nccl : group.Spills();
-  if (may_stream || bins.Format() == BinFormat::kSparse) return {n_slots, true, 1};
+  if (group.MayStream(comm) || bins.Format() == BinFormat::kSparse) return {n_slots, true, 1};
   auto const n_batches =
       DivRoundUp(most_trees, TreesThatFit(comm, tuning, bins, workspaces, params, n_targets));
   auto const n_trees = DivRoundUp(most_trees, n_batches);

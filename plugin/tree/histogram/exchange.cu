@@ -76,10 +76,8 @@ HistogramExchange::HistogramExchange(DeviceGroup const& group, Communicator cons
                                      Tuning const& tuning, Workspaces const& workspaces,
                                      Cuts const& cuts)
     : workspaces_{workspaces},
-      // With halves, a spill device would fetch its rows twice. NCCL between the workers shows that
-      // none of them has one.
-      can_halve_{comm.IsDistributed() ? comm.gpu_link.id != 0
-                                      : group.Size() > 1 && !group.Spills()},
+      // With halves, a spill device would fetch its rows twice.
+      can_halve_{!group.IsAlone(comm) && !group.MayStream(comm)},
       overlap_bytes_{tuning.overlap_bytes} {
   if (!can_halve_ || comm.IsDistributed() ||
       workspaces[0]->view.slot_pitch * sizeof(GradientSum) < tuning.scatter_bytes) {
