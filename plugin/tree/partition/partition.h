@@ -69,10 +69,11 @@ SHARDWOOD_HD inline std::uint32_t MaskIf(bool condition) {
 }
 
 /// Moves a row one level down, if its node has been split. `code` is the row's bin in the split's
-/// feature.
+/// feature. Left to itself, the CPU's compiler would call it for every row.
 template <bool kHasCategories = true>
-SHARDWOOD_HD RowMove Descend(NodeTable const& nodes, PartitionRule rule, std::uint32_t code,
-                             std::uint32_t position) {
+[[gnu::always_inline]] SHARDWOOD_HD inline RowMove Descend(NodeTable const& nodes,
+                                                           PartitionRule rule, std::uint32_t code,
+                                                           std::uint32_t position) {
   auto const flags = rule.left_and_flags;
   auto right = MaskIf(code >= rule.bin);
   if (kHasCategories && (flags & PartitionRule::kCategorical) != 0 && code < rule.n_bins) {
@@ -90,8 +91,9 @@ SHARDWOOD_HD RowMove Descend(NodeTable const& nodes, PartitionRule rule, std::ui
 }
 
 template <BinFormat kFormat>
-SHARDWOOD_HD RowMove MoveRow(TreeView const& tree, BinsView const& bins, std::size_t row,
-                             std::uint32_t position) {
+[[gnu::always_inline]] SHARDWOOD_HD inline RowMove MoveRow(TreeView const& tree,
+                                                           BinsView const& bins, std::size_t row,
+                                                           std::uint32_t position) {
   auto const rule = tree.partition_rules[NodeAt(position)];
   return Descend(tree.nodes, rule, CodeFor<kFormat>(rule, bins, row), position);
 }

@@ -117,9 +117,11 @@ struct FindEnd {
     team.Sync();
   }
 
-  [[maybe_unused]] void PickOnCpu(std::uint32_t node, Feature feature, NodeBins const& bins,
-                                  CategoryEnds const& ends, std::uint32_t n_kept) const {
-    EndPicker picker{n_kept};
+#ifndef __CUDA_ARCH__
+  void PickOnCpu(std::uint32_t node, Feature feature, NodeBins const& bins,
+                 CategoryEnds const& ends, std::uint32_t n_kept) const {
+    auto& picker = EndPicker::OfThread();
+    picker.Start(n_kept);
     for (std::uint32_t category = 0; category < feature.n_bins; ++category) {
       SortedCategory loaded{};
       Load(SoloTeam{}, node, feature, bins, End::kLow, category, &loaded);
@@ -127,6 +129,7 @@ struct FindEnd {
     }
     picker.Finish(ends.Categories(End::kLow), ends.Categories(End::kHigh));
   }
+#endif
 
   template <typename Team>
   SHARDWOOD_HD void operator()(Team team, std::size_t item) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "tree/grow/tree_view.h"
@@ -12,8 +13,11 @@ namespace shardwood {
 /// large or the node is small. They come in order, so only the first and the last few are kept.
 class EndPicker {
  public:
-  /// Each end gets `n_kept` categories. That is at least 1, and at most all.
-  explicit EndPicker(std::size_t n_kept) : n_kept_{n_kept} {}
+  /// The calling thread's own, which keeps its memory from one feature to the next.
+  static EndPicker& OfThread();
+
+  /// Begins a feature. Each end gets `n_kept` categories. That is at least 1, and at most all.
+  void Start(std::size_t n_kept);
 
   /// The categories must come in rising order of their codes.
   void Add(SortedCategory category) {
@@ -31,11 +35,18 @@ class EndPicker {
   void Finish(SortedCategory* low, SortedCategory* high);
 
  private:
-  std::size_t n_kept_;
+  /// Puts both ends of the candidates in order, or gives up and returns false. Keys that are spread
+  /// fairly evenly need few comparisons, whose outcomes the CPU cannot predict.
+  bool SortEndsByBuckets();
+  void SortEndsByComparing();
+
+  std::size_t n_kept_ = 0;
   std::size_t n_zeros_ = 0;
   std::vector<SortedCategory> candidates_;
   std::vector<SortedCategory> last_zeros_;  ///< A ring.
   std::size_t oldest_ = 0;
+  std::vector<SortedCategory> by_bucket_;
+  std::vector<std::uint32_t> bucket_ends_;
 };
 
 }  // namespace shardwood
