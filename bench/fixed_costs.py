@@ -52,25 +52,33 @@ def report_on_gpus() -> None:
         print(f"{n_gpus} logical GPU(s): {stump:.3f} ms at depth 1, {tree:.3f} ms at depth 8")
 
 
-def report_halving() -> None:
-    """Logical GPUs hide no exchange behind their work, so this shows only what the halves cost."""
+def time_a_switch(n_gpus: int, switch: str, on: int, off: int) -> float:
+    """Return the milliseconds that a switch adds to a round of higgs, for each logical GPU."""
     import cupy
 
-    X, y, params = make("higgs", cupy, scale=2)
-    where = {"n_gpus": 2, "exchange": "copy"}
-    dtrain = shardwood.ShardedDMatrix(X, y, n_gpus=2)
+    X, y, params = make("higgs", cupy, scale=n_gpus)
+    where = {"n_gpus": n_gpus, "exchange": "copy"}
+    dtrain = shardwood.ShardedDMatrix(X, y, n_gpus=n_gpus)
     # The two grow the same trees, and take turns.
-    boosters = {limit: xgb.Booster(params | PARAMS | where, [dtrain]) for limit in (2**21, 2**40)}
+    boosters = {value: xgb.Booster(params | PARAMS | where, [dtrain]) for value in (on, off)}
     extra = []
     for round_ in range(100):
         times = []
-        for limit, booster in boosters.items():
-            old = set_test_switch("overlap_bytes", limit)
+        for value, booster in boosters.items():
+            old = set_test_switch(switch, value)
             cupy.cuda.Device().synchronize()
             times.append(timed(booster.update, dtrain, round_)[0])
-            set_test_switch("overlap_bytes", old)
+            set_test_switch(switch, old)
         extra.append(times[0] - times[1])
-    print(f"Halving higgs's large levels costs a GPU {statistics.median(extra) * 1e3 / 2:.3f} ms")
+    # A median would hide the rounds in which a head start is dropped.
+    return statistics.mean(sorted(extra)[5:-5]) * 1e3 / n_gpus
+
+
+def report_overlaps() -> None:
+    """One GPU hides no exchange behind its work, so this shows only what the overlaps cost."""
+    halves = time_a_switch(2, "overlap_bytes", 2**21, 2**40)
+    print(f"Halving higgs's last two levels costs a GPU {halves:.3f} ms")
+    print(f"A head start costs it {time_a_switch(1, 'head_start_values', 2**27, 0):.3f} ms")
 
 
 def time_on_workers(n_workers: int) -> float:
@@ -91,5 +99,5 @@ if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     if shardwood.visible_gpus() > 0:
         report_on_gpus()
-        report_halving()
+        report_overlaps()
     report_on_workers()

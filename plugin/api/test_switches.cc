@@ -9,7 +9,7 @@ namespace {
 
 using Value = std::atomic<std::int64_t>;
 
-Value histogram_bytes, batch_bytes, planner, marks, scatter_bytes, overlap_bytes;
+Value histogram_bytes, batch_bytes, planner, marks, scatter_bytes, overlap_bytes, head_start_values;
 
 Value* TuningNamed(std::string_view name) {
   if (name == "histogram_bytes") return &histogram_bytes;
@@ -18,6 +18,7 @@ Value* TuningNamed(std::string_view name) {
   if (name == "marks") return &marks;
   if (name == "scatter_bytes") return &scatter_bytes;
   if (name == "overlap_bytes") return &overlap_bytes;
+  if (name == "head_start_values") return &head_start_values;
   return nullptr;
 }
 
@@ -44,6 +45,7 @@ Tuning CurrentTuning() {
   Override(&tuning.occupancy_bitmaps, marks);
   Override(&tuning.scatter_bytes, scatter_bytes);
   Override(&tuning.overlap_bytes, overlap_bytes);
+  Override(&tuning.head_start_values, head_start_values);
   return tuning;
 }
 

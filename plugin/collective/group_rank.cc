@@ -14,10 +14,11 @@ void CountExchange(std::size_t count) {
 
 }  // namespace
 
+bool GroupRank::HasNcclBetweenWorkers() const { return shared_.comm.gpu_link.transport != nullptr; }
+
 void GroupRank::Exchange(std::int64_t* array, std::size_t count,
                          std::function<void()> const& start) {
-  bool const spans_workers = shared_.comm.gpu_link.transport != nullptr;
-  if ((Group().Size() == 1 && !spans_workers) || count == 0) return;
+  if ((Group().Size() == 1 && !HasNcclBetweenWorkers()) || count == 0) return;
   FaultPoint("collective");
   shared_.arrays[rank_] = array;
   start();
@@ -27,7 +28,7 @@ void GroupRank::Exchange(std::int64_t* array, std::size_t count,
 void GroupRank::AllReduce(Op op, std::int64_t* array, std::size_t count) {
   Exchange(array, count, [&] { shared_.transport.AllReduce(*this, op, array, count); });
   // Workers with no NCCL between them have so far added up only their own devices' arrays.
-  if (shared_.comm.IsDistributed() && shared_.comm.gpu_link.transport == nullptr) {
+  if (shared_.comm.IsDistributed() && !HasNcclBetweenWorkers()) {
     AllReduceOnHost(op, array, count);
   }
 }

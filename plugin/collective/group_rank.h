@@ -33,6 +33,7 @@ class GroupRank {
   [[nodiscard]] DeviceGroup const& Group() const { return shared_.group; }
   /// It is current.
   [[nodiscard]] Stream& GetStream() const { return Group().At(rank_); }
+  [[nodiscard]] bool HasNcclBetweenWorkers() const;
 
   /// Queues combining the arrays of `count` values of all ranks of all workers into each of them.
   void AllReduce(Op op, std::int64_t* array, std::size_t count);

@@ -20,7 +20,8 @@ class GpuStream final : public Stream {
  public:
   GpuStream(GpuDevice& device, ExecutionContext& context) : Stream{device, context}, gpu{device} {
     SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithFlags(&side_stream, cudaStreamNonBlocking));
+    // The higher priority lets NCCL's kernel start before a histogram's blocks fill the GPU.
+    SHARDWOOD_CUDA_CHECK(cudaStreamCreateWithPriority(&side_stream, cudaStreamNonBlocking, -1));
     SHARDWOOD_CUDA_CHECK(cudaEventCreateWithFlags(&mark, cudaEventDisableTiming));
   }
 

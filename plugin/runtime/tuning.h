@@ -26,6 +26,9 @@ struct Tuning {
   /// Exchanges from this size on are cut in two, so that one half travels while the other is built.
   /// Over NVLink, half of a smaller one travels in less time than the cut costs.
   std::size_t overlap_bytes = std::size_t{8} << 20;
+  /// How many values a device adds up in a tree's head start (tree/grow/start.h). 0: only workers
+  /// with NCCL between them take one.
+  std::size_t head_start_values = 0;
 
   bool operator==(Tuning const&) const = default;
 };

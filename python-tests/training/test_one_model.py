@@ -24,6 +24,7 @@ CODE_PATHS = [
     {"planner": 1},
     {"planner": 2, "marks": 2},
     {"histogram_bytes": 1},
+    {"head_start_values": 2000},
     {"histogram_bytes": 200_000},
     {"scatter_bytes": 1, "overlap_bytes": NEVER},
     {"scatter_bytes": NEVER, "overlap_bytes": 1},
@@ -42,7 +43,7 @@ def test_any_shard_count_gives_one_model(backend, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_code_path_gives_one_model(backend, name):
-    for n_shards, paths in [(1, CODE_PATHS[:3]), (4, CODE_PATHS)]:
+    for n_shards, paths in [(1, CODE_PATHS[:4]), (4, CODE_PATHS)]:
         dtrain = CASES[name].matrix()
         for path in paths:
             with switches(**path):

@@ -85,8 +85,17 @@ class Bench {
     }
     return trees;
   }
-  [[nodiscard]] Cuts const& BinCuts(int max_bin) {
-    return matrix_.Bins(Comm(), source_, max_bin).Summary().cuts;
+  [[nodiscard]] BinnedMatrix const& Bins(int max_bin) {
+    return matrix_.Bins(Comm(), source_, max_bin);
+  }
+  [[nodiscard]] Cuts const& BinCuts(int max_bin) { return Bins(max_bin).Summary().cuts; }
+  /// Where the last round has put the first plane.
+  [[nodiscard]] GradientSlice FirstGradients() const { return {&gradients_, 0, 1}; }
+  /// Multiplies the gradients of later rounds.
+  void ScaleGradients(float factor) {
+    for (auto& plane : planes_) {
+      for (auto& pair : plane) pair.grad *= factor;
+    }
   }
   [[nodiscard]] std::vector<int> Leaves() const { return LeafOfEachRow(grower_.Rows()); }
   [[nodiscard]] std::vector<float> Margins() const { return margins_.ToHost(); }

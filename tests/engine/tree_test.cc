@@ -33,7 +33,8 @@ class TreeTest : public OnEachPlacement {
       Configured const tuned{{.tuning = {.device_planning = kWherePossible,
                                          .whole_level_bytes = 1,
                                          .scatter_bytes = 1,
-                                         .overlap_bytes = 1}}};
+                                         .overlap_bytes = 1,
+                                         .head_start_values = 500}}};
       compare(GetParam());
     }
     Configured const few_slots{{.tuning = {.histogram_bytes = 1}}};

@@ -12,8 +12,8 @@
 #include "runtime/stats.h"
 #include "runtime/threads.h"
 #include "tree/grow/assemble.h"
+#include "tree/grow/start.h"
 #include "tree/grow/strategy.h"
-#include "tree/histogram/magnitudes.h"
 #include "tree/partition/partition.h"
 
 namespace shardwood {
@@ -25,21 +25,6 @@ Step RootStep() { return {.batch = {0, 1}, .slots = {0, 1}}; }
 PartitionPass PassOf(Step const& step, bool have_moved) {
   if (step.batch.IsRoot()) return PartitionPass::kNone;
   return have_moved ? PartitionPass::kLater : PartitionPass::kFirst;
-}
-
-/// Queues counting the magnitudes of the gradients of all devices, and making the root.
-void StartTogether(GroupRank& self, Workspace const& workspace) {
-  NvtxRange const range{"fixed point"};
-  auto& stream = self.GetStream();
-  auto const& view = workspace.view;
-  auto all = view.gradients;
-  all.n_targets *= view.GradientSetOf(view.trees.count - 1) + 1;
-  auto const n_counts = std::size_t{all.n_targets} * kClassesPerTarget;
-  stream.Fill(view.magnitudes, 0, n_counts * sizeof(std::int64_t));
-  CountMagnitudes(stream, all, workspace.Rows(), view.magnitudes);
-  self.AllReduce(Op::kSum, view.magnitudes, n_counts);
-  self.WaitForCollectives();
-  StartTree(stream, view);
 }
 
 /// Queues the root's step and one for each further level, in which the devices split every node
@@ -199,8 +184,7 @@ void Grower::GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
     workspace.ReserveNodes(std::size_t{4} * n_widest);
     workspace.ReserveSlots(n_slots, n_slots);
     workspace.ReserveStep(std::max(2U, n_widest));
-    workspace.ClearSlots(0, n_slots);
-    StartTogether(self, workspace);
+    StartTree(self, workspace, n_slots);
     auto const levels = [&] { QueueLevels(self, workspace, exchange); };
     // Anything else needs more than launches between the kernels.
     if (group.IsAlone(comm) && n_last_parts == 1 && !workspace.HasPages() &&
@@ -230,9 +214,12 @@ std::size_t Grower::GrowWithHostPlanning(Communicator& comm, DeviceGroup& group,
       auto& stream = self.GetStream();
       auto& workspace = *workspaces_[self.Rank()];
       workspace.ReserveSlots(step.slots.back(), n_slots);
-      workspace.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
       split(workspace, stream);
-      if (step.batch.IsRoot()) StartTogether(self, workspace);
+      if (step.batch.IsRoot()) {
+        StartTree(self, workspace, step.slots.back());
+      } else {
+        workspace.ClearSlots(step.slots.front(), step.slots.back() - step.slots.front());
+      }
       exchange.Build(self, PassOf(step, rows_.have_moved), step.batch, step);
       exchange.Search(self, step.batch, false);
     });

@@ -63,7 +63,7 @@ class Grower {
  private:
   /// Makes new workspaces, unless those of the last tree fit.
   void ProvideWorkspaces(BinnedMatrix const& bins, Workspace::Key const& key);
-  /// Readies the workspaces. That queues nothing, and so needs no other thread.
+  /// Readies the workspaces. That launches no kernel, and so needs no other thread.
   void Begin(DeviceGroup const& group, TreeParams const& params, GradientSlice gradients,
              TreeBatch trees);
   /// Each device's thread queues the whole tree, and waits for no device in between.

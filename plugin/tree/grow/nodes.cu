@@ -1,4 +1,5 @@
-// Writes the node table: makes the root, records each node's best split, and makes its children.
+// Writes the node table: gives the root its sums, records each node's best split, and makes its
+// children.
 #include <limits>
 
 #include "tree/grow/for_each_tree.h"
@@ -55,29 +56,6 @@ SHARDWOOD_HD PairScores NodeScores(Team team, TreeView const& tree, std::uint32_
   }
   return sums;
 }
-
-/// An item is a target, and gets its scale. The first also makes the root.
-struct MakeRoot {
-  TreeView tree;
-
-  template <typename Team>
-  SHARDWOOD_HD void operator()(Team team, std::size_t target) const {
-    auto const scale = ChooseScale(team, tree.magnitudes + target * kClassesPerTarget, tree.params);
-    if (team.Lane() == 0) tree.scales[target] = scale;
-    if (target > 0) return;
-    for (auto shard = team.Lane(); shard < tree.n_shards; shard += team.kSize) {
-      tree.Range(kRoot, shard) = {0, tree.shards[shard].n_rows};
-    }
-    for (auto word = team.Lane(); word < tree.nodes.interaction_words; word += team.kSize) {
-      tree.nodes.InteractionSets(kRoot)[word] = ~0U;
-    }
-    if (team.Lane() != 0) return;
-    tree.nodes[kRoot ^ 1] = {};
-    tree.nodes[kRoot] = {.key = tree.trees.Key().For(Purpose::kNodeColumns),
-                         .role = NodeRole::kBuilt};
-    tree.partition_rules[kRoot] = {};
-  }
-};
 
 /// Adds gradients to the root's totals. An item is `tile_rows` consecutive rows of one target.
 struct SumRootTile {
@@ -183,6 +161,7 @@ SHARDWOOD_HD void SplitTarget(TreeView const& tree, SplitTask task, int monotone
 SHARDWOOD_HD RowRange RangeToDivide(TreeView const& tree, std::uint32_t node, NodeRole role,
                                     std::uint32_t shard) {
   auto const own = tree.Range(node, shard);
+  if (node == kRoot) return {0, own.end};  // Its own range leaves out the rows of a head start.
   if (role == NodeRole::kBuilt) return own;
   auto const sibling = tree.Range(node ^ 1, shard);
   return node % 2 == 0 ? RowRange{own.begin, sibling.begin} : RowRange{sibling.end, own.end};
@@ -356,10 +335,6 @@ struct SplitEach {
 };
 
 }  // namespace
-
-void StartTree(Stream& stream, TreeView const& tree) {
-  ForEachTeamInEachTree(stream, tree.nodes.n_targets, MakeRoot{tree}, kNodeGrain);
-}
 
 void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows) {
   // This many teams fill a GPU. More would only contend for the totals.

@@ -15,10 +15,6 @@
 
 namespace shardwood {
 
-/// Chooses the fixed-point scales and makes the root. `tree.magnitudes` must hold the counts of all
-/// devices.
-void StartTree(Stream& stream, TreeView const& tree);
-
 /// Adds the device's `n_rows` rows to the totals in the root's histogram.
 void SumRoot(Stream& stream, TreeView const& tree, std::size_t n_rows);
 /// The same from the bins of `tree.complete_feature`, once that histogram is built.

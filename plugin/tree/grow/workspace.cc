@@ -193,7 +193,8 @@ void Workspace::Begin(TreeParams const& params, GradientView gradients, bool is_
     row_lists_.Reserve(stream_, Rows() * trees.count);
   }
   auto const n_scales = std::size_t{gradients.n_targets} * trees.count;
-  scales_.Reserve(stream_, n_scales);
+  // A head start reads the last tree's scales. Zeros match no real one.
+  if (scales_.Size() < n_scales) scales_ = Buffer<FixedPointScale>::Zeros(stream_, n_scales);
   magnitudes_.Reserve(stream_, n_scales * kClassesPerTarget);
   view.positions = positions_.Data();
   view.row_lists = row_lists_.Data();

@@ -78,6 +78,7 @@ class Workspace {
   void ForEachShard(std::function<void(ShardView const&)> const& work);
 
   [[nodiscard]] std::size_t Rows() const { return view.row_pitch; }
+  [[nodiscard]] Tuning const& GetTuning() const { return key_.tuning; }
   [[nodiscard]] bool HasPages() const { return pages_.has_value(); }
 
   TreeView view{};

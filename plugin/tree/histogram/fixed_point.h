@@ -59,6 +59,11 @@ struct FixedPointScale {
     return {static_cast<double>(sum.grad) * from_units.grad,
             static_cast<double>(sum.hess) * from_units.hess};
   }
+  /// Whether sums that were made with this scale and with `other` may be added to each other.
+  [[nodiscard]] SHARDWOOD_HD bool AddsUpWith(FixedPointScale const& other) const {
+    return to_units.grad == other.to_units.grad && to_units.hess == other.to_units.hess &&
+           wide == other.wide && finite == other.finite;
+  }
 };
 
 /// A value's magnitude class is its sign and binary exponent. The scale depends only on how many

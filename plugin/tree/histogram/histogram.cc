@@ -252,9 +252,10 @@ std::vector<std::uint32_t> TableStarts(Cuts const& cuts) {
   return starts;
 }
 
-void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch,
+                     [[maybe_unused]] int n_spared) {
 #if SHARDWOOD_CUDA
-  if (stream.IsGpu()) return gpu::BuildHistograms(stream, tree, batch);
+  if (stream.IsGpu()) return gpu::BuildHistograms(stream, tree, batch, n_spared);
 #endif
   stream.BeginCpuLaunch();
   for (std::uint32_t i = 0; i < tree.trees.count; ++i) BuildOnCpu(tree.OfTree(i), batch);

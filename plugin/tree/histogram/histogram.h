@@ -19,11 +19,12 @@ constexpr std::uint32_t kTableBins = 256 * kTableFeatures;
 /// than a table is the last of its table, which holds only its first bins.
 std::vector<std::uint32_t> TableStarts(Cuts const& cuts);
 
-/// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `batch` made.
-void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch);
+/// Queues adding the device's rows to the histograms of the `kBuilt` nodes that `batch` made. For
+/// dense bins, a GPU's launch is sized as if it had `n_spared` multiprocessors less.
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch, int n_spared = 0);
 
 namespace gpu {
-void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch);
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch, int n_spared);
 }  // namespace gpu
 
 }  // namespace shardwood

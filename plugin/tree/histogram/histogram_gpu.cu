@@ -191,11 +191,11 @@ std::uint32_t WindowsForRoot(GpuProperties const& gpu, TreeView const& tree) {
 
 /// Into how many chunks `SharedKernel` cuts the rows, if it has `per_chunk` blocks for each.
 std::size_t CountChunks(GpuProperties const& gpu, TreeView const& tree, SplitBatch batch,
-                        std::size_t per_chunk) {
+                        std::size_t per_chunk, int n_spared) {
   // Take as many as fill the GPU with one wave of blocks. If rounding down leaves more than an
   // eighth of it idle, or if some blocks would have more work than others, take more waves: two, or
   // four where the tables differ.
-  std::size_t const n_sms = gpu.multiprocessors;
+  std::size_t const n_sms = std::max(1, gpu.multiprocessors - n_spared);
   auto const wave =
       n_sms * std::min(kBlocksPerSm, gpu.shared_bytes_per_multiprocessor / kTableBytes);
   auto const fills = [&](std::size_t n_waves) {
@@ -233,7 +233,7 @@ std::uint32_t CountLaps(TreeView const& tree, SplitBatch batch, std::size_t n_ch
 
 }  // namespace
 
-void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
+void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch, int n_spared) {
   auto const& gpu = PropertiesOf(stream);
   if (tree.format == BinFormat::kSparse) {
     auto const chunks = DivRoundUp(4U * gpu.multiprocessors, tree.n_shards);
@@ -246,7 +246,7 @@ void BuildHistograms(Stream& stream, TreeView const& tree, SplitBatch batch) {
     return;
   }
   auto const tables = tree.n_tables * tree.nodes.n_targets * tree.trees.count;
-  auto const chunks = CountChunks(gpu, tree, batch, std::size_t{tables} * tree.n_shards);
+  auto const chunks = CountChunks(gpu, tree, batch, std::size_t{tables} * tree.n_shards, n_spared);
   LaunchShape const shape{
       {tables, static_cast<unsigned>(chunks), tree.n_shards}, kThreads, kTableBytes};
   auto const n_laps = CountLaps(tree, batch, chunks);
