@@ -52,33 +52,23 @@ def report_on_gpus() -> None:
         print(f"{n_gpus} logical GPU(s): {stump:.3f} ms at depth 1, {tree:.3f} ms at depth 8")
 
 
-def time_a_switch(n_gpus: int, switch: str, on: int, off: int) -> float:
-    """Return the milliseconds that a switch adds to a round of higgs, for each logical GPU."""
+def report_head_start() -> None:
+    """One GPU has no exchange to hide, so this shows only what a head start costs."""
     import cupy
 
-    X, y, params = make("higgs", cupy, scale=n_gpus)
-    where = {"n_gpus": n_gpus, "exchange": "copy"}
-    dtrain = shardwood.ShardedDMatrix(X, y, n_gpus=n_gpus)
-    # The two grow the same trees, and take turns.
-    boosters = {value: xgb.Booster(params | PARAMS | where, [dtrain]) for value in (on, off)}
-    extra = []
-    for round_ in range(100):
-        times = []
-        for value, booster in boosters.items():
-            old = set_test_switch(switch, value)
-            cupy.cuda.Device().synchronize()
-            times.append(timed(booster.update, dtrain, round_)[0])
-            set_test_switch(switch, old)
-        extra.append(times[0] - times[1])
-    # A median would hide the rounds in which a head start is dropped.
-    return statistics.mean(sorted(extra)[5:-5]) * 1e3 / n_gpus
+    X, y, params = make("higgs", cupy)
+    dtrain = shardwood.ShardedDMatrix(X, y, n_gpus=1)
 
+    def time_rounds(n_values: int) -> float:
+        set_test_switch("head_start_values", n_values)
+        booster = xgb.Booster(params | PARAMS | {"n_gpus": 1}, [dtrain])
+        booster.update(dtrain, 0)
+        return statistics.mean(timed(booster.update, dtrain, i)[0] for i in range(1, 100))
 
-def report_overlaps() -> None:
-    """One GPU hides no exchange behind its work, so this shows only what the overlaps cost."""
-    halves = time_a_switch(2, "overlap_bytes", 2**21, 2**40)
-    print(f"Halving higgs's last two levels costs a GPU {halves:.3f} ms")
-    print(f"A head start costs it {time_a_switch(1, 'head_start_values', 2**27, 0):.3f} ms")
+    # Two boosters that live side by side differ by more than is to be measured here.
+    extra = [1e6 * (time_rounds(2**29) - time_rounds(0)) for _ in range(9)]
+    low, median, high = statistics.quantiles(extra)
+    print(f"A head start costs higgs {median:.0f} µs a round (quartiles {low:.0f} and {high:.0f})")
 
 
 def time_on_workers(n_workers: int) -> float:
@@ -99,5 +89,5 @@ if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     if shardwood.visible_gpus() > 0:
         report_on_gpus()
-        report_overlaps()
+        report_head_start()
     report_on_workers()
