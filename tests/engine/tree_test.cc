@@ -270,6 +270,22 @@ TEST_P(TreeTest, TheLastLevelInPartsTakesFewerHistograms) {
   EXPECT_EQ(whole - bytes_taken(1), 14 * kSlotBytes);
 }
 
+TEST_P(TreeTest, TheDevicesPlanATreeThatFitsOnlyInParts) {
+  if (GetParam().n_shards > 1) GTEST_SKIP() << "Only a single device builds it in parts.";
+  Bench bench{RandomTable(kRows, 4), RandomGradients(kRows)};
+  auto params = Depth(6);
+  auto const expected = bench.Grow(kOneCpuShard, params);
+  Configured const tuned{{.tuning = {.device_planning = kWherePossible}}};
+  auto const steps_with = [&](std::size_t n_slots) {
+    params.max_stored_histograms = n_slots;
+    auto const before = GetStat(Stat::kGrowthSteps);
+    EXPECT_EQ(AllOf(bench.Grow(GetParam(), params)), AllOf(expected));
+    return GetStat(Stat::kGrowthSteps) - before;
+  };
+  EXPECT_EQ(steps_with(16 + 2), 6);  // The whole last level would take 16 slots, and not 2.
+  EXPECT_GT(steps_with(16 + 1), 6);
+}
+
 TEST_P(TreeTest, LongRowListsAreReadInLaps) {
   if (GetParam().n_gpus != 1) GTEST_SKIP() << "It takes a GPU with one large shard.";
   constexpr std::size_t kMany = 6'500'000;

@@ -72,7 +72,7 @@ PendingTrees Grower::Grow(Communicator& comm, TreeInput const& input, TreeParams
   if (group.Spills()) {
     // The host enlarges the histograms as it goes, and the old ones stay until they are copied.
     auto const most_slots =
-        devices_plan ? std::size_t{1} << (params.split.max_depth - 1) : n_slots * 3 / 2;
+        devices_plan ? SlotsOfCompleteTree(params.split.max_depth, 1) : n_slots * 3 / 2;
     group.Run([&](int rank, Stream&) { workspaces_[rank]->PreparePages(most_slots); });
   }
   bool const nodes_hold_leaves = devices_plan && !refits;
@@ -174,8 +174,8 @@ void Grower::GrowWithDevicePlanning(Communicator& comm, DeviceGroup& group,
                                     HistogramExchange const& exchange, int depth,
                                     std::uint32_t n_last_parts) {
   auto const n_widest = 1U << (depth - 1);  // The nodes of the last level that has histograms.
-  SplitBatch const last_part{n_widest / 2, std::max(1U, n_widest / 2 / n_last_parts)};
-  auto const n_slots = last_part.first + last_part.count;
+  auto const last_part = FirstOfLastParts(depth, n_last_parts);
+  auto const n_slots = SlotsOfCompleteTree(depth, n_last_parts);
   group.RunTogether(comm, [&](GroupRank& self) {
     auto& workspace = *workspaces_[self.Rank()];
     workspace.view.last_part = last_part;

@@ -7,6 +7,10 @@
 namespace shardwood {
 namespace {
 
+/// Building the last level in this many parts saves nearly half of the histograms, and makes a
+/// round up to 7% slower.
+constexpr std::uint32_t kMostParts = 8;
+
 /// `wanted`, but in a single process at most half of any device's free memory. Workers must all
 /// arrive at one number, so their free memory cannot count.
 std::size_t WithinFreeMemory(std::size_t wanted, Communicator const& comm,
@@ -33,19 +37,24 @@ std::size_t SlotBudget(Communicator const& comm, Tuning const& tuning, BinnedMat
   return std::max<std::size_t>(2, std::min(bytes / slot_bytes, params.max_stored_histograms));
 }
 
+/// How many slots a tree may take if the devices plan it. That is so much quicker that it may take
+/// half as many again as the budget, unless the user has set that.
+std::size_t RoomForDevicePlanning(Tuning const& tuning, TreeParams const& params,
+                                  std::size_t n_slots) {
+  if (tuning.histogram_bytes > 0 || params.max_histogram_bytes < SIZE_MAX) return n_slots;
+  return std::max(n_slots, std::min(n_slots * 3 / 2, params.max_stored_histograms));
+}
+
 /// Whether the devices plan the steps themselves. They then treat the tree as complete, so its
-/// widest level must fit one step and the histogram slots, and `max_leaves` must not cut it short.
-/// It pays only where the GPUs have no other reason to wait for the host.
+/// widest level must fit one step, its histograms must fit `room`, and `max_leaves` must not cut it
+/// short. It pays only where the GPUs have no other reason to wait for the host.
 bool UsesDevicePlanning(bool stays_on_gpus, Tuning const& tuning, TreeParams const& params,
-                        std::size_t n_slots) {
+                        std::size_t room, std::uint32_t most_parts) {
   constexpr int kDeepest = 12;
   static_assert(1 << (kDeepest - 2) == kMaxSplitsPerStep);
   auto const depth = params.split.max_depth;
-  // Planning on the devices is so much quicker that it may take half as many slots again.
-  bool const is_limited = tuning.histogram_bytes > 0 || params.max_histogram_bytes < SIZE_MAX;
-  auto const room = is_limited ? n_slots : std::min(n_slots * 3 / 2, params.max_stored_histograms);
   if (depth == 0 || depth > kDeepest) return false;
-  if (std::size_t{1} << (depth - 1) > std::max(n_slots, room)) return false;
+  if (SlotsOfCompleteTree(depth, most_parts) > room) return false;
   if (params.max_leaves > 0 && params.max_leaves < 1 << depth) return false;
   return IsChosen(tuning.device_planning, stays_on_gpus);
 }
@@ -65,7 +74,7 @@ std::size_t TreesThatFit(Communicator const& comm, Tuning const& tuning, BinnedM
   }
   auto const row_bytes = 2 * sizeof(std::uint32_t) +
                          (RowSampler::IsNeeded(params) ? n_targets * sizeof(GradientPair) : 0);
-  auto const n_slots = std::size_t{1} << (params.split.max_depth - 1);
+  auto const n_slots = SlotsOfCompleteTree(params.split.max_depth, 1);
   auto const tree_bytes =
       layout.TotalRows() / n_devices * row_bytes + n_slots * workspaces[0]->BytesPerSlot(n_targets);
   // A dozen trees keep a GPU busy, unless they have very few values to add up.
@@ -83,21 +92,30 @@ std::size_t UsefulSlots(TreeParams const& params) {
   return params.max_leaves > 0 ? std::min(by_depth, std::size_t{2} * params.max_leaves) : by_depth;
 }
 
-/// Up to eight parts, which save nearly half of the histograms and make a round up to 7% slower.
+/// The fewest parts with which the histograms are small enough, and take at most `most_slots`.
 std::uint32_t CountLastParts(Tuning const& tuning, BinnedMatrix const& bins,
-                             Workspace const& workspace, TreeParams const& params) {
+                             Workspace const& workspace, int depth, std::size_t most_slots) {
   constexpr std::size_t kLeast = std::size_t{192} << 20;
-  constexpr std::uint32_t kMostParts = 8;
   // A byte for each value may go to speed: to the second copy of the bins, or else to histograms.
-  auto room = std::max(kLeast, bins.IsTransposed() ? 0 : bins.Summary().n_values);
-  if (tuning.whole_level_bytes > 0) room = tuning.whole_level_bytes;
-  auto const half = (workspace.BytesPerSlot(1) << params.split.max_depth) / 4;
+  auto bytes = std::max(kLeast, bins.IsTransposed() ? 0 : bins.Summary().n_values);
+  if (tuning.whole_level_bytes > 0) bytes = tuning.whole_level_bytes;
+  auto const room = std::min(most_slots, bytes / workspace.BytesPerSlot(1));
   std::uint32_t n_parts = 1;
-  while (n_parts < kMostParts && half + half / n_parts > room) n_parts *= 2;
+  while (n_parts < kMostParts && SlotsOfCompleteTree(depth, n_parts) > room) n_parts *= 2;
   return n_parts;
 }
 
 }  // namespace
+
+SplitBatch FirstOfLastParts(int depth, std::uint32_t n_parts) {
+  auto const n_splits = (1U << depth) / 4;
+  return {n_splits, std::max(1U, n_splits / n_parts)};
+}
+
+std::size_t SlotsOfCompleteTree(int depth, std::uint32_t n_parts) {
+  auto const part = FirstOfLastParts(depth, n_parts);
+  return part.first + part.count;
+}
 
 GrowthStrategy ChooseStrategy(Communicator const& comm, BinnedMatrix const& bins,
                               Workspaces const& workspaces, TreeParams const& params,
@@ -105,18 +123,24 @@ GrowthStrategy ChooseStrategy(Communicator const& comm, BinnedMatrix const& bins
   auto const& group = bins.Rows()->Devices();
   auto const tuning = group.GetContext().Settings().tuning;
   auto const n_slots = SlotBudget(comm, tuning, bins, workspaces, params, n_targets);
+  auto const room = RoomForDevicePlanning(tuning, params, n_slots);
   // Workers without NCCL between them add up their histograms through the host.
   bool const stays_on_gpus = comm.IsDistributed() ? comm.gpu_link.id != 0 : group.IsGpu();
-  if (!UsesDevicePlanning(stays_on_gpus, tuning, params, n_slots)) {
+  bool const is_dense_and_resident = !group.MayStream(comm) && bins.Format() != BinFormat::kSparse;
+  // Parts would multiply the exchanges of several devices.
+  bool const may_have_parts = is_dense_and_resident && n_targets == 1 && group.IsAlone(comm);
+  if (!UsesDevicePlanning(stays_on_gpus, tuning, params, room, may_have_parts ? kMostParts : 1)) {
     return {std::min(n_slots, UsefulSlots(params)), false, 1};
   }
-  if (group.MayStream(comm) || bins.Format() == BinFormat::kSparse) return {n_slots, true, 1};
-  auto const n_batches =
-      DivRoundUp(most_trees, TreesThatFit(comm, tuning, bins, workspaces, params, n_targets));
-  auto const n_trees = DivRoundUp(most_trees, n_batches);
-  // Parts would multiply the exchanges of several devices.
-  if (n_trees > 1 || n_targets > 1 || !group.IsAlone(comm)) return {n_slots, true, n_trees};
-  return {n_slots, true, 1, CountLastParts(tuning, bins, *workspaces[0], params)};
+  auto const depth = params.split.max_depth;
+  if (is_dense_and_resident && SlotsOfCompleteTree(depth, 1) <= room) {
+    auto const n_batches =
+        DivRoundUp(most_trees, TreesThatFit(comm, tuning, bins, workspaces, params, n_targets));
+    auto const n_trees = DivRoundUp(most_trees, n_batches);
+    if (n_trees > 1) return {n_slots, true, n_trees};
+  }
+  if (!may_have_parts) return {n_slots, true, 1};
+  return {n_slots, true, 1, CountLastParts(tuning, bins, *workspaces[0], depth, room)};
 }
 
 }  // namespace shardwood

@@ -18,6 +18,11 @@ struct GrowthStrategy {
   std::uint32_t n_last_parts = 1;
 };
 
+/// The first part of the splits whose children are the last of a complete tree to get histograms.
+SplitBatch FirstOfLastParts(int depth, std::uint32_t n_parts);
+/// The slots that a tree takes if the devices plan it, and build its last level in `n_parts`.
+std::size_t SlotsOfCompleteTree(int depth, std::uint32_t n_parts);
+
 /// At most `most_trees` may grow together. All workers get the same result, without talking. They
 /// must hold the `CollectiveLock`.
 GrowthStrategy ChooseStrategy(Communicator const& comm, BinnedMatrix const& bins,
