@@ -36,6 +36,14 @@ class Mishap(xgb.callback.TrainingCallback):
         return False
 
 
+class OwnNcclHost(xgb.callback.TrainingCallback):
+    """NCCL lets processes share a GPU if it takes them for different machines."""
+
+    def before_training(self, model):
+        os.environ.update(NCCL_SOCKET_IFNAME="lo", NCCL_HOSTID=f"task{os.getpid()}")
+        return model
+
+
 class RecordStats(xgb.callback.TrainingCallback):
     """Each worker writes down its counters after a tenth of the rounds, and after the last."""
 

@@ -1,6 +1,7 @@
 """Starts Spark on loopback, and ends its Java process with it."""
 
 import contextlib
+import json
 import os
 import shlex
 import subprocess
@@ -32,6 +33,20 @@ CLUSTER_SETTINGS = {
     "spark.executor.extraJavaOptions": SETTINGS["spark.driver.extraJavaOptions"],
     "spark.scheduler.minRegisteredResourcesRatio": "1",
 }
+
+
+def gpu_settings(folder, addresses, per_task):
+    """Each Spark worker discovers `addresses`, and each executor gets the GPUs of one task."""
+    script = folder / "discover.sh"
+    script.write_text(f"#!/bin/sh\necho '{json.dumps({'name': 'gpu', 'addresses': addresses})}'\n")
+    script.chmod(0o755)
+    return {
+        "spark.worker.resource.gpu.discoveryScript": str(script),
+        "spark.worker.resource.gpu.amount": str(len(addresses)),
+        "spark.executor.resource.gpu.amount": str(per_task),
+        "spark.task.resource.gpu.amount": str(per_task),
+        "spark.task.maxFailures": "1",
+    }
 
 
 @contextlib.contextmanager

@@ -3,33 +3,22 @@
 So these tests end where a task asks for its GPUs, and is told that there are none such.
 """
 
-import json
 import types
 
 import pytest
 from pyspark import BarrierTaskContext, TaskContext
 
 from frames import bytes_of, column, estimator, make_table, matrix_of, one_process, to_spark
-from sessions import CLUSTER, CLUSTER_SETTINGS, session_on
+from sessions import CLUSTER, CLUSTER_SETTINGS, gpu_settings, session_on
 from shardwood.spark import SparkXGBRegressor, WorkerError, _gpus
 
 TABLE = make_table(600)
-ADDRESSES = {"name": "gpu", "addresses": ["70", "71", "72", "73"]}
 
 
 @pytest.fixture(scope="module")
 def spark(java, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    script = folder / "discover.sh"
-    script.write_text(f"#!/bin/sh\necho '{json.dumps(ADDRESSES)}'\n")
-    script.chmod(0o755)
-    settings = {
-        "spark.worker.resource.gpu.discoveryScript": str(script),
-        "spark.worker.resource.gpu.amount": "4",
-        "spark.executor.resource.gpu.amount": "2",
-        "spark.task.resource.gpu.amount": "2",
-        "spark.task.maxFailures": "1",
-    }
+    settings = gpu_settings(folder, ["70", "71", "72", "73"], per_task=2)
     with session_on(CLUSTER, folder, CLUSTER_SETTINGS | settings) as session:
         yield session
 
