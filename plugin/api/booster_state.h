@@ -41,6 +41,10 @@ class BoosterState {
 
   /// Shardwood refuses to train on no rows. Under the accelerator, XGBoost runs such a round.
   [[nodiscard]] bool LeavesToXGBoost(std::size_t n_rows) const { return !asked && n_rows == 0; }
+  /// Whether Shardwood grows the trees of a round on this many rows.
+  [[nodiscard]] bool GrowsOnShards(std::size_t n_rows) const {
+    return grows_on_shards && !LeavesToXGBoost(n_rows);
+  }
 
   /// Says, once for each name, that XGBoost computes an objective or a metric in our place.
   void WarnOfUnknown(char const* kind, std::string const& name);

@@ -7,6 +7,7 @@
 #include "xgboost/common/gpu_arrays.h"
 #include "xgboost/common/host_arrays.h"
 #include "xgboost/common/model_view.h"
+#include "xgboost/common/no_host_gradients.h"
 #include "xgboost/common/sharded_dmatrix.h"
 
 namespace shardwood::adapter {
@@ -24,6 +25,9 @@ void BoosterBase::PredictMargins(DMatrix* matrix, Floats* out, bool training, La
   auto const open_rows = [&] { return std::make_unique<DMatrixSource>(Source(matrix)); };
   booster_->PredictMargins(ViewOf(matrix->Info()), open_rows, TreeModelView{model_}, trees,
                            training, &out->HostVector());
+  if (training && state_->GrowsOnShards(matrix->Info().num_row_)) {
+    NoHostGradients::HideOutputs(release::ShapeOf(model_));
+  }
 }
 
 void BoosterBase::PredictInPlace(DMatrix const& proxy, float missing, Floats* out, Layer begin,

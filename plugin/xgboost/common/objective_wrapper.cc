@@ -15,6 +15,7 @@
 #include "xgboost/common/dmatrix.h"
 #include "xgboost/common/learner.h"
 #include "xgboost/common/loss_parameters.h"
+#include "xgboost/common/no_host_gradients.h"
 #include "xgboost/common/upstream.h"
 
 namespace shardwood::adapter {
@@ -67,8 +68,9 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
 
   void GetGradient(HostDeviceVector<float> const& margins, MetaInfo const& info, std::int32_t round,
                    xgboost::linalg::Matrix<xgboost::GradientPair>* out) override {
+    NoHostGradients::RestoreOutputs();
     auto const state = ActiveState(ctx_);
-    if (state && state->grows_on_shards && !state->LeavesToXGBoost(info.num_row_)) {
+    if (state && state->GrowsOnShards(info.num_row_)) {
       state->deferred = {out, CurrentLoss()};
     } else {
       Change().GetGradient(margins, info, round, out);
