@@ -11,7 +11,14 @@ thread_local DirectCall* current_call = nullptr;
 
 DirectCall::DirectCall() : outer_{std::exchange(current_call, this)} {}
 
-DirectCall::~DirectCall() { current_call = outer_; }
+DirectCall::~DirectCall() {
+  Undo();
+  current_call = outer_;
+}
+
+void DirectCall::Undo() {
+  if (undo) std::exchange(undo, nullptr)();
+}
 
 DirectCall* DirectCall::Current() { return current_call; }
 

@@ -1,6 +1,7 @@
 // Keeps margins on the shards during a round or an evaluation.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -36,6 +37,11 @@ class DirectCall {
 
   /// The matrices whose fields were checked in this call. No setter can run before it ends.
   std::vector<ShardedMatrix const*> fresh;
+
+  /// Takes back a change that must not outlast this call, even if an error ends it. May be empty.
+  std::function<void()> undo;
+  /// Runs `undo` and empties it. The destructor calls this too.
+  void Undo();
 
  private:
   DirectCall* outer_;

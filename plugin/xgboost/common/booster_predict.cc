@@ -26,7 +26,7 @@ void BoosterBase::PredictMargins(DMatrix* matrix, Floats* out, bool training, La
   booster_->PredictMargins(ViewOf(matrix->Info()), open_rows, TreeModelView{model_}, trees,
                            training, &out->HostVector());
   if (training && state_->GrowsOnShards(matrix->Info().num_row_)) {
-    NoHostGradients::HideOutputs(release::ShapeOf(model_));
+    HideOutputs(release::ShapeOf(model_));
   }
 }
 

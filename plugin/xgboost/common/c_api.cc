@@ -25,7 +25,6 @@
 #include "xgboost/common/dmatrix.h"
 #include "xgboost/common/learner.h"
 #include "xgboost/common/metric_wrapper.h"
-#include "xgboost/common/no_host_gradients.h"
 #include "xgboost/common/objective_wrapper.h"
 
 namespace shardwood::adapter {
@@ -207,11 +206,8 @@ XGB_DLL int ShardwoodSetGlobalRows(DMatrixHandle matrix, std::uint64_t const* be
 }
 
 XGB_DLL int ShardwoodUpdateOneIter(BoosterHandle booster, int iteration, DMatrixHandle train) {
-  return CallDirectly(booster, TrainsOnShards, [&] {
-    std::optional<NoHostGradients> no_host_gradients;
-    if (api::DirectCall::Current() != nullptr) no_host_gradients.emplace();
-    return XGBoosterUpdateOneIter(booster, iteration, train);
-  });
+  return CallDirectly(booster, TrainsOnShards,
+                      [&] { return XGBoosterUpdateOneIter(booster, iteration, train); });
 }
 
 XGB_DLL int ShardwoodEvalOneIter(BoosterHandle booster, int iteration, DMatrixHandle matrices[],

@@ -1,30 +1,20 @@
 #include "xgboost/common/no_host_gradients.h"
 
-#include <utility>
+#include "api/direct_call.h"
 
 namespace shardwood::adapter {
-namespace {
 
-thread_local NoHostGradients* current = nullptr;
-
-}  // namespace
-
-NoHostGradients::NoHostGradients() : outer_{std::exchange(current, this)} {}
-
-NoHostGradients::~NoHostGradients() {
-  RestoreOutputs();  // An error may have ended the round before the objective was asked.
-  current = outer_;
+void HideOutputs(release::ModelShape const& shape) {
+  auto* const call = api::DirectCall::Current();
+  if (call == nullptr || call->wants_training_margins) return;
+  // The learner's own shape is not const.
+  auto& n_outputs = const_cast<release::ModelShape&>(shape).num_output_group;
+  call->undo = [&n_outputs, hidden = n_outputs] { n_outputs = hidden; };
+  n_outputs = 0;
 }
 
-void NoHostGradients::HideOutputs(release::ModelShape const& shape) {
-  if (current == nullptr) return;
-  current->hidden_ = const_cast<release::ModelShape*>(&shape);  // The learner's own is not const.
-  current->n_outputs_ = std::exchange(current->hidden_->num_output_group, 0);
-}
-
-void NoHostGradients::RestoreOutputs() {
-  if (current == nullptr || current->hidden_ == nullptr) return;
-  std::exchange(current->hidden_, nullptr)->num_output_group = current->n_outputs_;
+void RestoreOutputs() {
+  if (auto* const call = api::DirectCall::Current()) call->Undo();
 }
 
 }  // namespace shardwood::adapter

@@ -7,30 +7,16 @@
 // where nothing else reads it.
 #pragma once
 
-#include <xgboost/base.h>
-
 #include "release.h"
 
 namespace shardwood::adapter {
 
-/// Lasts for one `XGBoosterUpdateOneIter` on the calling thread.
-class NoHostGradients {
- public:
-  NoHostGradients();
-  NoHostGradients(NoHostGradients const&) = delete;
-  NoHostGradients& operator=(NoHostGradients const&) = delete;
-  ~NoHostGradients();
+/// The booster calls this when it has given the margins of a round that it will grow itself. It
+/// does nothing outside `ShardwoodUpdateOneIter`, since only there is the objective always asked
+/// next.
+void HideOutputs(release::ModelShape const& shape);
 
-  /// The booster calls this when it has given the margins of a round that it will grow itself.
-  /// Both functions do nothing on a thread that has no such object.
-  static void HideOutputs(release::ModelShape const& shape);
-  /// The objective calls this first when it is asked for gradients.
-  static void RestoreOutputs();
-
- private:
-  NoHostGradients* outer_;
-  release::ModelShape* hidden_ = nullptr;
-  xgboost::bst_target_t n_outputs_ = 0;
-};
+/// The objective calls this first when it is asked for gradients.
+void RestoreOutputs();
 
 }  // namespace shardwood::adapter

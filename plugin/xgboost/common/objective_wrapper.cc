@@ -68,7 +68,7 @@ class ObjectiveWrapper final : public release::ObjectiveBase {
 
   void GetGradient(HostDeviceVector<float> const& margins, MetaInfo const& info, std::int32_t round,
                    xgboost::linalg::Matrix<xgboost::GradientPair>* out) override {
-    NoHostGradients::RestoreOutputs();
+    RestoreOutputs();
     auto const state = ActiveState(ctx_);
     if (state && state->GrowsOnShards(info.num_row_)) {
       state->deferred = {out, CurrentLoss()};
