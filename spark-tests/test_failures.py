@@ -111,6 +111,28 @@ def test_transform_refuses_nulls(spark):
             model.transform(holed).collect()
 
 
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({}, "vector_to_array requires a non-null input"),
+        ({"enable_sparse_data_optim": True, "missing": 0.0}, "features column holds a null"),
+    ],
+)
+def test_a_null_vector_is_named(spark, params, message):
+    frame = to_spark(spark, TABLE)
+    holed = frame.withColumn("features", functions.expr("if(id = 5, null, features)"))
+    regressor = estimator(SparkXGBRegressor, **params)
+    with pytest.raises((Py4JJavaError, WorkerError), match=message):
+        regressor.fit(holed)
+    with pytest.raises((Py4JJavaError, PythonException), match=message):
+        regressor.fit(frame).transform(holed).collect()
+
+
+def test_more_workers_than_task_slots_are_refused(spark):
+    with pytest.raises(ValueError, match="num_workers is 5, but Spark can run only 4"):
+        estimator(SparkXGBRegressor, num_workers=5).fit(to_spark(spark, TABLE))
+
+
 def test_the_driver_repeats_the_warnings_of_the_tasks_once(spark):
     with pytest.warns(UserWarning) as caught:
         estimator(SparkXGBRegressor, max_dept=3).fit(to_spark(spark, TABLE))

@@ -17,10 +17,14 @@ from ._params import on_own_gpus, sklearn_params, value_of
 _LOG = _compat.get_logger("shardwood.spark")
 
 
-def _values(what: str, column: pd.Series) -> Any:
-    """Read a column of numbers, or of arrays."""
+def _refuse_nulls(what: str, column: pd.Series) -> None:
     if column.isna().any():
         raise ValueError(f"The {what} column holds a null.")
+
+
+def _values(what: str, column: pd.Series) -> Any:
+    """Read a column of numbers, or of arrays."""
+    _refuse_nulls(what, column)
     return _compat.stack_series(column) if column.dtype == object else column
 
 
@@ -38,6 +42,7 @@ class _Predictor:
 
     def _features(self, batch: pd.DataFrame) -> Any:
         if self.is_sparse:
+            _refuse_nulls("features", batch.iloc[:, 0])  # Each vector's type: dense or sparse.
             return _compat.read_sparse_vectors(batch)
         if self.feature_columns is not None:
             return batch.iloc[:, : len(self.feature_columns)]
